@@ -1,0 +1,95 @@
+// Whether a node takes a pod, and how many: kube-scheduler's resource fit, then the kubelet's admission.
+import { Alignment, Cause, NONE } from "../src/engine/codes";
+import { Node } from "./node";
+import { admission, refusal } from "./numa/admission";
+import { admitToZone, firstFittingZone, slotsInZones, unaligned } from "./numa/first-fit";
+import { admitGenerally } from "./numa/general";
+import { Shape } from "./shape";
+
+/** More pods of one shape than any node runs. It keeps sums over the largest cluster within 32 bits. */
+export const MAX_SLOTS = 8191;
+
+/** A bit for each demand that the node's totals do not cover. */
+export function shortages(shape: Shape, node: Node): i32 {
+  let bits = 0;
+  for (let demand = 0; demand < shape.demands; demand++) {
+    const request = shape.requests[demand];
+    if (request > 0 && request > node.state[shape.resources[demand]]) bits |= 1 << demand;
+  }
+  return bits;
+}
+
+export function chargeTotals(shape: Shape, node: Node): void {
+  for (let demand = 0; demand < shape.demands; demand++) node.state[shape.resources[demand]] -= shape.requests[demand];
+}
+
+/** Charges the node and returns 0, or returns the refusal and leaves the node's state for the caller to restore. */
+export function admit(shape: Shape, node: Node): i32 {
+  const short = shortages(shape, node);
+  if (short != 0) return refusal(Cause.Insufficient, short);
+  chargeTotals(shape, node);
+  if (shape.isGeneralOn(node)) return admitGenerally(shape, node);
+  let zone = NONE;
+  if (shape.isPinnedOn(node, shape.wholePod)) {
+    zone = firstFittingZone(shape, node);
+    if (zone == NONE) return unaligned(shape, node);
+  }
+  admitToZone(shape, node, zone);
+  return 0;
+}
+
+let scratch = new StaticArray<f64>(0);
+
+function saved(node: Node): usize {
+  if (node.state.length > scratch.length) scratch = new StaticArray<f64>(node.state.length);
+  node.saveTo(changetype<usize>(scratch));
+  return changetype<usize>(scratch);
+}
+
+/** As `admit`, but changes nothing. */
+export function tryAdmit(shape: Shape, node: Node): i32 {
+  const before = saved(node);
+  const outcome = admit(shape, node);
+  node.restoreFrom(before);
+  return outcome;
+}
+
+/** How many copies the node's totals hold, whatever its zones say. */
+export function slotsInTotals(shape: Shape, node: Node): i32 {
+  let slots = <f64>MAX_SLOTS;
+  for (let demand = 0; demand < shape.demands; demand++) {
+    const request = shape.requests[demand];
+    const free = node.state[shape.resources[demand]];
+    if (request > 0 && free < slots * request) slots = floor(free / request);
+  }
+  return slots > 0 ? <i32>slots : 0;
+}
+
+class Slots {
+  admitted: i32 = 0;
+  /** How many of them come before the first that is not aligned. */
+  aligned: i32 = 0;
+}
+
+const slots = new Slots();
+
+/** How many copies, up to `most`, the kubelet would admit one after another. The result is overwritten by each call. */
+export function countSlots(shape: Shape, node: Node, most: i32): Slots {
+  most = min(most, slotsInTotals(shape, node));
+  if (shape.isGeneralOn(node)) {
+    const before = saved(node);
+    slots.admitted = slots.aligned = 0;
+    while (slots.admitted < most && admitGenerally(shape, node) == 0) {
+      if (admission.alignment == Alignment.Aligned && slots.aligned == slots.admitted) slots.aligned++;
+      slots.admitted++;
+    }
+    node.restoreFrom(before);
+  } else if (shape.isPinnedOn(node, shape.wholePod)) {
+    const inZones = slotsInZones(shape, node);
+    slots.admitted = slots.aligned = inZones < <f64>most ? <i32>inZones : most;
+  } else {
+    slots.admitted = most;
+    slots.aligned = 0;
+  }
+  return slots;
+}

@@ -1,0 +1,75 @@
+import { NO_FIT, NONE } from "../../src/engine/codes";
+import { scoreOf } from "../score";
+import { gang } from "./gang";
+import { plan } from "./plan";
+
+/** A domain that could take the whole gang, with the figures that it is ranked by, in order. Lower is better. */
+export class Choice {
+  spread: f64 = Infinity;
+  flaws: f64 = 0;
+  /** The slots in the domain of the required level around it; then in the domain itself. */
+  slotsAround: f64 = 0;
+  slots: f64 = 0;
+  score: f64 = 0;
+  domain: i32 = NONE;
+  /** The kinds fit one by one, but probably not together. Such a domain is tried last. */
+  doubtful: bool = false;
+
+  beats(other: Choice): bool {
+    if (this.spread != other.spread) return this.spread < other.spread;
+    if (this.flaws != other.flaws) return this.flaws < other.flaws;
+    if (this.slotsAround != other.slotsAround) return this.slotsAround < other.slotsAround;
+    if (this.slots != other.slots) return this.slots < other.slots;
+    if (this.score != other.score) return this.score < other.score;
+    return this.domain < other.domain;
+  }
+
+  copy(other: Choice): void {
+    memory.copy(changetype<usize>(this), changetype<usize>(other), offsetof<Choice>());
+  }
+
+  /** Fills in figures that no placement in any domain of `level` within `domain` can better. */
+  hopeFor(domain: i32, level: i32): void {
+    const tree = gang.tree;
+    const problem = plan.problem;
+    const root = problem.root;
+    const reached = tree.levelOf(domain) == level;
+    let hosts = 1;
+    this.domain = domain;
+    this.flaws = this.score = 0;
+    for (let i = 0; i < root.needs.length; i++) {
+      const count = root.needs[i].count;
+      const tally = root.needs[i].kind.tally;
+      const rank = tally.bestRanks[domain];
+      if (rank == NO_FIT) continue;
+      hosts = max(hosts, (count + tally.mostOnNode[domain] - 1) / tally.mostOnNode[domain]);
+      this.flaws += <f64>count * problem.flawOf(rank);
+      if (reached) this.score += <f64>count * <f64>scoreOf(rank);
+    }
+
+    const children = reached && level + 1 < min(tree.hostLevel, root.depth + 1) ? fewestChildren(domain) : 1;
+    this.spread = 0;
+    for (let at = 1; at <= root.depth; at++) {
+      const fewest = at <= level ? 1 : at < tree.hostLevel ? children : max(children, hosts);
+      this.spread += problem.weights[at] * <f64>max(fewest, plan.used[at]);
+    }
+
+    // A preferred level stands in for the required one as the domain that is kept tight.
+    const named = root.part.preferred > 0 ? 0 : root.part.required;
+    this.slotsAround = named > 0 && tree.levelOf(domain) >= named ? root.slotsIn(tree.ancestorAt(domain, named)) : 0;
+    this.slots = reached ? root.slotsIn(domain) : 0;
+  }
+}
+
+function fewestChildren(domain: i32): i32 {
+  const tree = gang.tree;
+  const needs = plan.problem.root.needs;
+  let fewest = 1;
+  for (let i = 0; i < needs.length; i++) {
+    const slots = needs[i].kind.tally.slots;
+    let most = 1;
+    for (let child = tree.firstChildren[domain]; child < tree.endChild(domain); child++) most = max(most, slots[child]);
+    fewest = max(fewest, (needs[i].count + most - 1) / most);
+  }
+  return fewest;
+}

@@ -1,0 +1,212 @@
+// Covers a number of like pods with as few domains as possible, level by level from the widest, without placing any.
+import { NONE, SCORE_BITS } from "../../src/engine/codes";
+import { meritOf, penaltyOf, scoreOf } from "../score";
+import { Heap } from "../support/heap";
+import { Tally } from "../tally";
+import { gang } from "./gang";
+import { plan } from "./plan";
+import { Lot } from "./problem";
+
+const INDEX_BITS = 20;
+const INDEX_MASK = (1 << INDEX_BITS) - 1;
+const COARSE_RANK_BITS = 23;
+/** How many of the last and smallest domains taken are reconsidered. */
+const EXCHANGES = 8;
+
+class Cover {
+  /** The chosen domains at the level reached; in the end, host domains. */
+  domains: Array<i32> = new Array<i32>();
+  /** By entry of `domains`, once they are shared out: how many pods it takes. */
+  counts: Array<i32> = new Array<i32>();
+  /** What the plan's spread and flaws would grow by. */
+  spread: f64 = 0;
+  flaws: f64 = 0;
+
+  private tally: Tally = changetype<Tally>(0);
+  private count: i32 = 0;
+  private level: i32 = 0;
+  private wider: Array<i32> = new Array<i32>();
+  private others: Array<i32> = new Array<i32>();
+  private otherPrices: Array<i64> = new Array<i64>();
+  private largestFirst: Array<i32> = new Array<i32>();
+  private heap: Heap = new Heap();
+  /** The slots of the last child that `childrenNeeded` had to take. */
+  private margin: i32 = 0;
+
+  /** Chooses hosts in a region that has the slots. Gives up, returning false, once the spread passes the ceiling. */
+  choose(lot: Lot, region: i32, ceiling: f64): bool {
+    const tree = gang.tree;
+    const weights = plan.problem.weights;
+    this.tally = lot.kind.tally;
+    this.count = lot.count;
+    this.spread = 0;
+    for (let domain = region; domain > 0 && tree.opened[domain] == 0; domain = tree.parents[domain]) {
+      this.spread += weights[tree.levelOf(domain)];
+    }
+    this.domains.length = 0;
+    this.domains.push(region);
+    for (this.level = tree.levelOf(region) + 1; this.level <= tree.hostLevel; this.level++) {
+      this.spread += weights[this.level] * <f64>this.narrow(lot.scope.depth);
+      if (this.spread > ceiling) return false;
+    }
+    return true;
+  }
+
+  /** Shares the pods out among the chosen hosts, best rank first, and aligned slots before any others. */
+  shareOut(): void {
+    const tally = this.tally;
+    const heap = this.heap;
+    const firstHost = gang.tree.levelStarts[gang.tree.hostLevel];
+    heap.clear();
+    for (let i = 0; i < this.domains.length; i++) {
+      heap.add(((<i64>tally.bestRanks[this.domains[i]]) << INDEX_BITS) | (this.domains[i] - firstHost));
+    }
+    heap.arrange();
+    this.domains.length = this.counts.length = 0;
+    this.flaws = 0;
+    let left = this.count;
+    while (left > 0 && heap.length > 0) {
+      const host = firstHost + ((<i32>heap.take()) & INDEX_MASK);
+      this.domains.push(host);
+      this.counts.push(min(left, tally.alignedSlots[host]));
+      left -= min(left, tally.alignedSlots[host]);
+    }
+    this.flaws = <f64>left * plan.problem.unalignedWeight;
+    for (let i = 0; i < this.domains.length; i++) {
+      const more = min(left, tally.slots[this.domains[i]] - this.counts[i]);
+      this.counts[i] += more;
+      left -= more;
+      this.flaws += <f64>this.counts[i] * <f64>penaltyOf(tally.bestRanks[this.domains[i]]);
+    }
+  }
+
+  /** Replaces the chosen domains by the fewest of their children that will do. Returns how many of those are new. */
+  private narrow(depth: i32): i32 {
+    const tree = gang.tree;
+    const slots = this.tally.slots;
+    const levelStart = tree.levelStarts[this.level];
+    const parents = this.domains;
+    const chosen = this.wider;
+    this.wider = parents;
+    this.domains = chosen;
+    chosen.length = 0;
+    this.heap.clear();
+
+    let covered = 0;
+    for (let i = 0; i < parents.length; i++) {
+      for (let child = tree.firstChildren[parents[i]], end = tree.endChild(parents[i]); child < end; child++) {
+        if (slots[child] == 0) continue;
+        if (this.level > depth || tree.opened[child] > 0) {
+          chosen.push(child);
+          covered += slots[child];
+        } else {
+          const shortfall = <i64>max(0, this.count - slots[child]);
+          const coarseRank = <i64>(this.tally.bestRanks[child] >> (31 - COARSE_RANK_BITS));
+          this.heap.add((((shortfall << COARSE_RANK_BITS) | coarseRank) << INDEX_BITS) | (child - levelStart));
+        }
+      }
+    }
+    if (covered >= this.count) return 0;
+
+    const free = chosen.length;
+    this.heap.arrange();
+    while (covered < this.count) {
+      const domain = levelStart + ((<i32>this.heap.take()) & INDEX_MASK);
+      chosen.push(domain);
+      covered += slots[domain];
+    }
+    if (this.heap.length > 0) this.exchange(free, covered - this.count, this.level < depth);
+    return chosen.length - free;
+  }
+
+  /** The largest domains are the fewest, but as many smaller ones may do too, and be better in what ranks next. */
+  private exchange(free: i32, slack: i32, countsChildren: bool): void {
+    const chosen = this.domains;
+    const slots = this.tally.slots;
+    const levelStart = gang.tree.levelStarts[this.level];
+    const smallest = slots[chosen[chosen.length - 1]] - slack;
+    this.others.length = this.otherPrices.length = 0;
+    for (let i = 0; i < this.heap.length; i++) {
+      const domain = levelStart + ((<i32>this.heap.at(i)) & INDEX_MASK);
+      if (slots[domain] >= smallest) this.others.push(domain);
+    }
+    if (this.others.length == 0) return;
+
+    const childrenBefore = countsChildren ? this.childrenNeeded() : 0;
+    for (let i = 0; i < this.others.length; i++) this.otherPrices.push(this.price(this.others[i], countsChildren));
+    const first = max(free, chosen.length - EXCHANGES);
+    this.largestFirst.length = 0;
+    for (let i = first; i < chosen.length; i++) this.largestFirst.push(chosen[i]);
+
+    for (let i = chosen.length - 1; i >= first; i--) {
+      const price = this.price(chosen[i], countsChildren);
+      let best = NONE;
+      let bestPrice = price;
+      let bestDomain = chosen[i];
+      for (let o = 0, needed = slots[chosen[i]] - slack; o < this.others.length; o++) {
+        const other = this.others[o];
+        if (this.otherPrices[o] > bestPrice || slots[other] < needed) continue;
+        if (this.otherPrices[o] == bestPrice && other > bestDomain) continue;
+        best = o;
+        bestPrice = this.otherPrices[o];
+        bestDomain = other;
+      }
+      if (best == NONE) continue;
+      slack += slots[bestDomain] - slots[chosen[i]];
+      this.others[best] = chosen[i];
+      this.otherPrices[best] = price;
+      chosen[i] = bestDomain;
+    }
+    if (countsChildren && this.childrenNeeded() > childrenBefore) {
+      for (let i = first; i < chosen.length; i++) chosen[i] = this.largestFirst[i - first];
+    }
+  }
+
+  /**
+   * Lower is better. Where children count too, a domain is worth what its children hold beyond the smallest child
+   * that is needed anyway: two racks with one large node each beat a larger rack of small nodes.
+   */
+  private price(domain: i32, countsChildren: bool): i64 {
+    const tree = gang.tree;
+    const tally = this.tally;
+    const rank = tally.bestRanks[domain];
+    if (this.level == tree.hostLevel) {
+      const unaligned = tally.alignedSlots[domain] < min(this.count, tally.slots[domain]);
+      return ((<i64>unaligned) << 31) | rank;
+    }
+    let surplus: i64 = 0;
+    for (let child = tree.firstChildren[domain]; countsChildren && child < tree.endChild(domain); child++) {
+      surplus += max(0, min(tally.slots[child], this.count) - this.margin);
+    }
+    // The last lot takes the tightest domain; one that others follow leaves them room.
+    const slots = min(tally.slots[domain], 0xffff);
+    const size = plan.length - plan.start + this.count < plan.problem.root.pods ? 0xffff - slots : slots;
+    const merit = ((<i64>(INDEX_MASK - min(surplus, INDEX_MASK))) << 11) | meritOf(rank);
+    return (((merit << 16) | size) << 16) | (scoreOf(rank) >> (SCORE_BITS - 16));
+  }
+
+  private sizes: Heap = new Heap();
+
+  /** The fewest new children of the chosen domains that hold the pods. */
+  private childrenNeeded(): i32 {
+    const tree = gang.tree;
+    let left = this.count;
+    this.sizes.clear();
+    for (let i = 0; i < this.domains.length; i++) {
+      for (let child = tree.firstChildren[this.domains[i]]; child < tree.endChild(this.domains[i]); child++) {
+        if (tree.opened[child] > 0) left -= this.tally.slots[child];
+        else if (this.tally.slots[child] > 0) this.sizes.add(-this.tally.slots[child]);
+      }
+    }
+    this.sizes.arrange();
+    let needed = 0;
+    for (this.margin = 0; left > 0; needed++) {
+      const size = -(<i32>this.sizes.take());
+      this.margin = needed == 0 && size >= left ? left - 1 : size;
+      left -= size;
+    }
+    return needed;
+  }
+}
+
+export const cover = new Cover();

@@ -1,0 +1,53 @@
+import { NONE } from "../../src/engine/codes";
+import { gang } from "./gang";
+import { plan } from "./plan";
+import { Lot, Problem } from "./problem";
+
+/** A way to solve a problem, kept aside while the search goes on: which pod goes to which host, in binding order. */
+export class Draft {
+  lots: Array<Lot> = new Array<Lot>();
+  hosts: Array<i32> = new Array<i32>();
+  spread: f64 = Infinity;
+  flaws: f64 = 0;
+
+  constructor(public problem: Problem) {}
+
+  get exists(): bool {
+    return this.spread < Infinity;
+  }
+
+  get cost(): f64 {
+    return this.problem.cost(this.spread, this.flaws);
+  }
+
+  /** Copies the plan's pods for this problem. */
+  capture(): void {
+    this.lots.length = this.hosts.length = plan.length - plan.start;
+    for (let i = 0; i < this.lots.length; i++) {
+      this.lots[i] = plan.lotAt(plan.start + i);
+      this.hosts[i] = plan.hostAt(plan.start + i);
+    }
+    this.spread = plan.spread;
+    this.flaws = plan.flaws;
+  }
+
+  /** The narrowest domain around each scope's pods, running ones included, in the order of `problem.scopes`. */
+  enclosingDomains(): StaticArray<i32> {
+    const tree = gang.tree;
+    const scopes = this.problem.scopes;
+    const domains = new StaticArray<i32>(scopes.length);
+    for (let i = 0; i < scopes.length; i++) domains[i] = scopes[i].part.anchor;
+    for (let i = 0, lastHost = NONE, lastScope = NONE; i < this.lots.length; i++) {
+      const scope = this.lots[i].scope.index;
+      if (this.hosts[i] != lastHost || scope != lastScope)
+        domains[scope] = tree.enclosing(domains[scope], this.hosts[i]);
+      lastHost = this.hosts[i];
+      lastScope = scope;
+    }
+    for (let i = scopes.length - 1; i > 0; i--) {
+      const parent = scopes[i].parent!.index;
+      domains[parent] = tree.enclosing(domains[parent], domains[i]);
+    }
+    return domains;
+  }
+}

@@ -1,0 +1,140 @@
+// The first attempt at a gang of unlike pods or nested groups: each group takes the best domain it can, and keeps it.
+import { NONE } from "../../src/engine/codes";
+import { meritOf } from "../score";
+import { budget } from "./budget";
+import { candidates } from "./candidates";
+import { Choice } from "./choice";
+import { Draft } from "./draft";
+import { gang } from "./gang";
+import { placeLot } from "./lots";
+import { plan } from "./plan";
+import { Scope } from "./problem";
+
+// Greedy effort grows with the gang, not with the search budget, so that an easy gang of any size is placed.
+const TRIAL_STEPS = 1024;
+const TRIAL_STEPS_PER_POD = 16;
+const LEVEL_STEPS = 2048;
+const LEVEL_STEPS_PER_POD = 3;
+
+const best = new Choice();
+const outcome = new Choice();
+/** A stack of the children still to try, each as a price with the domain in its low bits. */
+const options = new Array<i64>();
+const DOMAIN_BITS = 24;
+let trialEndsAt: i64 = 0;
+let smallestFirst = false;
+
+/** Tries the narrowest level first, and keeps the best placement at the first level that has one. */
+export function placeGreedily(draft: Draft): bool {
+  const root = plan.problem.root;
+  best.spread = Infinity;
+  for (let level = root.depth; level >= root.level && !draft.exists; level--) {
+    const enough = budget.spent + LEVEL_STEPS + LEVEL_STEPS_PER_POD * root.pods;
+    const lastResortEnds = level == root.level ? budget.spent + budget.left / 8 : 0;
+    candidates.collect(level, true);
+    while (candidates.length > 0 && budget.spent < (draft.exists ? enough : max(enough, lastResortEnds))) {
+      const hope = candidates.take();
+      if (hope.beats(best)) tryDomain(hope, false, draft);
+      if (hope.beats(best) && plan.problem.lots.length > 1) tryDomain(hope, true, draft);
+    }
+  }
+  return draft.exists;
+}
+
+function tryDomain(hope: Choice, reversed: bool, draft: Draft): void {
+  const root = plan.problem.root;
+  smallestFirst = reversed;
+  trialEndsAt = budget.spent + TRIAL_STEPS + TRIAL_STEPS_PER_POD * root.pods;
+  budget.spend(1);
+  if (!fill(root, hope.domain)) return;
+  outcome.copy(hope);
+  outcome.spread = plan.spread;
+  outcome.flaws = plan.flaws;
+  if (outcome.beats(best)) {
+    best.copy(outcome);
+    draft.capture();
+  }
+  plan.rollBackTo(plan.start);
+}
+
+/** Subgroups go before loose pods, which fit in anywhere. The second order is for when that was the wrong guess. */
+function fill(scope: Scope, domain: i32): bool {
+  const start = plan.length;
+  const placed = smallestFirst
+    ? placeLots(scope, domain, false) && placeChildren(scope, domain)
+    : placeChildren(scope, domain) && placeLots(scope, domain, false);
+  if (placed && placeLots(scope, domain, true)) return true;
+  plan.rollBackTo(start);
+  return false;
+}
+
+function placeLots(scope: Scope, domain: i32, followers: bool): bool {
+  for (let i = 0; i < scope.lots.length; i++) {
+    const lot = scope.lots[smallestFirst ? scope.lots.length - 1 - i : i];
+    if (lot.kind.follows == followers && !placeLot(lot, domain)) return false;
+  }
+  return true;
+}
+
+function placeChildren(scope: Scope, region: i32): bool {
+  for (let c = 0; c < scope.children.length; c++) {
+    const child = scope.children[c];
+    const widest = max(child.level, gang.tree.levelOf(region));
+    let level = max(widest, child.part.preferred);
+    while (level >= widest && !descend(child, region, level)) level--;
+    if (level < widest) return false;
+  }
+  return true;
+}
+
+/** Places the scope in a domain of this level within the given one. */
+function descend(scope: Scope, domain: i32, level: i32): bool {
+  const tree = gang.tree;
+  plan.problem.refreshTallies();
+  if (tree.levelOf(domain) == level)
+    return scope.mightFit(domain, level) && scope.mayTake(domain) && fill(scope, domain);
+
+  const base = options.length;
+  for (let child = tree.firstChildren[domain], end = tree.endChild(domain); child < end; child++) {
+    if (!scope.mightFit(child, level) || !scope.keepsAnchors(child)) continue;
+    if (tree.levelOf(child) < level || scope.mayTake(child))
+      options.push((priceOf(scope, child) << DOMAIN_BITS) | child);
+  }
+  let placed = false;
+  while (!placed && options.length > base && budget.spent < trialEndsAt) {
+    placed = descend(scope, takeCheapest(base), level);
+    if (!placed) budget.spend(1 + ((options.length - base) >> 5));
+  }
+  options.length = base;
+  return placed;
+}
+
+const MAX_SIZE: i64 = (1 << 24) - 1;
+
+/** First a domain that the gang is in already, then the tightest that holds all that is left, then the largest. */
+function priceOf(scope: Scope, domain: i32): i64 {
+  const size = min(<i64>scope.slotsIn(domain), MAX_SIZE);
+  const tier: i64 = gang.tree.opened[domain] > 0 ? 0 : holdsAllUnplaced(domain) ? 1 : 2;
+  const merit = <i64>meritOf(scope.needs[0].kind.tally.bestRanks[domain]);
+  if (tier == 2) return (tier << 35) | ((MAX_SIZE - size) << 11) | merit;
+  return (tier << 35) | (merit << 24) | size;
+}
+
+function holdsAllUnplaced(domain: i32): bool {
+  const needs = plan.problem.root.needs;
+  let load: f64 = 0;
+  for (let i = 0; i < needs.length && load <= 1; i++) {
+    const kind = needs[i].kind;
+    if (kind.unplaced > 0) load += <f64>kind.unplaced / <f64>kind.tally.slots[domain];
+  }
+  return load <= 1;
+}
+
+function takeCheapest(base: i32): i32 {
+  let cheapest = NONE;
+  for (let i = base; i < options.length; i++) if (cheapest == NONE || options[i] < options[cheapest]) cheapest = i;
+  const domain = (<i32>options[cheapest]) & ((1 << DOMAIN_BITS) - 1);
+  options[cheapest] = options[options.length - 1];
+  options.pop();
+  return domain;
+}

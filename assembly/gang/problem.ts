@@ -1,0 +1,239 @@
+// One selection of members, reduced to what the search needs: scopes that each take a domain, and lots of like pods.
+import { MAX_PENALTY, NONE } from "../../src/engine/codes";
+import { cluster } from "../cluster";
+import { WHOLE_CLUSTER } from "../hierarchy";
+import { penaltyOf, UNALIGNED } from "../score";
+import { combine } from "../support/memo";
+import { gang, Part, PodKind } from "./gang";
+
+export class Need {
+  count: i32 = 0;
+
+  constructor(public kind: PodKind) {}
+}
+
+/** The pods of one kind in one scope, whichever roles they come from. */
+export class Lot {
+  count: i32 = 0;
+  roles: Array<Part> = new Array<Part>();
+  /** How many of them the plan does not hold yet. */
+  unplaced: i32 = 0;
+
+  constructor(
+    public id: i32,
+    public kind: PodKind,
+    public scope: Scope,
+  ) {}
+}
+
+/** The gang, or a group in it that has a constraint of its own. */
+export class Scope {
+  index: i32 = 0;
+  lots: Array<Lot> = new Array<Lot>();
+  children: Array<Scope> = new Array<Scope>();
+  /** Its own lots and its descendants', by kind. */
+  needs: Array<Need> = new Array<Need>();
+  pods: i32 = 0;
+  /** The level that this search treats as required, which may be a preference that it is trying to meet. */
+  level: i32;
+  /** The narrowest level at which the number of domains matters. */
+  depth: i32;
+  /** The domain that the exact search has given it, or NONE. */
+  domain: i32 = NONE;
+  /** Equal for interchangeable scopes; 0 for one with running members. */
+  signature: u64 = 0;
+  /** The share of the cluster's slots that it asks for. */
+  pressure: f64 = 0;
+
+  constructor(
+    public part: Part,
+    public parent: Scope | null,
+  ) {
+    this.level = part.required;
+    this.depth = part.preferred > 0 ? max(part.preferred, part.required) : gang.tree.hostLevel;
+  }
+
+  /** The domain that its pods are confined to so far. */
+  get region(): i32 {
+    return this.domain != NONE ? this.domain : this.parent!.region;
+  }
+
+  /** Whether the slot counts leave it a chance within this domain, in a domain of the given level. */
+  @inline mightFit(domain: i32, level: i32): bool {
+    let fits = true;
+    for (let i = 0; fits && i < this.needs.length; i++) {
+      const need = this.needs[i];
+      const tally = need.kind.tally;
+      fits = (level == gang.tree.hostLevel ? tally.mostOnNode[domain] : tally.slots[domain]) >= need.count;
+    }
+    return fits;
+  }
+
+  @inline keepsAnchors(domain: i32): bool {
+    return this.part.anchor == NONE || gang.tree.contains(domain, this.part.anchor);
+  }
+
+  /** Whether it may take this very domain, room aside. */
+  mayTake(domain: i32): bool {
+    const tree = gang.tree;
+    if (!tree.labelled[tree.ancestorAt(domain, this.part.required)] || !this.keepsAnchors(domain)) return false;
+    const claim = this.part.claim;
+    return !claim || this.part.anchor != NONE || claim.at(tree.nodeIdOf(tree.firstHosts[domain])) == 0;
+  }
+
+  slotsIn(domain: i32): f64 {
+    let slots: f64 = 0;
+    for (let i = 0; i < this.needs.length; i++) slots += <f64>this.needs[i].kind.tally.slots[domain];
+    return slots;
+  }
+
+  /** The share of the domain that it takes if its kinds compete for the same room. Up to 1, it is likely to fit. */
+  loadOn(domain: i32): f64 {
+    let load: f64 = 0;
+    for (let i = 0; i < this.needs.length; i++)
+      load += <f64>this.needs[i].count / <f64>this.needs[i].kind.tally.slots[domain];
+    return load;
+  }
+
+  addNeed(kind: PodKind, count: i32): void {
+    let i = this.needs.length - 1;
+    while (i >= 0 && this.needs[i].kind != kind) i--;
+    if (i < 0) i = this.needs.push(new Need(kind)) - 1;
+    this.needs[i].count += count;
+    this.pods += count;
+  }
+}
+
+export class Problem {
+  root: Scope;
+  /** Parents before children, and among siblings the hardest first. */
+  scopes: Array<Scope> = new Array<Scope>();
+  lots: Array<Lot> = new Array<Lot>();
+  coupled: bool = false;
+  ordered: bool = false;
+  /** Some kubelet may admit these kinds in one order and not another, so even slot counts are no upper bound. */
+  orderSensitive: bool = false;
+  hasInnerPreferences: bool = false;
+  /** By level: what one more domain adds to a plan's spread. One domain outweighs any number at narrower levels. */
+  weights: StaticArray<f64>;
+  /** What one unaligned pod adds to a plan's flaws. It outweighs any unmet preferences. */
+  unalignedWeight: f64 = 0;
+
+  constructor() {
+    const tree = gang.tree;
+    this.root = new Scope(gang.root, null);
+    this.weights = new StaticArray<f64>(tree.hostLevel + 1);
+    for (let i = 0; i < gang.kinds.length; i++) gang.kinds[i].tally.refresh();
+    this.gather(gang.root, this.root);
+    this.finish(this.root);
+    this.list(this.root);
+
+    let weight: f64 = 1;
+    for (let level = this.root.depth; level > 0; level--) {
+      this.weights[level] = weight;
+      const domains = tree.levelStarts[level + 1] - tree.levelStarts[level];
+      weight *= <f64>(min(domains, gang.pendingPods + gang.boundHosts.length) + 1);
+    }
+    this.unalignedWeight = <f64>(MAX_PENALTY + 1) * <f64>this.root.pods;
+    for (let i = 0; i < this.root.needs.length; i++) {
+      const kind = this.root.needs[i].kind;
+      this.coupled = this.coupled || kind.coupled;
+      this.ordered = this.ordered || kind.ordered;
+      if (this.root.needs.length > 1 && (kind.shape.generalOn & cluster.traits) != 0) this.orderSensitive = true;
+    }
+  }
+
+  /** Slot counts alone decide such a problem. */
+  get isFlat(): bool {
+    return this.scopes.length == 1 && this.lots.length == 1 && !this.coupled;
+  }
+
+  cost(spread: f64, flaws: f64): f64 {
+    return spread * this.unalignedWeight * <f64>(this.root.pods + 1) + flaws;
+  }
+
+  /** What a pod adds to a plan's flaws on a node of this rank. */
+  flawOf(rank: i32): f64 {
+    return <f64>penaltyOf(rank) + ((rank & UNALIGNED) != 0 ? this.unalignedWeight : 0);
+  }
+
+  refreshTallies(): void {
+    for (let i = 0; i < this.root.needs.length; i++) this.root.needs[i].kind.tally.refresh();
+  }
+
+  /** Makes the subgroups' preferred levels binding, or lets go of them. The gang's own is met by ranking. */
+  insistOnPreferences(insist: bool): void {
+    for (let i = 1; i < this.scopes.length; i++) {
+      const part = this.scopes[i].part;
+      this.scopes[i].level = insist ? max(part.required, part.preferred) : part.required;
+    }
+  }
+
+  private gather(group: Part, scope: Scope): void {
+    for (let c = 0; c < group.children.length; c++) {
+      const child = group.children[c];
+      if (child.kind) {
+        if (child.wanted > 0) this.addRole(child, scope);
+      } else if (child.active && child.required == 0 && child.preferred == 0) {
+        this.gather(child, scope);
+      } else if (child.active) {
+        const inner = new Scope(child, scope);
+        this.gather(child, inner);
+        if (inner.lots.length + inner.children.length > 0) scope.children.push(inner);
+      }
+    }
+  }
+
+  private addRole(role: Part, scope: Scope): void {
+    let i = scope.lots.length - 1;
+    while (i >= 0 && scope.lots[i].kind != role.kind) i--;
+    if (i < 0) {
+      i = scope.lots.push(new Lot(this.lots.length, role.kind!, scope)) - 1;
+      this.lots.push(scope.lots[i]);
+    }
+    const lot = scope.lots[i];
+    lot.roles.push(role);
+    lot.count += role.wanted;
+    lot.unplaced = lot.count;
+  }
+
+  private finish(scope: Scope): void {
+    const part = scope.part;
+    let signature = combine(combine(combine(0, part.required), part.preferred), part.claim ? part.claim!.id : NONE);
+    for (let i = 0; i < scope.lots.length; i++) {
+      scope.addNeed(scope.lots[i].kind, scope.lots[i].count);
+      signature = combine(combine(signature, scope.lots[i].kind.id), scope.lots[i].count);
+    }
+    for (let c = 0; c < scope.children.length; c++) {
+      const child = scope.children[c];
+      this.finish(child);
+      for (let i = 0; i < child.needs.length; i++) scope.addNeed(child.needs[i].kind, child.needs[i].count);
+      signature = combine(signature ^ child.signature, c);
+    }
+    if (scope.parent && part.preferred > part.required) this.hasInnerPreferences = true;
+    scope.signature = part.anchor == NONE ? signature | 1 : 0;
+    scope.pressure = scope.loadOn(WHOLE_CLUSTER);
+    scope.children.sort(hardestFirst);
+    scope.lots.sort(bulkiestFirst);
+  }
+
+  private list(scope: Scope): void {
+    scope.index = this.scopes.push(scope) - 1;
+    for (let c = 0; c < scope.children.length; c++) this.list(scope.children[c]);
+  }
+}
+
+function descending(a: f64, b: f64): i32 {
+  return i32(a < b) - i32(a > b);
+}
+
+function hardestFirst(a: Scope, b: Scope): i32 {
+  const anchored = i32(b.part.anchor != NONE) - i32(a.part.anchor != NONE);
+  if (anchored != 0) return anchored;
+  return a.part.required != b.part.required ? b.part.required - a.part.required : descending(a.pressure, b.pressure);
+}
+
+/** The largest pods first, as in any bin packing: they are the ones with the fewest slots. */
+function bulkiestFirst(a: Lot, b: Lot): i32 {
+  return a.kind.tally.slots[WHOLE_CLUSTER] - b.kind.tally.slots[WHOLE_CLUSTER];
+}

@@ -1,0 +1,109 @@
+// The kernel's entry points. The host writes a tape of commands, runs it, and reads the tape of answers.
+import { Op } from "../src/engine/codes";
+import { cache } from "./cache";
+import { cluster } from "./cluster";
+import { columns } from "./columns";
+import { placeGang } from "./gang/place";
+import { readHierarchy } from "./hierarchy";
+import { reportProgress } from "./host";
+import { inspectGang } from "./inspect";
+import { placePod, rankNodes } from "./lone";
+import { readCounter, readDomainMap, readRules, revertCounters } from "./rules";
+import { settings } from "./settings";
+import { readFilter, readShape } from "./shape";
+import { input, output } from "./support/tape";
+
+const PROGRESS_INTERVAL = 64;
+let done = 0;
+
+/** Returns the address at which to write a tape of this many numbers. */
+export function reserveInput(count: i32): usize {
+  return input.reserve(count);
+}
+
+/** Returns the length of the answer. */
+export function run(count: i32): i32 {
+  output.length = input.position = done = 0;
+  while (input.position < count) execute(input.int());
+  return output.length;
+}
+
+export function outputAddress(): usize {
+  return changetype<usize>(output.numbers);
+}
+
+function execute(op: Op): void {
+  switch (op) {
+    case Op.Cluster:
+      cluster.read();
+      columns.reset();
+      cache.reset();
+      break;
+    case Op.Node:
+      columns.invalidate(cluster.readNode());
+      break;
+    case Op.Settings:
+      settings.read();
+      cache.forget();
+      break;
+    case Op.Filter:
+      readFilter();
+      break;
+    case Op.Shape:
+      readShape();
+      break;
+    case Op.Hierarchy:
+      readHierarchy();
+      break;
+    case Op.DomainMap:
+      readDomainMap();
+      break;
+    case Op.Counter:
+      readCounter();
+      break;
+    case Op.Rules:
+      readRules();
+      break;
+    case Op.Pod:
+    case Op.Gang:
+      place(op);
+      break;
+    case Op.Repeat:
+      repeat();
+      break;
+    case Op.Inspect:
+      inspectGang();
+      break;
+    case Op.Rank:
+      rankNodes();
+      break;
+    case Op.Revert:
+      cluster.revert();
+      revertCounters();
+      break;
+    case Op.Forget:
+      cache.forget();
+      break;
+    default:
+      assert(false, "unknown command");
+  }
+}
+
+function place(op: Op): bool {
+  if (++done % PROGRESS_INTERVAL == 0) reportProgress(done);
+  return op == Op.Pod ? placePod() : placeGang();
+}
+
+/** Places copies of the next pod or gang until one is refused or a limit is reached. Their number comes first. */
+function repeat(): void {
+  const limit = input.int();
+  const op = input.int();
+  const start = input.position;
+  const blank = output.blank();
+  let answers = 0;
+  do {
+    input.position = start;
+    answers++;
+  } while (place(op) && answers < limit);
+  output.fill(blank, answers);
+}

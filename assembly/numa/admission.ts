@@ -1,0 +1,20 @@
+import { Alignment, Cause, CAUSE_BITS } from "../../src/engine/codes";
+
+/** The outcome of the latest admission. */
+class Admission {
+  alignment: Alignment = Alignment.NotNeeded;
+  /** By container: the zones that it is aligned to, or 0. */
+  masks: StaticArray<u64> = new StaticArray<u64>(8);
+
+  @inline begin(containers: i32): void {
+    if (containers > this.masks.length) this.masks = new StaticArray<u64>(containers);
+    this.alignment = Alignment.NotNeeded;
+  }
+}
+
+export const admission = new Admission();
+
+/** A cause and its detail in one integer; 0 means that nothing stands in the way. */
+export function refusal(cause: Cause, detail: i32): i32 {
+  return cause | (detail << CAUSE_BITS);
+}

@@ -1,0 +1,141 @@
+// `place`, `explain` and `capacity`: they read objects, ask the engine and print its answer. None changes anything.
+import { type Command, Option } from "commander";
+import { DEFAULT_MAX_COPIES } from "../engine/capacity.js";
+import { type Input, type Options, Topofit } from "../topofit.js";
+import { capacityTable } from "./capacity-table.js";
+import { Exit } from "./exit.js";
+import { explainTable } from "./explain-table.js";
+import { addEngineFlags, addWhatIfFlags, count, type EngineFlags, type WhatIfFlags } from "./flags.js";
+import { placeTable } from "./place-table.js";
+import { Progress } from "./progress.js";
+import { printable } from "./table.js";
+
+interface Flags extends EngineFlags, WhatIfFlags {
+  readonly filename: string[];
+  readonly output: "table" | "json" | "yaml";
+  readonly pods?: boolean;
+  readonly maxCopies?: number;
+}
+
+const PLACE_HELP = `
+Examples:
+  topofit place -f cluster.yaml -f job.yaml
+  kubectl get nodes,noderesourcetopologies,pods -A -o json | topofit place -f - -f job.yaml
+  topofit place -f dump/ --levels example.com/block,example.com/rack -o json
+  topofit place -f dump/ --remove-node example.com/rack=r7 --add-node gpu-a1=4
+
+Exit status: 0 all placed, 3 some not placed, 2 bad input or usage, 1 anything else.`;
+
+const EXPLAIN_HELP = `
+Examples:
+  topofit explain lab/train -f dump/
+  topofit explain lab/train -f dump/ --add-node gpu-a1=2
+
+Exit status: 0 placed, 3 not or only partly placed, 2 bad input or usage, 1 anything else.`;
+
+const CAPACITY_HELP = `
+Each workload is counted by itself, on the cluster as it is. A copy is all of its members.
+
+Examples:
+  topofit capacity -f cluster.yaml -f job.yaml
+  topofit capacity -f cluster.yaml -f job.yaml --remove-node gpu-a1 -o json`;
+
+export function addDryRunCommands(program: Command): void {
+  const command = (name: string, description: string, help: string, ...own: Option[]): Command => {
+    const added = program
+      .command(name)
+      .description(description)
+      .addHelpText("after", help)
+      .requiredOption(
+        "-f, --filename <path...>",
+        "Kubernetes objects: YAML or JSON files, folders, or - for standard input",
+      )
+      .addOption(
+        new Option("-o, --output <format>", "the form of the result")
+          .choices(["table", "json", "yaml"])
+          .default("table"),
+      );
+    for (const option of own) added.addOption(option);
+    return addWhatIfFlags(addEngineFlags(added));
+  };
+
+  command(
+    "place",
+    "Place the pending work, and say why the rest does not fit.",
+    PLACE_HELP,
+    new Option("--pods", "in the table, list the pods of gangs too"),
+  ).action(async (flags: Flags) => {
+    const { unplaced } = await run(
+      flags,
+      (topofit, input, options, progress) =>
+        topofit.place(input, {
+          ...options,
+          onProgress: progress.enabled
+            ? (done, total) => progress.show(`Placing: ${done} of ${total} pods and gangs`)
+            : undefined,
+        }),
+      (result) => placeTable(result, flags.pods ?? false),
+    );
+    process.exitCode = unplaced.length > 0 ? Exit.NotAllPlaced : Exit.Success;
+  });
+
+  command("explain", "Say why one pod or gang goes where it goes, or does not fit.", EXPLAIN_HELP)
+    .argument("<namespace/name>", "a pending pod, a gang or a workload")
+    .action(async (name: string, flags: Flags) => {
+      const { verdict } = await run(
+        flags,
+        (topofit, input, options) => topofit.explain(name, input, options),
+        explainTable,
+      );
+      process.exitCode = verdict === "placed" ? Exit.Success : Exit.NotAllPlaced;
+    });
+
+  const maxCopies = new Option("--max-copies <n>", "where counting stops").argParser(count).default(DEFAULT_MAX_COPIES);
+  command(
+    "capacity",
+    "Count the copies of each pending workload that fit, and say where.",
+    CAPACITY_HELP,
+    maxCopies,
+  ).action(async (flags: Flags) => {
+    await run(flags, (topofit, input, options) => topofit.capacity(input, options), capacityTable);
+  });
+}
+
+async function run<Result extends { readonly warnings: readonly string[] }>(
+  flags: Flags,
+  ask: (topofit: Topofit, input: Input, options: Options, progress: Progress) => Promise<Result>,
+  table: (result: Result) => string,
+): Promise<Result> {
+  const topofit = new Topofit(flags);
+  const progress = new Progress();
+  try {
+    const onRead = (objects: number): void => progress.show(`Reading: ${objects} objects`);
+    const options = { ...flags, removeNodes: flags.removeNode, addNodes: flags.addNode, onRead };
+    const result = await ask(topofit, { paths: flags.filename }, options, progress).finally(() => progress.clear());
+    const { warnings, ...shown } = result;
+    for (const warning of warnings) console.error(`warning: ${printable(warning)}`);
+    process.stdout.write(
+      flags.output === "table" ? table(result) : flags.output === "json" ? toJson(shown) : await toYaml(shown),
+    );
+    return result;
+  } finally {
+    await topofit.close();
+  }
+}
+
+/** One list item to a line: as easy to grep and diff as indented JSON, at a third of the size. */
+function toJson(result: object): string {
+  const fields = Object.entries(result).map(([key, value]: [string, unknown]) => {
+    const text =
+      Array.isArray(value) && value.length > 0
+        ? `[\n    ${value.map((item) => JSON.stringify(item)).join(",\n    ")}\n  ]`
+        : JSON.stringify(value);
+    return `  ${JSON.stringify(key)}: ${text}`;
+  });
+  return `{\n${fields.join(",\n")}\n}\n`;
+}
+
+async function toYaml(result: object): Promise<string> {
+  const { dump } = await import("js-yaml");
+  return dump(result, { noRefs: true, lineWidth: -1 });
+}

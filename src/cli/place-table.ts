@@ -1,0 +1,76 @@
+import { count } from "../engine/reasons.js";
+import type { GangSummary, Placement, PlaceResult, Unplaced } from "../engine/results.js";
+import { groupBy } from "../model/collections.js";
+import { abridge } from "../model/warnings.js";
+import { levelName, page, paragraph, table } from "./table.js";
+
+const NAMES_SHOWN = 4;
+
+export function placeTable({ placements, unplaced, gangs }: PlaceResult, listGangPods: boolean): string {
+  const total = placements.length + unplaced.length;
+  if (total === 0) return page(["Nothing is pending."]);
+  return page([
+    gangTable(gangs, placements),
+    podTable(listGangPods ? placements : placements.filter(({ gang }) => gang === undefined)),
+    refusals(unplaced),
+    `${placements.length} of ${count(total, "pending pod")} placed.`,
+  ]);
+}
+
+export function gangTable(gangs: readonly GangSummary[], placements: readonly Placement[]): string {
+  const byGang = groupBy(placements, ({ gang }) => gang);
+  const rows = gangs
+    .filter(({ placed }) => placed > 0)
+    .map(({ gang, running, placed, unplaced, score = 0, domains }) => [
+      gang,
+      `${placed}/${placed + unplaced}${running > 0 ? ` (+${running} running)` : ""}`,
+      alignmentOf(byGang.get(gang) ?? []),
+      score.toFixed(3).replace(/0$/, ""),
+      domainsOf(domains),
+    ]);
+  return table(["GANG", "PLACED", "NUMA", "SCORE", "WHERE"], rows);
+}
+
+/** The narrowest domain that holds it all, and how it spreads below that. */
+function domainsOf(domains: GangSummary["domains"]): string {
+  const single = Math.max(
+    0,
+    domains.findLastIndex(({ names }) => names.length === 1),
+  );
+  return domains
+    .slice(Math.min(single, Math.max(0, domains.length - 2)))
+    .map(({ level, names }) => `${levelName(level)} ${abridge(names, NAMES_SHOWN)}`)
+    .join("; ");
+}
+
+function alignmentOf(placements: readonly Placement[]): string {
+  const admitted = placements.filter(({ alignment }) => alignment === "admitted").length;
+  if (admitted > 0) return `${admitted} only admitted`;
+  return placements.some(({ alignment }) => alignment === "aligned") ? "aligned" : "-";
+}
+
+export function podTable(placements: readonly Placement[]): string {
+  return table(
+    ["POD", "NODE", "NUMA ZONES"],
+    placements.map((placement) => [placement.pod, placement.node, zonesOf(placement)]),
+  );
+}
+
+function zonesOf({ numa = {}, alignment }: Placement): string {
+  const zones = Object.entries(numa).map(([container, ids]) => `${container}: ${ids.join("+")}`);
+  return [...zones, ...(alignment === "admitted" ? ["only admitted, not aligned"] : [])].join(", ") || "-";
+}
+
+/** Pods that wait for the same reason are named together. */
+export function refusals(unplaced: readonly Unplaced[]): string {
+  const entries = [...groupBy(unplaced, ({ message }) => message)].map(
+    ([message, pods]) =>
+      `${paragraph(
+        abridge(
+          pods.map(({ pod }) => pod),
+          NAMES_SHOWN,
+        ),
+      )}\n${paragraph(message, "  ")}`,
+  );
+  return entries.length > 0 ? ["NOT PLACED", ...entries].join("\n") : "";
+}

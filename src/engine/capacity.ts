@@ -1,0 +1,144 @@
+// How many copies of each pending workload the cluster still holds.
+import { compareText, getOrCreate, groupBy } from "../model/collections.js";
+import { afresh, type Gang, mapGroups, membersOf, missingMembers } from "../model/gang.js";
+import type { Hierarchy } from "../model/hierarchy.js";
+import { levelOf } from "../model/levels.js";
+import { gangWork, queueOf, type Work } from "../model/queue.js";
+import type { Snapshot } from "../model/snapshot.js";
+import { Op } from "./codes.js";
+import type { Layout } from "./encode/work.js";
+import type { Solver } from "./pool.js";
+import { Request } from "./request.js";
+import type { Refusal } from "./results.js";
+import { checkCount, type Settings } from "./settings.js";
+import { TapeWriter } from "./tape.js";
+
+export const DEFAULT_MAX_COPIES = 10_000;
+
+export interface CapacitySettings extends Settings {
+  /** Where counting stops. */
+  readonly maxCopies?: number | undefined;
+}
+
+export interface Capacity {
+  /** The gang, the controller of pods that wait one by one, or the pod. */
+  readonly workload: string;
+  readonly podsPerCopy: number;
+  readonly copies: number;
+  /** Why the next copy does not fit. Absent when counting stopped at `maxCopies`. */
+  readonly limit?: Refusal;
+  /** The level that `domains` are of: the one that the workload names, or else the narrowest above the host. */
+  readonly level: string;
+  /** Those with the most pods first. */
+  readonly domains: readonly { readonly name: string; readonly pods: number }[];
+  readonly nodes: readonly { readonly name: string; readonly pods: number }[];
+}
+
+export interface CapacityResult {
+  readonly workloads: Capacity[];
+  readonly warnings: string[];
+}
+
+/** Each workload is counted on the cluster as it is, without the other pending work, so they run in parallel. */
+export async function capacity(
+  snapshot: Snapshot,
+  settings: CapacitySettings,
+  solver: Solver,
+): Promise<CapacityResult> {
+  const { maxCopies = DEFAULT_MAX_COPIES } = settings;
+  checkCount("maxCopies", maxCopies, 1, 10_000_000);
+  const workloads = [...groupBy(queueOf(snapshot), nameOf)].flatMap(([name, [work]]) => {
+    const copy = work?.gang ? gangWork(wholeCopy(work.gang)) : work;
+    return copy ? [{ name, copy }] : [];
+  });
+  const copies = workloads.map(({ copy }) => copy);
+  const gangs = [...snapshot.gangs, ...copies.flatMap(({ gang }) => gang ?? [])];
+  const request = Request.on({ ...snapshot, gangs }, copies, settings);
+  const commands = workloads.map(({ name, copy }) => {
+    const layout = request.encoder.layOut(copy);
+    const command = new TapeWriter();
+    request.encoder.write(command, layout);
+    return { name, layout, command: command.view(), ...levelFor(layout, request) };
+  });
+
+  // Workloads of equal pods and constraints have equal answers.
+  const answers = new Map<string, Promise<Float64Array> | Float64Array>();
+  const counted = commands.map(async ({ name, layout, command, hierarchy, level }): Promise<Capacity> => {
+    const answer = await getOrCreate(answers, command.join(), () =>
+      command.length === 0
+        ? Float64Array.of(1)
+        : solver.solve(request.scene.task(request.newTape().put(Op.Repeat).put(maxCopies).all(command))),
+    );
+    return {
+      workload: name,
+      podsPerCopy: layout.work.pending.length,
+      ...tally(answer, layout, request, hierarchy, level),
+    };
+  });
+  return { workloads: await Promise.all(counted), warnings: request.warnings.list() };
+}
+
+function nameOf({ gang, first }: Work): string {
+  const isSingle = !gang || gang.id === first.id;
+  return isSingle && first.owner ? `${first.namespace}/${first.owner.name}` : (gang?.id ?? first.id);
+}
+
+/** A copy is every member, running or not, and counts only if all of it fits. */
+function wholeCopy(gang: Gang): Gang {
+  if (missingMembers(gang.root) !== undefined) return gang;
+  const root = mapGroups(afresh(gang).root, (inner) => ({
+    ...inner,
+    extra: false,
+    minPods: membersOf(inner).length,
+    minChildren: inner.children.length,
+  }));
+  return { ...gang, root };
+}
+
+function levelFor(layout: Layout, { scene }: Request): { hierarchy: Hierarchy; level: number } {
+  if (layout.kind !== "gang") {
+    const { hierarchy } = scene.hierarchyOf(scene.levels.defaultKeys);
+    return { hierarchy, level: Math.max(1, hierarchy.keys.length) };
+  }
+  const { hierarchy, chain, gang } = layout;
+  return {
+    hierarchy,
+    level: levelOf(chain, gang.root.required ?? gang.root.preferred) || Math.max(1, hierarchy.keys.length),
+  };
+}
+
+function tally(
+  numbers: Float64Array,
+  layout: Layout,
+  request: Request,
+  hierarchy: Hierarchy,
+  level: number,
+): Omit<Capacity, "workload" | "podsPerCopy"> {
+  const { answer, outcomes } = request.read(numbers);
+  const [byNode, byDomain] = [new Map<string, number>(), new Map<string, number>()];
+  let copies = 0;
+  let limit: Refusal | undefined;
+  for (let turns = answer.next(); turns > 0; turns--) {
+    const { placements, unplaced } = outcomes.read(layout);
+    if (unplaced[0]) {
+      const { code, message, causes } = unplaced[0];
+      limit = { code, message, ...(causes ? { causes } : {}) };
+    } else {
+      copies++;
+      for (const { node } of placements) byNode.set(node, (byNode.get(node) ?? 0) + 1);
+    }
+  }
+  for (const [node, pods] of byNode) {
+    const name = hierarchy.nameOf(hierarchy.domainOf(request.scene.indexOf(node) ?? 0, level));
+    byDomain.set(name, (byDomain.get(name) ?? 0) + pods);
+  }
+  const ranked = (counts: Map<string, number>): Capacity["nodes"] =>
+    [...counts].map(([name, pods]) => ({ name, pods })).sort((a, b) => b.pods - a.pods || compareText(a.name, b.name));
+  return {
+    copies,
+    ...(limit ? { limit } : {}),
+    level: hierarchy.keyOf(level),
+    domains: ranked(byDomain),
+    nodes: ranked(byNode),
+  };
+}

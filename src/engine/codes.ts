@@ -1,0 +1,112 @@
+// The numbers that host and kernel agree on. The kernel imports this file, so it must stay valid AssemblyScript.
+
+/** Commands on the input tape. Each is followed by the operands that its reader in `assembly/` takes. */
+export enum Op {
+  Cluster,
+  Node,
+  Settings,
+  Filter,
+  Shape,
+  Hierarchy,
+  DomainMap,
+  Counter,
+  Rules,
+  Pod,
+  Gang,
+  Repeat,
+  Inspect,
+  Rank,
+  Revert,
+  Forget,
+}
+
+export enum ResourceKind {
+  Cpu,
+  Memory,
+  Device,
+  PodSlot,
+}
+
+export enum ContainerKind {
+  Init,
+  Sidecar,
+  App,
+}
+
+export enum Policy {
+  None,
+  BestEffort,
+  Restricted,
+  SingleNumaNode,
+}
+
+export enum Strategy {
+  MostAllocated,
+  LeastAllocated,
+  BalancedAllocation,
+  LeastNumaNodes,
+}
+
+/** In the order in which kube-scheduler checks them. */
+export enum RuleKind {
+  PortFree,
+  Spread,
+  Affinity,
+  AntiAffinity,
+  ExistingAntiAffinity,
+  Preference,
+}
+
+/** Why a node does not take a pod. The detail that goes with each is named on the right. */
+export enum Cause {
+  None,
+  Filtered,
+  Insufficient, // a bit for each of the shape's demands
+  Unaligned, // the container, or the container count for the pod as a whole
+  CannotAllocate, // the container
+  PartialCores, // the container
+  TooManyZones, // the container
+  Rule, // the RuleKind
+  MissingSpreadLabel,
+}
+export const CAUSE_BITS = 4;
+
+export enum Alignment {
+  NotNeeded,
+  Admitted,
+  Aligned,
+}
+
+export enum Verdict {
+  Placed,
+  CannotFit,
+  GaveUp,
+}
+
+/** What each record in the answer for a gang begins with. */
+export enum GangRecord {
+  Placement,
+  Refusal,
+  End,
+}
+
+/** What stands in a gang's way. */
+export enum Obstacle {
+  NoRoom,
+  NotTogether,
+  AnchorsApart,
+  MinResources,
+}
+
+export const NONE = -1;
+
+// A node's rank for a pod is one integer, lower being better: unaligned, then unmet preferences, then the score.
+export const SCORE_BITS = 20;
+export const PENALTY_BITS = 10;
+export const MAX_PENALTY = 1022;
+export const NO_FIT = 0x7fffffff;
+
+export const MAX_NODES = 250000;
+export const MAX_ZONES = 64;
+export const MAX_DEMANDS = 27;
+export const MAX_GANG_PODS = 1000000;

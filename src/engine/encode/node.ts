@@ -1,0 +1,102 @@
+import type { Node, NumaLayout, Zone, ZoneResource } from "../../model/node.js";
+import { CPU, isExtended, isMemoryType, MAX_AMOUNT, MEMORY } from "../../model/quantity.js";
+import { Op, Policy } from "../codes.js";
+import { DEFAULT_THREADS_PER_CORE, type KubeletSettings } from "../settings.js";
+import type { TapeWriter } from "../tape.js";
+
+const POLICIES: Record<NumaLayout["policy"], Policy> = {
+  none: Policy.None,
+  "best-effort": Policy.BestEffort,
+  restricted: Policy.Restricted,
+  "single-numa-node": Policy.SingleNumaNode,
+};
+/** What upstream assumes for a distance that is not reported. */
+const UNKNOWN_DISTANCE = 255;
+
+/** What the pods on a node hold. */
+export interface Load {
+  /** In the order of the scene's resources. */
+  readonly used: ArrayLike<number>;
+  /** The most memory that any of them has pinned under one mask. */
+  readonly widestPin: number;
+}
+
+export function writeNode(
+  tape: TapeWriter,
+  id: number,
+  node: Node,
+  load: Load,
+  resources: readonly string[],
+  kubelet: KubeletSettings,
+): void {
+  const { numa } = node;
+  const pinned = resources.map((resource) => numa !== undefined && isPinned(numa, resource, kubelet));
+  const hasStaticCpus =
+    kubelet.cpuManagerPolicy === "static" || (kubelet.cpuManagerPolicy !== "none" && (!numa || isListed(numa, CPU)));
+  const zones = numa && pinned.includes(true) ? numa.zones : [];
+  tape.put(Op.Node).put(id).put(zones.length);
+  tape.put(kubelet.fullPcpusOnly && hasStaticCpus ? (kubelet.threadsPerCore ?? DEFAULT_THREADS_PER_CORE) : 1);
+  resources.forEach((resource, index) => {
+    const allocatable = Math.min(node.allocatable.get(resource) ?? 0, MAX_AMOUNT);
+    tape.put(allocatable).put(allocatable - (load.used[index] ?? 0));
+  });
+  if (!numa || zones.length === 0) return;
+
+  tape
+    .put(POLICIES[numa.policy])
+    .flag(numa.scope === "pod")
+    .flag(kubelet.preferClosestNumaNodes);
+  resources.forEach((resource, index) => {
+    tape.flag(pinned[index]);
+    for (const zone of pinned[index] ? zones : []) {
+      const { capacity = 0, allocatable = 0, available = 0 } = entryOf(zone, resource) ?? {};
+      // The kubelet measures CPUs and devices against all that exist, but memory against what is allocatable.
+      const size = isMemoryType(resource) ? allocatable : capacity;
+      tape.put(Math.min(size, MAX_AMOUNT)).put(Math.min(allocatable, MAX_AMOUNT)).put(Math.min(available, MAX_AMOUNT));
+    }
+  });
+  for (const group of memoryGroups(numa, load)) tape.mask(group);
+  const hasDistances = numa.policy !== "single-numa-node" && zones.some(({ distances }) => distances);
+  tape.flag(hasDistances);
+  for (const from of hasDistances ? zones : [])
+    for (const to of zones) tape.put(from.distances?.get(to.id) ?? UNKNOWN_DISTANCE);
+}
+
+function entryOf(zone: Zone, resource: string): ZoneResource | undefined {
+  for (const entry of zone.resources) if (entry.name === resource) return entry;
+  return undefined;
+}
+
+/** An exporter lists every zone's CPUs, but as allocatable only under the static policy. A device counts if it exists. */
+export function isListed({ zones }: NumaLayout, resource: string): boolean {
+  for (const zone of zones) {
+    const entry = entryOf(zone, resource);
+    if (entry && (isExtended(resource) ? entry.capacity : entry.allocatable) > 0) return true;
+  }
+  return false;
+}
+
+function isPinned(
+  numa: NumaLayout,
+  resource: string,
+  { cpuManagerPolicy, memoryManagerPolicy }: KubeletSettings,
+): boolean {
+  if (resource === CPU) return cpuManagerPolicy !== "none" && isListed(numa, resource);
+  if (!isMemoryType(resource)) return isExtended(resource) && isListed(numa, resource);
+  return (
+    memoryManagerPolicy !== "none" &&
+    isListed(numa, resource) &&
+    (memoryManagerPolicy === "static" || isListed(numa, MEMORY))
+  );
+}
+
+/** The report does not show groups. A zone in use is taken to be a group alone, unless a resident cannot fit in one. */
+function memoryGroups({ policy, zones }: NumaLayout, { widestPin }: Load): number[][] {
+  const inUse = zones.map(({ resources }) =>
+    resources.some(({ name, available, allocatable }) => available < allocatable && isMemoryType(name)),
+  );
+  const isWide =
+    policy !== "single-numa-node" && zones.every((zone) => widestPin > (entryOf(zone, MEMORY)?.allocatable ?? 0));
+  const all = isWide ? zones.flatMap((_, index) => (inUse[index] ? [index] : [])) : undefined;
+  return inUse.map((used, index) => (used ? (all ?? [index]) : []));
+}

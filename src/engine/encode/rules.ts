@@ -1,0 +1,243 @@
+// Turns host ports, pod affinity, spread constraints and exclusive domains into the kernel's counters and rules.
+import { at, getOrCreate } from "../../model/collections.js";
+import { InputError } from "../../model/errors.js";
+import { type Gang, type Group, groupsOf, membersOf } from "../../model/gang.js";
+import { HOSTNAME } from "../../model/node.js";
+import type { Pod } from "../../model/pod.js";
+import { labelOf, type Labels, NO_LABELS } from "../../model/selector.js";
+import type { HostPort, PodSelection, Spread } from "../../model/shape.js";
+import type { Warnings } from "../../model/warnings.js";
+import { NONE, Op, RuleKind } from "../codes.js";
+import type { DomainMap, Scene } from "../scene.js";
+import type { TapeWriter } from "../tape.js";
+import { untoleratedTaint } from "./filters.js";
+import type { NodeSet } from "./node-set.js";
+import { PodMatchers, resolveTerm, type Term } from "./pod-matchers.js";
+
+/** Counters times their domains, at four bytes each. */
+const MAX_COUNTED_DOMAINS = 2 ** 28;
+/** A pod too many in a domain weighs as much as an affinity of the greatest weight. */
+const SPREAD_WEIGHT = 100;
+
+interface Counter {
+  readonly id: number;
+  readonly map: DomainMap;
+  readonly skipsTerminating: boolean;
+  /** The bound pods that it counts, by domain. */
+  readonly counts: Map<number, number>;
+}
+
+type Rule = readonly [kind: RuleKind, counter: number, amount: number, minDomains: number, countsSelf: number];
+
+/** The pods around the work. */
+export interface Surroundings {
+  readonly bound: Iterable<Pod>;
+  readonly gangs: readonly Gang[];
+  readonly namespaces: ReadonlyMap<string, Labels>;
+}
+
+export class RuleBook {
+  private readonly counters = new Map<string, Counter>();
+  /** Counters of the pods that a term selects. */
+  private readonly selected: PodMatchers<Counter>;
+  /** Counters of the pods that have an anti-affinity term, filed by the pods that the term keeps away. */
+  private readonly repelling: PodMatchers<{ name: string; key: string }>;
+  private readonly repellingNames = new Set<string>();
+  private readonly claims = new Map<Pod, Counter[]>();
+  private readonly ruleSets = new Map<string, { id: number; operands: number[] }>();
+  private readonly idOfPod = new Map<Pod, number>();
+  private countedDomains = 0;
+
+  constructor(
+    private readonly scene: Scene,
+    pending: readonly Pod[],
+    { bound, gangs, namespaces }: Surroundings,
+    warnings: Warnings,
+  ) {
+    const labelsOf = (namespace: string): Labels => {
+      if (!namespaces.has(namespace))
+        warnings.add("A namespaceSelector is judged without the labels of Namespace", namespace);
+      return namespaces.get(namespace) ?? NO_LABELS;
+    };
+    this.selected = new PodMatchers(labelsOf);
+    this.repelling = new PodMatchers(labelsOf);
+    for (const gang of gangs) this.noteClaims(gang.root);
+    for (const pods of [bound, pending]) for (const pod of pods) if (pod.shape.podRules) this.noteRepulsions(pod);
+    if (this.repellingNames.size + this.claims.size === 0 && !pending.some((pod) => pod.shape.podRules)) return;
+
+    // Every counter has to exist before any pod can say which ones count it.
+    const rules = pending.map((pod) => this.rulesOf(pod));
+    pending.forEach((pod, index) => this.define(pod, at(rules, index)));
+    if (this.counters.size > 0) for (const pod of bound) this.countBound(pod);
+  }
+
+  idOf(pod: Pod): number {
+    return this.idOfPod.get(pod) ?? NONE;
+  }
+
+  /** The counter that has to be zero in the domain that an exclusive group takes. */
+  claimOf(group: Group): number {
+    return this.claimCounter(group)?.id ?? NONE;
+  }
+
+  write(tape: TapeWriter): void {
+    for (const { id, map, counts } of this.counters.values())
+      tape
+        .put(Op.Counter)
+        .put(id)
+        .put(map.id)
+        .put(counts.size)
+        .all([...counts].flat());
+    for (const { id, operands } of this.ruleSets.values()) tape.put(Op.Rules).put(id).all(operands);
+  }
+
+  private claimCounter({ exclusiveAmong, required }: Group): Counter | undefined {
+    return exclusiveAmong && required
+      ? this.counter(`claim ${exclusiveAmong} ${required}`, () =>
+          this.byLabel(required === HOSTNAME ? undefined : required),
+        )
+      : undefined;
+  }
+
+  private noteClaims(root: Group): void {
+    for (const group of root.children.length > 0 || root.exclusiveAmong ? groupsOf(root) : []) {
+      const counter = this.claimCounter(group);
+      if (counter) for (const pod of membersOf(group)) getOrCreate(this.claims, pod, () => []).push(counter);
+    }
+  }
+
+  private noteRepulsions(pod: Pod): void {
+    for (const selection of pod.shape.podRules?.antiAffinity ?? []) {
+      const name = repulsionName(selection, pod);
+      if (this.repellingNames.has(name)) continue;
+      this.repellingNames.add(name);
+      this.repelling.add([resolveTerm(selection, pod)], { name, key: selection.topologyKey });
+    }
+  }
+
+  private rulesOf(pod: Pod): Rule[] {
+    const { ports = [], spreads = [], affinity = [], antiAffinity = [], preferences = [] } = pod.shape.podRules ?? {};
+    const near = affinity.map((selection) => resolveTerm(selection, pod));
+    const countsSelf = Number(near.every((term) => this.selected.selects(term, pod)));
+    const selecting = (selection: PodSelection, terms = [resolveTerm(selection, pod)]): number =>
+      this.selecting(terms, this.byLabel(selection.topologyKey), false).id;
+    return [
+      ...ports
+        .flatMap(clashingNames)
+        .map((name): Rule => [RuleKind.PortFree, this.counter(name, () => this.byLabel(undefined)).id, 0, 0, 0]),
+      ...spreads.map((spread) => this.spreadRule(spread, pod)),
+      // Only a pod that all of the terms select counts for any of them.
+      ...affinity.map((selection): Rule => [RuleKind.Affinity, selecting(selection, near), 0, 0, countsSelf]),
+      ...antiAffinity.map((selection): Rule => [RuleKind.AntiAffinity, selecting(selection), 0, 0, 0]),
+      ...this.repelling
+        .matching(pod)
+        .map(({ name, key }): Rule => [
+          RuleKind.ExistingAntiAffinity,
+          this.counter(name, () => this.byLabel(key)).id,
+          0,
+          0,
+          0,
+        ]),
+      ...preferences.map(({ weight, term }): Rule => [RuleKind.Preference, selecting(term), -weight, 0, 0]),
+    ];
+  }
+
+  private spreadRule(spread: Spread, pod: Pod): Rule {
+    const term = resolveTerm(spread, pod);
+    // Here, unlike anywhere else, an empty selector counts no pod.
+    const counted = term.selector?.length === 0 ? { ...term, selector: undefined } : term;
+    const { id } = this.selecting([counted], this.spreadDomains(spread, pod), true);
+    if (!spread.hard) return [RuleKind.Preference, id, SPREAD_WEIGHT, 1, 0];
+    return [RuleKind.Spread, id, spread.maxSkew, spread.minDomains, Number(this.selected.selects(term, pod))];
+  }
+
+  /** Only nodes that have the labels of all such constraints, and that the policies let in, make up the domains. */
+  private spreadDomains({ hard, topologyKey, honoursNodeAffinity, honoursTaints }: Spread, { shape }: Pod): DomainMap {
+    const { selector, required, tolerations } = shape.nodeRules;
+    const keys = (shape.podRules?.spreads ?? [])
+      .filter((other) => other.hard === hard)
+      .map((other) => other.topologyKey);
+    const name = JSON.stringify([
+      topologyKey,
+      keys,
+      honoursNodeAffinity && [selector, required],
+      honoursTaints && tolerations,
+    ]);
+    let matching: NodeSet | undefined;
+    return this.scene.domainMapOf(name, (node, index) => {
+      if (honoursNodeAffinity && !(matching ??= this.scene.filters.matching(shape.nodeRules)).has(index))
+        return undefined;
+      if (honoursTaints && untoleratedTaint(node, tolerations)) return undefined;
+      return keys.every((key) => labelOf(node.labels, key) !== undefined)
+        ? labelOf(node.labels, topologyKey)
+        : undefined;
+    });
+  }
+
+  /** With no key, each node is a domain. */
+  private byLabel(key: string | undefined): DomainMap {
+    return this.scene.domainMapOf(key ?? "", ({ name, labels }) => (key === undefined ? name : labelOf(labels, key)));
+  }
+
+  private selecting(terms: readonly Term[], map: DomainMap, skipsTerminating: boolean): Counter {
+    const name = JSON.stringify([terms, map.id, skipsTerminating]);
+    const isNew = !this.counters.has(name);
+    const counter = this.counter(name, () => map, skipsTerminating);
+    if (isNew) this.selected.add(terms, counter);
+    return counter;
+  }
+
+  private counter(name: string, mapOf: () => DomainMap, skipsTerminating = false): Counter {
+    return getOrCreate(this.counters, name, () => {
+      const map = mapOf();
+      if ((this.countedDomains += map.size) > MAX_COUNTED_DOMAINS) {
+        throw new InputError(
+          `the pending pods' distinct affinity, spread and port rules cover more than the limit of ${MAX_COUNTED_DOMAINS} domains`,
+        );
+      }
+      return { id: this.counters.size, map, skipsTerminating, counts: new Map() };
+    });
+  }
+
+  private countersOf(pod: Pod): Counter[] {
+    const { ports = [], antiAffinity = [] } = pod.shape.podRules ?? {};
+    const names = [...ports.flatMap(occupiedNames), ...antiAffinity.map((selection) => repulsionName(selection, pod))];
+    const named = names.flatMap((name) => this.counters.get(name) ?? []);
+    return [...new Set([...named, ...this.selected.matching(pod), ...(this.claims.get(pod) ?? [])])];
+  }
+
+  private define(pod: Pod, rules: readonly Rule[]): void {
+    const joins = this.countersOf(pod)
+      .map(({ id }) => id)
+      .sort((a, b) => a - b);
+    if (rules.length + joins.length === 0) return;
+    const operands = [rules.length, ...rules.flat(), joins.length, ...joins];
+    this.idOfPod.set(pod, getOrCreate(this.ruleSets, operands.join(), () => ({ id: this.ruleSets.size, operands })).id);
+  }
+
+  private countBound(pod: Pod): void {
+    const node = this.scene.indexOf(pod.nodeName);
+    if (node === undefined) return;
+    for (const { map, counts, skipsTerminating } of this.countersOf(pod)) {
+      const domain = at(map.domains, node);
+      if (domain !== NONE && !(skipsTerminating && pod.terminating)) counts.set(domain, (counts.get(domain) ?? 0) + 1);
+    }
+  }
+}
+
+function repulsionName(selection: PodSelection, pod: Pod): string {
+  return `repels ${JSON.stringify([resolveTerm(selection, pod), selection.topologyKey])}`;
+}
+
+function portName({ protocol, port }: HostPort, address: string): string {
+  return `port ${protocol} ${port} ${address}`;
+}
+
+function occupiedNames(port: HostPort): string[] {
+  return [portName(port, "some"), portName(port, port.address ?? "all")];
+}
+
+/** A port on every address clashes with that port on any one. */
+function clashingNames(port: HostPort): string[] {
+  return port.address === undefined ? [portName(port, "some")] : [portName(port, "all"), portName(port, port.address)];
+}

@@ -1,0 +1,144 @@
+// One turn of the queue as a command for the kernel.
+import { groupBy } from "../../model/collections.js";
+import { type Gang, type Group, type Hold, missingMembers } from "../../model/gang.js";
+import type { Hierarchy } from "../../model/hierarchy.js";
+import { type Chain, levelOf } from "../../model/levels.js";
+import { isPending, type Pod } from "../../model/pod.js";
+import type { Work } from "../../model/queue.js";
+import { MAX_GANG_PODS, NONE, Op } from "../codes.js";
+import type { Scene } from "../scene.js";
+import type { TapeWriter } from "../tape.js";
+import type { RuleBook } from "./rules.js";
+
+/** The kernel counts slots on every node for each kind of pod in a gang, all at once. */
+const MAX_KINDS_TIMES_NODES = 2 ** 25;
+
+/** A group, or a role: the pending pods of one kind among a group's members. */
+export interface Part {
+  readonly group: Group;
+  readonly parent: Part | undefined;
+  /** The gang that its pods are reported under. */
+  readonly gang: string;
+  /** For a role, its pods in rank order; empty for a group. */
+  readonly pods: readonly Pod[];
+  /** For a group, the nodes that its own running members are on. */
+  readonly anchors: readonly number[];
+}
+
+/** What is needed to read the kernel's answer. */
+export type Layout =
+  | { readonly kind: "pod"; readonly work: Work }
+  | { readonly kind: "held"; readonly work: Work; readonly gang: Gang; readonly hold: Hold }
+  | GangLayout;
+
+export interface GangLayout {
+  readonly kind: "gang";
+  readonly work: Work;
+  readonly gang: Gang;
+  readonly chain: Chain;
+  readonly hierarchyId: number;
+  readonly hierarchy: Hierarchy;
+  /** Depth first, as the kernel numbers them. */
+  readonly parts: readonly Part[];
+}
+
+export class WorkEncoder {
+  constructor(
+    private readonly scene: Scene,
+    private readonly rules: RuleBook,
+  ) {}
+
+  layOut(work: Work): Layout {
+    const { gang } = work;
+    if (!gang) return { kind: "pod", work };
+    const hold = gang.hold ?? this.holdOf(gang, work);
+    if (hold) return { kind: "held", work, gang, hold };
+    const chain = this.scene.levels.chainFor(gang);
+    const { id: hierarchyId, hierarchy } = this.scene.hierarchyOf(chain.keys);
+    const parts: Part[] = [];
+    this.addParts(gang.root, undefined, gang.id, parts);
+    return { kind: "gang", work, gang, chain, hierarchyId, hierarchy, parts };
+  }
+
+  /** Work that is held takes no turn, so it writes nothing. */
+  write(tape: TapeWriter, layout: Layout): void {
+    if (layout.kind === "pod") this.writeKind(tape.put(Op.Pod), layout.work.first);
+    else if (layout.kind === "gang") this.writeGang(tape.put(Op.Gang), layout);
+  }
+
+  writeKind(tape: TapeWriter, pod: Pod): void {
+    tape.put(this.scene.shapeOf(pod.shape).id).put(this.rules.idOf(pod));
+  }
+
+  writeGang(tape: TapeWriter, { work, gang, chain, hierarchyId, parts }: GangLayout): void {
+    tape.put(hierarchyId);
+    const children = groupBy(parts, (part) => part.parent);
+    const roleOf = new Map<Pod, number>();
+    parts.forEach((part, index) => {
+      const { group, pods, anchors } = part;
+      if (pods[0]) {
+        this.writeKind(tape.put(NONE), pods[0]);
+        tape.put(pods.length);
+        if (parts.length > 2) for (const pod of pods) roleOf.set(pod, index);
+        return;
+      }
+      // A member on a node that is not in the input still counts towards the minimum.
+      const elsewhere = group.members.filter((pod) => !isPending(pod)).length - anchors.length;
+      tape
+        .put(children.get(part)?.length ?? 0)
+        .put(levelOf(chain, group.required))
+        .put(levelOf(chain, group.preferred));
+      tape.put(group.minChildren).put(group.minPods).flag(group.extra).put(this.rules.claimOf(group));
+      tape.put(elsewhere).put(anchors.length).all(anchors);
+    });
+
+    const runs: number[] = [];
+    const seen = new Map<number, number>();
+    for (const pod of work.pending) {
+      const role = roleOf.get(pod) ?? 1;
+      const count = (seen.get(role) ?? 0) + 1;
+      seen.set(role, count);
+      if (runs.at(-2) === role) runs[runs.length - 1] = count;
+      else runs.push(role, count);
+    }
+    tape.put(runs.length / 2).all(runs);
+    tape.put(gang.minResources?.size ?? 0);
+    for (const [resource, amount] of gang.minResources ?? [])
+      tape.put(this.scene.resources.indexOf(resource)).put(amount);
+  }
+
+  private kindOf(pod: Pod): number {
+    return this.scene.shapeOf(pod.shape).id * 2 ** 26 + this.rules.idOf(pod) + 1;
+  }
+
+  private addParts(group: Group, parent: Part | undefined, outerGang: string, parts: Part[]): void {
+    const gang = group.gang ?? outerGang;
+    const anchors = group.members.flatMap((pod) => this.scene.indexOf(pod.nodeName) ?? []);
+    const part: Part = { group, parent, gang, pods: [], anchors };
+    parts.push(part);
+    for (const pods of groupBy(group.members.filter(isPending), (pod) => this.kindOf(pod)).values()) {
+      parts.push({ group, parent: part, gang, pods, anchors: [] });
+    }
+    for (const child of group.children) this.addParts(child, part, gang, parts);
+  }
+
+  private holdOf(gang: Gang, { pending }: Work): Hold | undefined {
+    const unknown = this.scene.levels.unknownKey(gang);
+    if (unknown !== undefined)
+      return {
+        code: "unsupported",
+        message: `level ${unknown} is unknown: no topology lists it and no node has that label`,
+      };
+    const lack = missingMembers(gang.root);
+    if (lack !== undefined) return { code: "incomplete", message: lack };
+    if (pending.length > MAX_GANG_PODS)
+      return { code: "unsupported", message: `it has more than the limit of ${MAX_GANG_PODS} pods` };
+    const mostKinds = Math.floor(MAX_KINDS_TIMES_NODES / this.scene.nodes.length);
+    if (pending.length <= mostKinds || new Set(pending.map((pod) => this.kindOf(pod))).size <= mostKinds)
+      return undefined;
+    return {
+      code: "unsupported",
+      message: `it has more than ${mostKinds} different kinds of pod, the limit on a cluster of this size`,
+    };
+  }
+}

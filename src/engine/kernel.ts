@@ -1,0 +1,85 @@
+import { readFileSync } from "node:fs";
+
+interface Exports {
+  readonly memory: WebAssembly.Memory;
+  reserveInput(count: number): number;
+  run(count: number): number;
+  outputAddress(): number;
+  __collect(): void;
+}
+
+/** Everything that a kernel is given for one call. */
+export interface Task {
+  /** Names the log. A kernel that has run a part of it already runs only the rest. */
+  readonly sceneId: number;
+  /** The cluster and every change to it since, and the definitions that the work refers to. */
+  readonly log: Float64Array;
+  /** Leaves the cluster as it found it. */
+  readonly work: Float64Array;
+  /** The kernel counts the turns that it has finished in here. */
+  readonly progress?: Int32Array | undefined;
+}
+
+let compiled: WebAssembly.Module | undefined;
+
+/** One instance of the WebAssembly kernel, with its own copy of a cluster. */
+export class Kernel {
+  private exports = this.instantiate();
+  private sceneId: number | undefined;
+  private logLength = 0;
+  private bytesAfterCollection = 0;
+  private progress: Int32Array | undefined;
+
+  solve({ sceneId, log, work, progress }: Task): Float64Array {
+    // A log only grows, so a shorter one is an older view of the cluster, which has to be read from its start.
+    if (sceneId !== this.sceneId || log.length < this.logLength) this.logLength = 0;
+    this.progress = progress;
+    try {
+      this.collectIfGrown();
+      this.run(log.subarray(this.logLength));
+      [this.sceneId, this.logLength] = [sceneId, log.length];
+      return this.run(work).slice();
+    } catch (error) {
+      // An instance that has trapped may have stopped halfway through any change.
+      [this.exports, this.sceneId, this.bytesAfterCollection] = [this.instantiate(), undefined, 0];
+      throw error;
+    }
+  }
+
+  /** The answer is valid until the next call. */
+  run(tape: Float64Array): Float64Array {
+    const { exports } = this;
+    const input = exports.reserveInput(tape.length) >>> 0;
+    new Float64Array(exports.memory.buffer, input, tape.length).set(tape);
+    const length = exports.run(tape.length);
+    return new Float64Array(exports.memory.buffer, exports.outputAddress() >>> 0, length);
+  }
+
+  /** The kernel never collects while it solves. Between calls it does, once it has had to take more memory. */
+  private collectIfGrown(): void {
+    if (this.exports.memory.buffer.byteLength === this.bytesAfterCollection) return;
+    this.exports.__collect();
+    this.bytesAfterCollection = this.exports.memory.buffer.byteLength;
+  }
+
+  private instantiate(): Exports {
+    compiled ??= new WebAssembly.Module(readFileSync(new URL("../kernel.wasm", import.meta.url)));
+    const instance = new WebAssembly.Instance(compiled, {
+      env: {
+        abort: (message: number, file: number, line: number): never => {
+          throw new Error(`kernel fault at ${this.textAt(file)}:${line}: ${this.textAt(message)}`);
+        },
+      },
+      host: { reportProgress: (done: number) => this.progress && Atomics.store(this.progress, 0, done) },
+    });
+    return instance.exports as unknown as Exports;
+  }
+
+  /** An AssemblyScript string is UTF-16, with its length in bytes just before it. */
+  private textAt(address: number): string {
+    const { buffer } = this.exports.memory;
+    return address === 0
+      ? ""
+      : Buffer.from(buffer, address, new DataView(buffer).getUint32(address - 4, true)).toString("utf16le");
+  }
+}

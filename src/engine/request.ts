@@ -1,0 +1,100 @@
+import { at } from "../model/collections.js";
+import type { Pod } from "../model/pod.js";
+import { CPU, MEMORY } from "../model/quantity.js";
+import type { Work } from "../model/queue.js";
+import type { Shape } from "../model/shape.js";
+import type { Snapshot } from "../model/snapshot.js";
+import { Warnings } from "../model/warnings.js";
+import { isListed } from "./encode/node.js";
+import { RuleBook, type Surroundings } from "./encode/rules.js";
+import { WorkEncoder } from "./encode/work.js";
+import { OutcomeReader } from "./outcome.js";
+import type { Solver } from "./pool.js";
+import { Scene } from "./scene.js";
+import type { Settings } from "./settings.js";
+import { TapeReader, TapeWriter } from "./tape.js";
+
+export interface Answer {
+  readonly answer: TapeReader;
+  readonly outcomes: OutcomeReader;
+}
+
+/** Some work on some scene: what it takes to put questions about it to a kernel, and to read the answers. */
+export class Request {
+  readonly encoder: WorkEncoder;
+  private readonly rules: RuleBook;
+
+  constructor(
+    readonly scene: Scene,
+    work: readonly Work[],
+    surroundings: Surroundings,
+    readonly warnings = new Warnings(),
+  ) {
+    this.rules = new RuleBook(
+      scene,
+      work.flatMap(({ pending }) => pending),
+      surroundings,
+      warnings,
+    );
+    this.encoder = new WorkEncoder(scene, this.rules);
+  }
+
+  /** For work on a snapshot, as opposed to a scene that is kept up to date. */
+  static on(snapshot: Snapshot, work: readonly Work[], settings: Settings): Request {
+    const warnings = new Warnings();
+    for (const warning of snapshot.warnings) warnings.add(warning);
+    const scene = new Scene(snapshot.nodes, snapshot.topologies, resourcesOf(work), settings);
+    const residents = scene.nodes.map((): Pod[] => []);
+    for (const pod of snapshot.bound) {
+      const index = scene.indexOf(pod.nodeName);
+      if (index === undefined) warnings.add("Bound to a node that is not in the input", `${pod.id} (${pod.nodeName})`);
+      else at(residents, index).push(pod);
+    }
+    scene.nodes.forEach((node, index) => scene.describeNode(index, node, at(residents, index)));
+    warnOfSettings(scene, warnings);
+    return new Request(scene, work, snapshot, warnings);
+  }
+
+  newTape(): TapeWriter {
+    const tape = new TapeWriter();
+    this.rules.write(tape);
+    return tape;
+  }
+
+  async ask(solver: Solver, tape: TapeWriter, progress?: Int32Array): Promise<Answer> {
+    return this.read(await solver.solve(this.scene.task(tape, progress)));
+  }
+
+  read(numbers: Float64Array): Answer {
+    const answer = new TapeReader(numbers);
+    return { answer, outcomes: new OutcomeReader(answer, this.scene, this.warnings) };
+  }
+}
+
+export function resourcesOf(work: readonly Work[]): Set<string> {
+  const shapes = new Set<Shape>();
+  const resources = new Set<string>();
+  for (const { pending, gang } of work) {
+    for (const { shape } of pending) shapes.add(shape);
+    for (const resource of gang?.minResources?.keys() ?? []) resources.add(resource);
+  }
+  for (const { requests } of shapes) for (const resource of requests.keys()) resources.add(resource);
+  return resources;
+}
+
+function warnOfSettings({ nodes, settings }: Scene, warnings: Warnings): void {
+  const forced = [
+    ...(settings.cpuManagerPolicy === "static" ? [CPU] : []),
+    ...(settings.memoryManagerPolicy === "static" ? [MEMORY] : []),
+  ];
+  for (const resource of forced) {
+    for (const { name, numa } of nodes) {
+      if (numa && !isListed(numa, resource))
+        warnings.add(`No zone reports allocatable ${resource}, so its alignment is not checked on`, name);
+    }
+  }
+  for (const resource of Object.keys(settings.weights ?? {})) {
+    if (!nodes.some(({ allocatable }) => allocatable.has(resource)))
+      warnings.add("No node has the weighted resource", resource);
+  }
+}

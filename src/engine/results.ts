@@ -1,0 +1,58 @@
+// What the engine answers. These are also the fields of the commands' JSON and YAML output.
+
+export interface Placement {
+  readonly pod: string;
+  readonly node: string;
+  readonly gang?: string;
+  /** By container: the ids of the zones that it is aligned to. */
+  readonly numa?: Readonly<Record<string, readonly number[]>>;
+  /** `admitted`: the kubelet starts it, but some container's resources may lie in different zones. */
+  readonly alignment?: "aligned" | "admitted";
+}
+
+export interface NodeCount {
+  readonly reason: string;
+  readonly nodes: number;
+}
+
+export interface Refusal {
+  /**
+   * `cannot-fit`: proved for the cluster as it is at this turn. `gave-up`: neither found nor ruled out.
+   * `incomplete`: members or objects that it needs are missing. `unsupported`: a constraint cannot be honoured.
+   */
+  readonly code: "cannot-fit" | "gave-up" | "incomplete" | "unsupported";
+  readonly message: string;
+  /** Why nodes refuse the pod, or the kind of pod that its gang is shortest of. */
+  readonly causes?: readonly NodeCount[];
+}
+
+export interface Unplaced extends Refusal {
+  readonly pod: string;
+  readonly gang?: string;
+}
+
+export interface Eviction {
+  readonly pod: string;
+  readonly node: string;
+  readonly for: string;
+}
+
+export interface GangSummary {
+  readonly gang: string;
+  readonly running: number;
+  readonly placed: number;
+  readonly unplaced: number;
+  /** The fewest domains that were not ruled out, over those used: 1 is the best possible. Absent if none was placed. */
+  readonly score?: number;
+  /** The domains that its running and placed pods are in, widest level first. */
+  readonly domains: readonly { readonly level: string; readonly names: readonly string[] }[];
+}
+
+export interface PlaceResult {
+  /** In binding order. */
+  readonly placements: Placement[];
+  readonly unplaced: Unplaced[];
+  readonly evictions: Eviction[];
+  readonly gangs: GangSummary[];
+  readonly warnings: string[];
+}

@@ -1,0 +1,192 @@
+import { at, compareText, getOrCreate } from "../model/collections.js";
+import { InputError } from "../model/errors.js";
+import { Hierarchy } from "../model/hierarchy.js";
+import { Levels } from "../model/levels.js";
+import type { Node } from "../model/node.js";
+import type { Pod } from "../model/pod.js";
+import { CPU, isMemoryType, MEMORY, POD_SLOTS } from "../model/quantity.js";
+import { type Container, containerTotal, pinnedAmount, type Shape } from "../model/shape.js";
+import { ContainerKind, MAX_NODES, NONE, Op, ResourceKind } from "./codes.js";
+import { type Filter, Filters } from "./encode/filters.js";
+import { writeNode } from "./encode/node.js";
+import type { Task } from "./kernel.js";
+import { checkSettings, DEFAULT_SEARCH_BUDGET, DEFAULT_STRATEGY, type Settings, STRATEGIES } from "./settings.js";
+import { TapeWriter } from "./tape.js";
+
+const CONTAINER_KINDS: Record<Container["kind"], ContainerKind> = {
+  init: ContainerKind.Init,
+  sidecar: ContainerKind.Sidecar,
+  app: ContainerKind.App,
+};
+
+/** A shape as the kernel knows it. Shapes that differ only in names share an id. */
+export interface KnownShape {
+  readonly id: number;
+  readonly filter: Filter;
+  /** The resource behind each of the kernel's demands. */
+  readonly demands: readonly string[];
+}
+
+/** Which nodes share a domain, for the rules about other pods. */
+export interface DomainMap {
+  readonly id: number;
+  readonly size: number;
+  readonly domains: Int32Array;
+}
+
+let scenesMade = 0;
+
+/**
+ * A cluster as kernels see it: a log that begins with the nodes and grows by a definition or a changed node at a time.
+ * A worker remembers how far it has read, so each call costs it only what is new.
+ */
+export class Scene {
+  /** In order of name, which makes the lowest index the winner of a tie. */
+  readonly nodes: Node[];
+  readonly resources: readonly string[];
+  readonly levels: Levels;
+  readonly filters: Filters;
+  private readonly id = ++scenesMade;
+  private readonly log = new TapeWriter();
+  private readonly nodeIndexes = new Map<string, number>();
+  private readonly shapes = new Map<Shape, KnownShape>();
+  private readonly shapeIds = new Map<string, number>();
+  private readonly knownFilters = new Map<string, Filter & { id: number }>();
+  private readonly hierarchies = new Map<string, { id: number; hierarchy: Hierarchy }>();
+  private readonly domainMaps = new Map<string, DomainMap>();
+  private readonly footprints = new Map<Shape, { amounts: number[]; podPin: number; containerPin: number }>();
+
+  /** `resources` are those that pending work asks for. No others are tracked. */
+  constructor(
+    nodes: readonly Node[],
+    topologies: readonly (readonly string[])[],
+    resources: Iterable<string>,
+    readonly settings: Settings,
+  ) {
+    checkSettings(settings);
+    if (nodes.length > MAX_NODES)
+      throw new InputError(`the cluster has ${nodes.length} nodes; the limit is ${MAX_NODES}`);
+    this.nodes = nodes.toSorted((a, b) => compareText(a.name, b.name));
+    this.nodes.forEach(({ name }, index) => this.nodeIndexes.set(name, index));
+    this.resources = [...new Set([CPU, POD_SLOTS, ...resources])].sort(compareText);
+    this.levels = new Levels(this.nodes, topologies);
+    this.filters = new Filters(this.nodes);
+
+    const { strategy = DEFAULT_STRATEGY, searchBudget = DEFAULT_SEARCH_BUDGET, weights = {} } = settings;
+    this.log.put(Op.Cluster).put(nodes.length).put(this.resources.length).all(this.resources.map(kindOf));
+    this.log.put(Op.Settings).put(STRATEGIES[strategy]).put(searchBudget);
+    this.log.all(this.resources.map((resource) => (Object.hasOwn(weights, resource) ? (weights[resource] ?? 1) : 1)));
+  }
+
+  indexOf(nodeName: string | undefined): number | undefined {
+    return nodeName === undefined ? undefined : this.nodeIndexes.get(nodeName);
+  }
+
+  /** Every node has to be described before any work. Its labels and taints must be those that the scene began with. */
+  describeNode(index: number, node: Node, pods: Iterable<Pod>): void {
+    const used = this.resources.map(() => 0);
+    let widestPin = 0;
+    for (const { shape } of pods) {
+      const { amounts, podPin, containerPin } = getOrCreate(this.footprints, shape, () => this.footprintOf(shape));
+      amounts.forEach((amount, resource) => (used[resource] = (used[resource] ?? 0) + amount));
+      widestPin = Math.max(widestPin, node.numa?.scope === "pod" ? podPin : containerPin);
+    }
+    this.nodes[index] = node;
+    writeNode(this.log, index, node, { used, widestPin }, this.resources, this.settings);
+  }
+
+  shapeOf(shape: Shape): KnownShape {
+    return this.shapes.get(shape) ?? this.defineShape(shape);
+  }
+
+  hierarchyOf(keys: readonly string[]): { id: number; hierarchy: Hierarchy } {
+    return getOrCreate(this.hierarchies, keys.join("\n"), () => {
+      const hierarchy = new Hierarchy(keys, this.nodes);
+      const { domains, order, parents, levelStarts, hostLevel } = hierarchy;
+      const id = this.hierarchies.size;
+      this.log
+        .put(Op.Hierarchy)
+        .put(id)
+        .put(hostLevel)
+        .all(levelStarts)
+        .put(domains.length + order.length);
+      this.log
+        .all(domains.map(({ parent }) => parent))
+        .all(order.map((node) => at(parents, node)))
+        .all(order);
+      for (const { value } of domains) this.log.flag(value !== undefined);
+      return { id, hierarchy };
+    });
+  }
+
+  /** `valueOf` gives the domain of the node at an index, and is asked only the first time that `name` is used. */
+  domainMapOf(name: string, valueOf: (node: Node, index: number) => string | undefined): DomainMap {
+    return getOrCreate(this.domainMaps, name, () => {
+      const ids = new Map<string, number>();
+      const domains = Int32Array.from(this.nodes, (node, index) => {
+        const value = valueOf(node, index);
+        return value === undefined ? NONE : getOrCreate(ids, value, () => ids.size);
+      });
+      const perNode = domains.filter((domain) => domain !== NONE).length === ids.size;
+      const id = this.domainMaps.size;
+      this.log.put(Op.DomainMap).put(id).put(ids.size).flag(perNode).all(domains);
+      return { id, size: ids.size, domains };
+    });
+  }
+
+  /** Ends the work by taking back what it placed. */
+  task(work: TapeWriter, progress?: Int32Array): Task {
+    return { sceneId: this.id, log: this.log.view(), work: work.put(Op.Revert).view(), progress };
+  }
+
+  private footprintOf(shape: Shape): { amounts: number[]; podPin: number; containerPin: number } {
+    const pins = shape.containers.map((container) => pinnedAmount(shape, container, MEMORY) ?? 0);
+    return {
+      amounts: this.resources.map((resource) => shape.requests.get(resource) ?? 0),
+      podPin: shape.exclusive ? (containerTotal(shape.containers).get(MEMORY) ?? 0) : 0,
+      containerPin: Math.max(...pins),
+    };
+  }
+
+  private defineShape(shape: Shape): KnownShape {
+    const filter = this.filterOf(shape);
+    const demands = [...shape.requests.keys()].sort(compareText);
+    const operands = [
+      filter.id,
+      demands.length,
+      shape.containers.length,
+      ...demands.map((resource) => this.resources.indexOf(resource)),
+      ...demands.map((resource) => shape.requests.get(resource) ?? 0),
+      ...shape.containers.map(({ kind }) => CONTAINER_KINDS[kind]),
+      ...shape.containers.flatMap((container) =>
+        demands.map((resource) => pinnedAmount(shape, container, resource) ?? NONE),
+      ),
+    ];
+    const id = getOrCreate(this.shapeIds, operands.join(), () => {
+      this.log.put(Op.Shape).put(this.shapeIds.size).all(operands);
+      return this.shapeIds.size;
+    });
+    const known = { id, filter, demands };
+    this.shapes.set(shape, known);
+    return known;
+  }
+
+  private filterOf({ nodeRules }: Shape): Filter & { id: number } {
+    return getOrCreate(this.knownFilters, JSON.stringify(nodeRules), () => {
+      const filter = { ...this.filters.judge(nodeRules), id: this.knownFilters.size };
+      this.log
+        .put(Op.Filter)
+        .put(filter.id)
+        .all(filter.allowed.words)
+        .flag(filter.penalties !== undefined)
+        .all(filter.penalties ?? []);
+      return filter;
+    });
+  }
+}
+
+function kindOf(resource: string): ResourceKind {
+  if (resource === CPU) return ResourceKind.Cpu;
+  if (resource === POD_SLOTS) return ResourceKind.PodSlot;
+  return isMemoryType(resource) ? ResourceKind.Memory : ResourceKind.Device;
+}

@@ -1,0 +1,84 @@
+// NodeResourceTopology, v1alpha1 and v1alpha2.
+import { NUMA_POLICIES, NUMA_SCOPES, type NumaLayout, type Zone, type ZoneResource } from "../../model/node.js";
+import type { Field } from "../field.js";
+import type { Kind } from "../kind.js";
+
+/** The kubelet's masks have this many bits. */
+const MAX_ZONE_ID = 63;
+const LEGACY_POLICY = /^(None|BestEffort|Restricted|SingleNUMANode)(ContainerLevel|PodLevel)?$/;
+const LEGACY_NAMES: Record<string, NumaLayout["policy"]> = {
+  None: "none",
+  BestEffort: "best-effort",
+  Restricted: "restricted",
+  SingleNUMANode: "single-numa-node",
+};
+
+export interface ZoneReport extends NumaLayout {
+  /** Policy or scope values that were not understood, and so ignored. */
+  readonly ignored: string | undefined;
+}
+
+export const zoneReportKind: Kind<ZoneReport> = {
+  group: "topology.node.k8s.io",
+  name: "NodeResourceTopology",
+  namespaced: false,
+  read(object) {
+    const legacy = object.get("topologyPolicies").texts()[0];
+    const [, legacyPolicy = "", legacyScope] = (legacy && LEGACY_POLICY.exec(legacy)) || [];
+    let policy = LEGACY_NAMES[legacyPolicy] ?? "none";
+    let scope: NumaLayout["scope"] = legacyScope === "PodLevel" ? "pod" : "container";
+    let ignored = legacy && !legacyPolicy ? legacy : undefined;
+    for (const attribute of object.get("attributes").items()) {
+      const [name, value] = [attribute.get("name").value, attribute.get("value").optionalName()];
+      if (name === "topologyManagerPolicy" && value !== undefined) {
+        const known = NUMA_POLICIES.find((choice) => choice === value);
+        [policy, ignored] = known ? [known, ignored === legacy ? undefined : ignored] : [policy, value];
+      } else if (name === "topologyManagerScope" && value !== undefined) {
+        const known = NUMA_SCOPES.find((choice) => choice === value);
+        [scope, ignored] = known ? [known, ignored] : [scope, value];
+      }
+    }
+    return { policy, scope, zones: readZones(object.get("zones")), ignored };
+  },
+};
+
+function readZones(list: Field): Zone[] {
+  const zones: Zone[] = [];
+  for (const zone of list.items()) {
+    if (zone.get("type").name() !== "Node") continue;
+    const id = zoneId(zone.get("name")) ?? zone.get("name").expected(`node-0 to node-${MAX_ZONE_ID}`);
+    if (zones.some((other) => other.id === id)) zone.get("name").fail("this zone is listed twice");
+    zones.push({
+      id,
+      resources: zone.get("resources").items().map(readResource),
+      distances: readCosts(zone.get("costs")),
+    });
+  }
+  return zones.sort((a, b) => a.id - b.id);
+}
+
+const ZONE_IDS = new Map(Array.from({ length: MAX_ZONE_ID + 1 }, (_, id) => [`node-${id}`, id]));
+
+function zoneId(name: Field): number | undefined {
+  return ZONE_IDS.get(name.name());
+}
+
+function readResource(resource: Field): ZoneResource {
+  const name = resource.get("name").name();
+  const available = resource.get("available").quantity(name);
+  const capacity = resource.get("capacity").present ? resource.get("capacity").quantity(name) : 0;
+  const stated = resource.get("allocatable").present ? resource.get("allocatable").quantity(name) : -1;
+  // Some writers leave out `allocatable`, which then decodes as 0.
+  const allocatable = stated >= available ? stated : Math.max(capacity, available);
+  return { name, capacity: Math.max(capacity, allocatable), allocatable, available };
+}
+
+function readCosts(costs: Field): Zone["distances"] {
+  if (!costs.present) return undefined;
+  const distances = new Map<number, number>();
+  for (const cost of costs.items()) {
+    const id = zoneId(cost.get("name"));
+    if (id !== undefined) distances.set(id, cost.get("value").integer());
+  }
+  return distances;
+}

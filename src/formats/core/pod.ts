@@ -1,0 +1,70 @@
+import type { Pod } from "../../model/pod.js";
+import type { Labels } from "../../model/selector.js";
+import type { Field } from "../field.js";
+import type { Kind } from "../kind.js";
+import type { Meta } from "../meta.js";
+import { type PodSpec, readPodSpec } from "./pod-spec.js";
+
+/** What a pod has in common with a template for pods. */
+export interface Template {
+  readonly labels: Labels;
+  readonly annotations: Labels;
+  readonly spec: PodSpec;
+  readonly nodeName: string | undefined;
+  /** The Kubernetes PodGroup that it names, or in the 1.35 shape a group of a Workload. */
+  readonly nativeGroup: { readonly name: string; readonly workload?: string; readonly replicaKey?: string } | undefined;
+}
+
+export interface PodObject extends Template {
+  readonly meta: Meta;
+  readonly phase: "active" | "succeeded" | "failed";
+}
+
+/** A pod, with what the readers of gang formats need to know of it. */
+export interface Member extends Pod {
+  readonly annotations: Labels;
+  readonly nativeGroup: Template["nativeGroup"];
+}
+
+export const podKind: Kind<PodObject> = {
+  group: "",
+  name: "Pod",
+  namespaced: true,
+  read(object, meta) {
+    const [spec, status] = [object.get("spec"), object.get("status")];
+    const phase = status.get("phase").optionalChoice(["Pending", "Running", "Succeeded", "Failed", "Unknown"]);
+    const nodeName = spec.get("nodeName").optionalName();
+    return {
+      meta,
+      labels: meta.labels,
+      annotations: meta.annotations,
+      spec: readPodSpec(spec, nodeName === undefined ? undefined : status),
+      nodeName,
+      nativeGroup: readNativeGroup(spec),
+      phase: phase === "Succeeded" ? "succeeded" : phase === "Failed" ? "failed" : "active",
+    };
+  },
+};
+
+export function readTemplate(metadata: Field, spec: Field): Template {
+  return {
+    labels: metadata.get("labels").labels(),
+    annotations: metadata.get("annotations").labels(),
+    spec: readPodSpec(spec),
+    nodeName: spec.get("nodeName").optionalName(),
+    nativeGroup: readNativeGroup(spec),
+  };
+}
+
+export function readPodTemplate(template: Field): Template {
+  return readTemplate(template.get("metadata"), template.get("spec"));
+}
+
+function readNativeGroup(spec: Field): Template["nativeGroup"] {
+  const name = spec.get("schedulingGroup").get("podGroupName").optionalName();
+  if (name !== undefined) return { name };
+  const reference = spec.get("workloadRef");
+  if (!reference.present) return undefined;
+  const replicaKey = reference.get("podGroupReplicaKey").optionalText() ?? "";
+  return { name: reference.get("podGroup").name(), workload: reference.get("name").name(), replicaKey };
+}

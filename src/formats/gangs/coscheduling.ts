@@ -1,0 +1,63 @@
+// scheduler-plugins' PodGroup, under its present and its former API group, and the labels that came before both.
+import { type Constraint, group } from "../../model/gang.js";
+import { isPending } from "../../model/pod.js";
+import { type Amounts, POD_SLOTS } from "../../model/quantity.js";
+import { labelOf } from "../../model/selector.js";
+import type { Member } from "../core/pod.js";
+import type { Kind } from "../kind.js";
+import { annotatedConstraint, countSetting, type GangFormat, idIn, notFound } from "./format.js";
+
+interface PodGroup {
+  readonly minMember: number;
+  readonly minResources: Amounts;
+  readonly constraint: Constraint;
+}
+
+const kinds = ["scheduling.x-k8s.io", "scheduling.sigs.k8s.io"].map((apiGroup): Kind<PodGroup> => ({
+  group: apiGroup,
+  name: "PodGroup",
+  namespaced: true,
+  read: (object, meta) => ({
+    minMember: object.get("spec").get("minMember").optionalInteger() ?? 0,
+    minResources: object.get("spec").get("minResources").amounts(),
+    constraint: annotatedConstraint(meta.annotations),
+  }),
+}));
+
+export const coscheduling: GangFormat = {
+  kinds,
+  open: ({ store }) => ({
+    gangOf: (pod) =>
+      idIn(
+        pod,
+        labelOf(pod.labels, "scheduling.x-k8s.io/pod-group") ??
+          labelOf(pod.labels, "pod-group.scheduling.sigs.k8s.io") ??
+          labelOf(pod.labels, "pod-group.scheduling.sigs.k8s.io/name"),
+      ),
+    build(id, members) {
+      const podGroup =
+        kinds.map((kind) => store.all(kind).get(id)).find(Boolean) ?? fromLabels(members) ?? notFound("PodGroup", id);
+      return {
+        id,
+        root: group(id, { ...podGroup.constraint, members, minPods: podGroup.minMember }),
+        minResources: stillNeeded(podGroup.minResources, podGroup.minMember, members),
+      };
+    },
+  }),
+};
+
+function fromLabels([first]: readonly Member[]): PodGroup | undefined {
+  const minMember = first && countSetting(first.labels, "pod-group.scheduling.sigs.k8s.io/min-available");
+  return minMember === undefined ? undefined : { minMember, minResources: new Map(), constraint: {} };
+}
+
+/** What the group's running pods hold counts towards its `minResources`. Once it has started, they are not checked. */
+export function stillNeeded(minResources: Amounts, minMember: number, members: readonly Member[]): Amounts | undefined {
+  if (minResources.size === 0) return undefined;
+  const running = members.filter((pod) => !isPending(pod));
+  if (running.length >= Math.max(1, minMember)) return undefined;
+  const held = (resource: string): number =>
+    running.reduce((sum, pod) => sum + (pod.shape.requests.get(resource) ?? 0), 0);
+  const wanted = new Map(minResources).set(POD_SLOTS, minMember);
+  return new Map([...wanted].map(([resource, amount]) => [resource, Math.max(0, amount - held(resource))]));
+}

@@ -1,0 +1,66 @@
+import { type Constraint, type Gang, type Hold } from "../../model/gang.js";
+import { labelOf, type Labels } from "../../model/selector.js";
+import type { Warnings } from "../../model/warnings.js";
+import type { Classes } from "../core/classes.js";
+import type { Member } from "../core/pod.js";
+import type { Kind, Store } from "../kind.js";
+
+export interface Context {
+  readonly store: Store;
+  readonly classes: Classes;
+  readonly warnings: Warnings;
+}
+
+/** One scheduler's way of saying that pods belong together. */
+export interface GangFormat {
+  readonly kinds: readonly Kind<unknown>[];
+  open(context: Context): {
+    /** The id of the gang that the pod asks to join, whether or not it exists. */
+    gangOf(pod: Member): string | undefined;
+    /** May throw `Held`. The members are in rank order. */
+    build(id: string, members: readonly Member[]): Gang;
+  };
+}
+
+/** The gang's pods stay unplaced, with this reason. The rest of the input is unaffected. */
+export class Held extends Error implements Hold {
+  constructor(
+    readonly code: Hold["code"],
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export function notFound(kind: string, id: string): never {
+  throw new Held("incomplete", `${kind} ${id} does not exist`);
+}
+
+export function unsupported(message: string): never {
+  throw new Held("unsupported", message);
+}
+
+export const REQUIRED_TOPOLOGY = "topofit.io/required-topology";
+export const PREFERRED_TOPOLOGY = "topofit.io/preferred-topology";
+
+/** topofit's own annotations, which any PodGroup, workload or pod may have. */
+export function annotatedConstraint(annotations: Labels): Constraint {
+  return { required: setting(annotations, REQUIRED_TOPOLOGY), preferred: setting(annotations, PREFERRED_TOPOLOGY) };
+}
+
+export function setting(annotations: Labels, key: string): string | undefined {
+  return labelOf(annotations, key)?.trim() || undefined;
+}
+
+/** A count given as a label or an annotation, which no schema checks. */
+export function countSetting(annotations: Labels, key: string, least = 1): number | undefined {
+  const text = setting(annotations, key);
+  if (text === undefined) return undefined;
+  return /^\d{1,9}$/.test(text) && Number(text) >= least
+    ? Number(text)
+    : unsupported(`${key} is "${text}", not a count`);
+}
+
+export function idIn(pod: Member, name: string | undefined): string | undefined {
+  return name ? `${pod.namespace}/${name}` : undefined;
+}

@@ -1,0 +1,111 @@
+// Decides which gang each pod is in: one that it names, one that its workload implies, or none.
+import { getOrCreate, groupBy } from "../model/collections.js";
+import { collapse, type Gang, group, groupsOf, isConstrained, mapGroups } from "../model/gang.js";
+import type { Member } from "./core/pod.js";
+import { type Context, Held, unsupported } from "./gangs/format.js";
+import { graft } from "./gangs/graft.js";
+import { inRankOrder } from "./gangs/rank.js";
+import { GANG_FORMATS, WORKLOAD_KINDS } from "./kinds.js";
+import { gangsOfAnnotatedPods } from "./workloads/annotated-pods.js";
+import { Expansion, type ImpliedGang } from "./workloads/expansion.js";
+
+interface NamedGang {
+  readonly id: string;
+  readonly members: Member[];
+  readonly implied: ImpliedGang[];
+  build(id: string, members: readonly Member[]): Gang;
+}
+
+export interface Grouping {
+  readonly gangs: Gang[];
+  /** The pods in no gang, whether bound or pending. */
+  readonly ungrouped: Member[];
+  /** The pods that workloads would make. */
+  readonly made: readonly Member[];
+}
+
+/** `pods` are those that are neither finished nor being deleted. */
+export function groupPods(pods: readonly Member[], context: Context): Grouping {
+  const expansion = new Expansion(context, pods);
+  const fromWorkloads = WORKLOAD_KINDS.flatMap((kind) => expansion.run(kind));
+  const everyPod = expansion.made.length > 0 ? [...pods, ...expansion.made] : pods;
+  const overriding = new Set(fromWorkloads.flatMap((gang) => (gang.overridesPodGroups ? gang.members : [])));
+  const namedGangOf = namedGangs(everyPod, overriding, context);
+
+  const inWorkloadGang = new Set(fromWorkloads.flatMap((gang) => gang.members));
+  const others = inWorkloadGang.size > 0 ? everyPod.filter((pod) => !inWorkloadGang.has(pod)) : everyPod;
+  const gangs: Gang[] = [];
+  const grouped = new Set<Member>();
+  for (const implied of [
+    ...fromWorkloads,
+    ...gangsOfAnnotatedPods(others, (pod) => namedGangOf.get(pod)?.id, context.store),
+  ]) {
+    const byNamed = groupBy(implied.members, (pod) => namedGangOf.get(pod));
+    for (const named of byNamed.keys()) named?.implied.push(implied);
+    const unnamed = byNamed.get(undefined);
+    if (!unnamed) continue;
+    const gang = attempt(implied.id, unnamed, () => {
+      const whole = implied.build();
+      if (byNamed.size === 1) return whole;
+      if (hasConstraints(whole))
+        unsupported(`only some of the pods of ${implied.id} are in a PodGroup, so its topology cannot be kept`);
+      return { id: implied.id, root: group(implied.id, { members: unnamed }) };
+    });
+    gangs.push(gang);
+    for (const pod of unnamed) grouped.add(pod);
+  }
+
+  for (const { id, members, implied, build } of new Set(namedGangOf.values())) {
+    const withImplied = (): Gang => {
+      const gang = build(id, inRankOrder(members));
+      const scions = implied.map((other) => other.build()).filter(hasConstraints);
+      return scions.length === 0
+        ? gang
+        : {
+            ...gang,
+            root: graft(
+              gang.root,
+              scions.map(({ root }) => root),
+            ),
+          };
+    };
+    gangs.push(attempt(id, members, withImplied));
+  }
+  return {
+    gangs,
+    ungrouped: everyPod.filter((pod) => !namedGangOf.has(pod) && !grouped.has(pod)),
+    made: expansion.made,
+  };
+}
+
+/** The first format that knows a pod has it. */
+function namedGangs(pods: readonly Member[], skipped: ReadonlySet<Member>, context: Context): Map<Member, NamedGang> {
+  const formats = GANG_FORMATS.map((format) => ({ ...format.open(context), gangs: new Map<string, NamedGang>() }));
+  const gangOfPod = new Map<Member, NamedGang>();
+  for (const pod of pods) {
+    if (skipped.has(pod)) continue;
+    for (const { gangOf, build, gangs } of formats) {
+      const id = gangOf(pod);
+      if (id === undefined) continue;
+      const gang = getOrCreate(gangs, id, () => ({ id, members: [], implied: [], build }));
+      gang.members.push(pod);
+      gangOfPod.set(pod, gang);
+      break;
+    }
+  }
+  return gangOfPod;
+}
+
+function hasConstraints(gang: Gang): boolean {
+  return groupsOf(gang.root).some(isConstrained);
+}
+
+function attempt(id: string, members: readonly Member[], build: () => Gang): Gang {
+  try {
+    const gang = build();
+    return gang.root.children.length === 0 ? gang : { ...gang, root: mapGroups(gang.root, collapse) };
+  } catch (error) {
+    if (!(error instanceof Held)) throw error;
+    return { id, root: group(id, { members }), hold: { code: error.code, message: error.message } };
+  }
+}

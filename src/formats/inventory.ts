@@ -1,0 +1,158 @@
+import { getOrCreate, groupBy } from "../model/collections.js";
+import { InputError } from "../model/errors.js";
+import { Warnings } from "../model/warnings.js";
+import { Field, isMapping, type Mapping, within } from "./field.js";
+import type { Kind, Store } from "./kind.js";
+import { KINDS, UNEXPANDED_WORKLOADS } from "./kinds.js";
+import { MAX_NESTING } from "./limits.js";
+import { DEFAULT_NAMESPACE, readMeta } from "./meta.js";
+import { type Document, readDocuments } from "./text/document.js";
+import { type Source, sourcesAt } from "./text/sources.js";
+
+const KINDS_BY_NAME = groupBy(KINDS, (kind) => kind.name.toLowerCase());
+const NOTHING: ReadonlyMap<string, never> = new Map<string, never>();
+
+/** What a typed list such as NodeList says of its items, which then need not say it themselves. */
+interface ItemType {
+  readonly apiVersion?: unknown;
+  readonly kind?: unknown;
+}
+
+/** The Kubernetes objects that placement depends on, read and checked. Other kinds are passed over. */
+export class Inventory implements Store {
+  readonly warnings = new Warnings();
+  /** Of any kind, read or not. */
+  objectCount = 0;
+  private readonly objects = new Map<Kind<unknown>, Map<string, unknown>>();
+  private readonly resolved = new Map<unknown, Map<unknown, Kind<unknown> | null>>();
+
+  all<T>(kind: Kind<T>): ReadonlyMap<string, T> {
+    return (this.objects.get(kind) as ReadonlyMap<string, T> | undefined) ?? NOTHING;
+  }
+
+  /** Reads a file, a folder, or with `-` standard input. */
+  async addPath(path: string, onProgress?: (objects: number) => void): Promise<void> {
+    for (const source of await sourcesAt(path)) await this.addSource(source, onProgress);
+  }
+
+  /** Reads YAML or JSON text. `name` is for messages. */
+  addText(text: string | Uint8Array, name: string): Promise<void> {
+    return this.addSource({ name, foundInFolder: false, read: () => Promise.resolve(Buffer.from(text)) });
+  }
+
+  /** Adds an object, a List or an array of them. An object that is there already is replaced. */
+  add(value: unknown, type: ItemType = {}, depth = 0): void {
+    if (value === null || value === undefined) return;
+    if (depth > MAX_NESTING) throw new InputError(`lists are nested deeper than the limit of ${MAX_NESTING}`);
+    if (Array.isArray(value)) return value.forEach((item: unknown) => this.add(item, type, depth + 1));
+    if (!isMapping(value)) return new Field(value).expected("a Kubernetes object");
+    if (isList(value))
+      return this.add(
+        new Field(value)
+          .get("items")
+          .items()
+          .map((item) => item.value),
+        this.openList(value),
+        depth + 1,
+      );
+    this.objectCount++;
+    within(
+      () => describe(value, type, this.objectCount),
+      () => this.addObject(value, type),
+    );
+  }
+
+  private async addSource(source: Source, onProgress?: (objects: number) => void): Promise<void> {
+    try {
+      for (const document of await readDocuments(await source.read())) {
+        if (source.foundInFolder && !isManifest(document))
+          this.warnings.add("Not a Kubernetes manifest, so skipped", source.name);
+        else this.addDocument(document, onProgress);
+      }
+    } catch (error) {
+      throw error instanceof InputError ? new InputError(`${source.name}: ${error.message}`) : error;
+    }
+  }
+
+  private addDocument({ value, items }: Document, onProgress?: (objects: number) => void): void {
+    if (!items || (isMapping(value) && !isList(value))) return this.add(value);
+    const type = isMapping(value) ? this.openList(value) : {};
+    for (const batch of items) {
+      this.add(batch, type);
+      onProgress?.(this.objectCount);
+    }
+  }
+
+  private openList(list: Mapping): ItemType {
+    const kind = new Field(list).get("kind").optionalName() ?? "List";
+    if (new Field(list).get("metadata").get("continue").optionalName()) {
+      this.warnings.add(
+        "A list is one page of several; the result is wrong unless the others are in the input too",
+        kind,
+      );
+    }
+    return kind === "List" ? {} : { apiVersion: list["apiVersion"], kind: kind.slice(0, -"List".length) };
+  }
+
+  private addObject(value: Mapping, type: ItemType): void {
+    const object = new Field(value);
+    const [apiVersion, name] = [value["apiVersion"] ?? type.apiVersion, value["kind"] ?? type.kind];
+    const byVersion = getOrCreate(this.resolved, name, () => new Map<unknown, Kind<unknown> | null>());
+    const kind = getOrCreate(byVersion, apiVersion, () => resolve(new Field({ apiVersion, kind: name })));
+    if (!kind) return this.passOver(object, String(name));
+    const meta = readMeta(object, kind.namespaced, this.objectCount);
+    const objects = getOrCreate(this.objects, kind, () => new Map<string, unknown>());
+    const before = objects.size;
+    objects.set(meta.id, kind.read(object, meta));
+    if (objects.size === before)
+      this.warnings.add("Given more than once, so the last one counts", `${kind.name} ${meta.id}`);
+  }
+
+  private passOver(object: Field, kind: string): void {
+    if (kind === "Status" && object.get("status").value === "Failure") {
+      object.fail(`the API server answered with an error: ${object.get("message").optionalText() ?? "no message"}`);
+    }
+    if (UNEXPANDED_WORKLOADS.test(kind) && !object.get("metadata").get("uid").present) {
+      this.warnings.add(
+        "This kind is not expanded into pods, so it is not placed",
+        `${kind} ${object.get("metadata").get("name").optionalText() ?? ""}`,
+      );
+    }
+  }
+}
+
+function resolve(type: Field): Kind<unknown> | null {
+  const name = type.get("kind").optionalName() ?? type.get("kind").expected("a kind such as Pod");
+  const candidates = KINDS_BY_NAME.get(name.toLowerCase());
+  if (!candidates) return null;
+  const apiVersion =
+    type.get("apiVersion").optionalName() ?? type.get("apiVersion").expected("an API version such as v1");
+  const group = apiVersion.slice(0, Math.max(0, apiVersion.indexOf("/")));
+  const kind = candidates.find((candidate) => candidate.group === group);
+  // Custom resources always have a group, so without one this can only be a mistake.
+  if (!kind && group === "")
+    type.get("apiVersion").expected(`a version of ${candidates.map(({ group }) => group).join(" or ")}`);
+  return kind && kind.name !== name ? type.get("kind").expected(kind.name) : (kind ?? null);
+}
+
+function isList({ kind, items }: Mapping): boolean {
+  return kind === undefined
+    ? items !== undefined
+    : typeof kind === "string" && kind.endsWith("List") && (items !== undefined || kind === "List");
+}
+
+function isManifest({ value, items }: Document): boolean {
+  if (value === null || value === undefined || (items && Array.isArray(value))) return true;
+  return [value].flat().some((item) => isMapping(item) && ["kind", "apiVersion", "items"].some((key) => key in item));
+}
+
+function describe(value: Mapping, type: ItemType, position: number): string {
+  const kind = value["kind"] ?? type.kind;
+  const { name, namespace } = isMapping(value["metadata"])
+    ? value["metadata"]
+    : { name: undefined, namespace: undefined };
+  const what = typeof kind === "string" ? kind : "object";
+  if (typeof name !== "string") return `${what} (object ${position} of the input)`;
+  const namespaced = KINDS_BY_NAME.get(what.toLowerCase())?.[0]?.namespaced;
+  return `${what} ${namespaced ? `${typeof namespace === "string" ? namespace : DEFAULT_NAMESPACE}/` : ""}${name}`;
+}

@@ -1,0 +1,53 @@
+// Every kind that is read.
+import { limitRangeKind, namespaceKind, priorityClassKind, runtimeClassKind } from "./core/classes.js";
+import { zoneReportKind } from "./core/node-resource-topology.js";
+import { nodeKind } from "./core/node.js";
+import { podKind } from "./core/pod.js";
+import { coscheduling } from "./gangs/coscheduling.js";
+import type { GangFormat } from "./gangs/format.js";
+import { grove } from "./gangs/grove.js";
+import { kai } from "./gangs/kai.js";
+import { native } from "./gangs/native.js";
+import { volcano } from "./gangs/volcano.js";
+import type { Kind } from "./kind.js";
+import { hyperNodeKind } from "./topology/hyper-nodes.js";
+import { topologyKinds } from "./topology/levels.js";
+import { deploymentKind, statefulSetKind } from "./workloads/apps.js";
+import type { Workload } from "./workloads/expansion.js";
+import { jobSetKind } from "./workloads/job-set.js";
+import { jobKind } from "./workloads/job.js";
+import { leaderWorkerSetKind } from "./workloads/leader-worker-set.js";
+import { podCliqueKind, podCliqueSetKind, scalingGroupKind } from "./workloads/pod-clique-set.js";
+
+/** Grove comes first because it makes KAI and Volcano groups out of its own. */
+export const GANG_FORMATS: readonly GangFormat[] = [grove, native, coscheduling, kai, volcano];
+
+/** Owners come before the kinds that they own. */
+export const WORKLOAD_KINDS: readonly Kind<Workload>[] = [
+  podCliqueSetKind,
+  jobSetKind,
+  leaderWorkerSetKind,
+  jobKind,
+  statefulSetKind,
+  deploymentKind,
+];
+
+export const KINDS: readonly Kind<unknown>[] = [
+  nodeKind,
+  zoneReportKind,
+  podKind,
+  priorityClassKind,
+  runtimeClassKind,
+  namespaceKind,
+  limitRangeKind,
+  ...topologyKinds,
+  hyperNodeKind,
+  ...GANG_FORMATS.flatMap((format) => format.kinds),
+  ...WORKLOAD_KINDS,
+  podCliqueKind,
+  scalingGroupKind,
+];
+
+/** Kinds that make pods but are not expanded. Their pods count once they exist. */
+export const UNEXPANDED_WORKLOADS =
+  /^(DaemonSet|ReplicaSet|ReplicationController|CronJob|Job|(PyTorch|MPI|TF|XGBoost|Paddle|JAX|Train|Ray)Job|Ray(Cluster|Service)|AppWrapper)$/;

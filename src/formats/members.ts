@@ -1,0 +1,46 @@
+import { isPending } from "../model/pod.js";
+import { labelOf } from "../model/selector.js";
+import { limitRangeKind } from "./core/classes.js";
+import type { Member, Template } from "./core/pod.js";
+import type { Context } from "./gangs/format.js";
+import type { Meta } from "./meta.js";
+
+const GPU_SHARES = ["gpu-fraction", "gpu-memory"];
+
+/** The pod as admission would leave it. Warns of every hard rule of a pending pod that cannot be judged. */
+export function toMember(
+  template: Template,
+  meta: Meta,
+  replica: number,
+  { classes, warnings, store }: Context,
+): Member {
+  const { id, namespace, terminating, createdMs, position, owner } = meta;
+  const { labels, annotations, spec, nodeName, nativeGroup } = template;
+  const stored = meta.uid !== undefined;
+  const shape = classes.shapeOf(spec, stored, id);
+  const priority = classes.priorityOf(spec, id);
+  const pod = {
+    id,
+    namespace,
+    labels,
+    annotations,
+    shape,
+    nodeName,
+    terminating,
+    priority,
+    createdMs,
+    position,
+    replica,
+    owner,
+    nativeGroup,
+  };
+  if (!isPending(pod)) return pod;
+
+  for (const rule of shape.unjudged) warnings.add(`Placement does not check the ${rule} of`, id);
+  for (const key of GPU_SHARES)
+    if (labelOf(annotations, key) !== undefined) warnings.add(`Placement does not check the ${key} annotation of`, id);
+  for (const limited of stored ? [] : store.all(limitRangeKind).values()) {
+    if (limited === namespace) warnings.add("The defaults of its namespace's LimitRange are not applied to", id);
+  }
+  return pod;
+}

@@ -1,0 +1,50 @@
+import type { Labels } from "../model/selector.js";
+import type { Field } from "./field.js";
+
+export const DEFAULT_NAMESPACE = "default";
+
+/** An object's metadata, and where in the input it is. */
+export interface Meta {
+  /** `namespace/name`, or for a cluster-wide object its name. */
+  readonly id: string;
+  readonly namespace: string;
+  readonly name: string;
+  readonly labels: Labels;
+  readonly annotations: Labels;
+  readonly owner: { readonly kind: string; readonly name: string } | undefined;
+  /** Only an object that has been through an API server has one, and so has had its defaults applied. */
+  readonly uid: string | undefined;
+  readonly createdMs: number;
+  readonly terminating: boolean;
+  readonly position: number;
+}
+
+const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
+
+export function readMeta(object: Field, namespaced: boolean, position: number): Meta {
+  const metadata = object.get("metadata");
+  const namespace = namespaced ? (metadata.get("namespace").optionalName() ?? DEFAULT_NAMESPACE) : "";
+  const prefix = metadata.get("name").present ? undefined : metadata.get("generateName").optionalName();
+  const name = prefix === undefined ? metadata.get("name").name() : `${prefix}${position}`;
+  const annotations = metadata.get("annotations").labels();
+  return {
+    id: namespaced ? `${namespace}/${name}` : name,
+    namespace,
+    name,
+    labels: metadata.get("labels").labels(),
+    // It holds a copy of the whole object, which would be kept alive for nothing.
+    annotations: LAST_APPLIED in annotations ? { ...annotations, [LAST_APPLIED]: "" } : annotations,
+    owner: readOwner(metadata.get("ownerReferences")),
+    uid: metadata.get("uid").optionalName(),
+    createdMs: metadata.get("creationTimestamp").timeMs() ?? Infinity,
+    terminating: metadata.get("deletionTimestamp").present,
+    position,
+  };
+}
+
+function readOwner(references: Field): Meta["owner"] {
+  if (!references.present) return undefined;
+  const owners = references.items();
+  const owner = owners.find((reference) => reference.get("controller").flag()) ?? owners[0];
+  return owner && { kind: owner.get("kind").name(), name: owner.get("name").name() };
+}

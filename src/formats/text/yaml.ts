@@ -1,0 +1,49 @@
+import { FAILSAFE_SCHEMA, loadAll, mergeTag, nullCoreTag, YAMLException, defineScalarTag } from "js-yaml";
+import { InputError } from "../../model/errors.js";
+import { MAX_ALIASED_VALUES, MAX_NESTING } from "../limits.js";
+import type { Document } from "./document.js";
+import { textOf } from "./encoding.js";
+
+// Scalars stay text until a field says what it needs, so that `rack: 01`, `zone: no` and `memory: 1e9` lose nothing.
+const keptAsText = ["bool", "int", "float", "timestamp", "binary"].map((name) =>
+  defineScalarTag(`tag:yaml.org,2002:${name}`, { resolve: (source) => source, identify: () => false }),
+);
+const schema = FAILSAFE_SCHEMA.withTags(nullCoreTag, mergeTag, keptAsText);
+
+export function readYaml(bytes: Buffer): Document[] {
+  const text = textOf(bytes, 0, bytes.length, "the YAML").replace(/^\ufeff/gm, "");
+  try {
+    const values = loadAll(text, { schema, maxDepth: MAX_NESTING, maxTotalMergeKeys: MAX_ALIASED_VALUES });
+    if (text.includes("*")) checkAliases(values, text.length);
+    return values.map((value) => ({ value }));
+  } catch (error) {
+    if (!(error instanceof YAMLException)) throw error;
+    const hint = error.reason.includes("duplicated") ? "; is a `---` missing between two objects?" : "";
+    throw new InputError(`${error.mark ? `line ${error.mark.line + 1}: ` : ""}invalid YAML: ${error.reason}${hint}`);
+  }
+}
+
+/** Aliases share their values, so this measures the expansion without making it. */
+function checkAliases(values: unknown, textLength: number): void {
+  const measured = new Map<object, { size: number; height: number }>();
+  const measure = (value: unknown, depth: number): { size: number; height: number } => {
+    if (typeof value !== "object" || value === null)
+      return { size: typeof value === "string" ? value.length / 64 + 1 : 1, height: 0 };
+    let known = measured.get(value);
+    if (depth + (known?.height ?? 0) > MAX_NESTING + 1) {
+      throw new InputError(`aliases nest it deeper than the limit of ${MAX_NESTING}, or without end`);
+    }
+    if (known) return known;
+    known = { size: 1, height: 1 };
+    for (const inner of Object.values(value)) {
+      const { size, height } = measure(inner, depth + 1);
+      known = { size: known.size + size, height: Math.max(known.height, height + 1) };
+    }
+    if (known.size > textLength + MAX_ALIASED_VALUES) {
+      throw new InputError(`aliases expand it by more than the limit of ${MAX_ALIASED_VALUES} values`);
+    }
+    measured.set(value, known);
+    return known;
+  };
+  measure(values, 0);
+}

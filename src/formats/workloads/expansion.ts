@@ -1,0 +1,147 @@
+// Turns workloads into the pods that their controllers would make, beside those that exist already.
+import { getOrCreate, groupBy } from "../../model/collections.js";
+import { InputError } from "../../model/errors.js";
+import type { Gang } from "../../model/gang.js";
+import { labelOf, type Labels } from "../../model/selector.js";
+import type { Member, Template } from "../core/pod.js";
+import type { Context } from "../gangs/format.js";
+import { indexAt } from "../gangs/rank.js";
+import type { Kind } from "../kind.js";
+import { MAX_EXPANDED_PODS } from "../limits.js";
+import type { Meta } from "../meta.js";
+import { toMember } from "../members.js";
+
+/** A workload object as read. */
+export interface Workload {
+  readonly meta: Meta;
+  /** The most pods that it stands for, so that an absurd count is refused before any is made. */
+  readonly size: number;
+  /** Its pods that are in none of the gangs returned wait on their own. */
+  expand(expansion: Expansion): ImpliedGang[];
+}
+
+/** A gang that a workload or its annotations imply. A PodGroup that its pods name has the last word on its minimum. */
+export interface ImpliedGang {
+  readonly id: string;
+  readonly members: readonly Member[];
+  /** Any PodGroup that its pods name was made from this workload, and says nothing more. */
+  readonly overridesPodGroups?: boolean;
+  /** May throw `Held`. */
+  build(): Gang;
+}
+
+export interface Replicas {
+  readonly workload: Meta;
+  readonly kind: string;
+  readonly count: number;
+  readonly existing: readonly Member[];
+  /** The label that holds a pod's index. */
+  readonly indexLabel?: string | undefined;
+  /** The first index from this one on that needs a pod. */
+  readonly nextIndex?: (index: number) => number;
+  describe(index: number): { name: string; template: Template; labels: Labels };
+}
+
+export class Expansion {
+  readonly made: Member[] = [];
+  /** Existing pods that some workload has accounted for. */
+  readonly adopted = new Set<Member>();
+  private readonly indexes = new Map<string, Map<string, Member[]>>();
+  private readonly madeIds = new Set<string>();
+  private readonly expanded = new Set<string>();
+
+  /** `pods` are those that are neither finished nor being deleted. */
+  constructor(
+    readonly context: Context,
+    private readonly pods: readonly Member[],
+  ) {}
+
+  run(kind: Kind<Workload>): ImpliedGang[] {
+    return [...this.context.store.all(kind).values()].flatMap((workload) => {
+      this.expanded.add(`${kind.name} ${workload.meta.id}`);
+      if (workload.meta.terminating) return [];
+      this.checkRoom(workload.size, kind.name, workload.meta);
+      return workload.expand(this);
+    });
+  }
+
+  /** Owners are expanded before the workloads that they own, which then have nothing to add. */
+  hasExpanded(kind: string, id: string): boolean {
+    return this.expanded.has(`${kind} ${id}`);
+  }
+
+  labelled(namespace: string, key: string, value: string): readonly Member[] {
+    return this.lookUp(key, (pod) => labelOf(pod.labels, key), namespace, value);
+  }
+
+  ownedBy(namespace: string, kind: string, name: string): readonly Member[] {
+    return this.lookUp(" owner", ({ owner }) => owner && `${owner.kind}/${owner.name}`, namespace, `${kind}/${name}`);
+  }
+
+  inNamespace(namespace: string): readonly Member[] {
+    return this.lookUp(" all", () => "", namespace, "");
+  }
+
+  /** The existing pods, and new ones for the lowest indexes that lack one, in index order. */
+  fill({ workload, kind, count, existing, indexLabel, nextIndex = (index) => index, describe }: Replicas): Member[] {
+    this.checkRoom(count - existing.length, kind, workload);
+    const indexed = existing
+      .filter((pod) => !this.adopted.has(pod))
+      .map((pod) => ({ pod, index: (indexLabel === undefined ? undefined : indexAt(pod, indexLabel)) ?? Infinity }));
+    const [taken, present] = [new Set(indexed.map(({ index }) => index)), new Set(existing)];
+    for (const { pod } of indexed) this.adopted.add(pod);
+    for (let index = nextIndex(0); indexed.length < count; index = nextIndex(index + 1)) {
+      if (taken.has(index)) continue;
+      const { name, template, labels } = describe(index);
+      const [namesake] = this.lookUp(" id", (pod) => pod.id, workload.namespace, `${workload.namespace}/${name}`);
+      if (namesake && present.has(namesake)) continue;
+      // A pod written by hand under the very name is taken to be this replica.
+      const pod = namesake && !namesake.owner && !this.adopted.has(namesake) ? namesake : undefined;
+      if (pod) this.adopted.add(pod);
+      indexed.push({ pod: pod ?? this.make(workload, kind, name, namesake !== undefined, template, labels), index });
+    }
+    return indexed.sort((a, b) => (a.index === b.index ? 0 : a.index - b.index)).map(({ pod }) => pod);
+  }
+
+  private checkRoom(pods: number, kind: string, { id }: Meta): void {
+    if (this.made.length + pods <= MAX_EXPANDED_PODS) return;
+    throw new InputError(`${kind} ${id}: the workloads ask for more than the limit of ${MAX_EXPANDED_PODS} pods`);
+  }
+
+  private make(
+    workload: Meta,
+    kind: string,
+    name: string,
+    isTaken: boolean,
+    template: Template,
+    labels: Labels,
+  ): Member {
+    let id = `${workload.namespace}/${name}`;
+    for (let taken = isTaken; taken || this.madeIds.has(id); taken = false) id += `-${kind.toLowerCase()}`;
+    this.madeIds.add(id);
+    const meta = { ...workload, id, uid: undefined, owner: { kind, name: workload.name } };
+    const pod = toMember(
+      { ...template, labels: { ...template.labels, ...labels } },
+      meta,
+      this.made.length + 1,
+      this.context,
+    );
+    this.made.push(pod);
+    return pod;
+  }
+
+  private lookUp(
+    index: string,
+    valueOf: (pod: Member) => string | undefined,
+    namespace: string,
+    value: string,
+  ): Member[] {
+    const byValue = getOrCreate(this.indexes, index, () =>
+      groupBy(this.pods, (pod) => {
+        const value = valueOf(pod);
+        return value === undefined ? "" : `${pod.namespace}/${value}`;
+      }),
+    );
+    return byValue.get(`${namespace}/${value}`) ?? [];
+  }
+}

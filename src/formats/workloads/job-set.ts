@@ -1,0 +1,68 @@
+import { type Group, group } from "../../model/gang.js";
+import { setting } from "../gangs/format.js";
+import { graft } from "../gangs/graft.js";
+import { JOB_INDEX } from "../gangs/rank.js";
+import type { Kind } from "../kind.js";
+import type { Workload } from "./expansion.js";
+import { isFinished, JOB_SET_NAME, jobKind, jobPods, readJobSpec } from "./job.js";
+import { workloadGroup } from "./pod-sets.js";
+
+const EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology";
+export const REPLICATED_JOB_NAME = "jobset.sigs.k8s.io/replicatedjob-name";
+
+/** A JobSet is one gang, with a pod set for each replicated job. */
+export const jobSetKind: Kind<Workload> = {
+  group: "jobset.x-k8s.io",
+  name: "JobSet",
+  namespaced: true,
+  read(object, meta) {
+    const items = isFinished(object.get("status")) ? [] : object.get("spec").get("replicatedJobs").items();
+    const replicated = items.map((item) => ({
+      name: item.get("name").name(),
+      replicas: item.get("replicas").optionalInteger() ?? 1,
+      exclusive:
+        setting(item.get("template").get("metadata").get("annotations").labels(), EXCLUSIVE) ??
+        setting(meta.annotations, EXCLUSIVE),
+      job: readJobSpec(item.get("template").get("spec"), item.get("template").get("status")),
+    }));
+    return {
+      meta,
+      size: replicated.reduce((sum, { replicas, job }) => sum + replicas * Math.max(1, job.count), 0),
+      expand(expansion) {
+        const { store } = expansion.context;
+        const sets = replicated.map(({ name, replicas, exclusive, job }) => {
+          const jobs = Array.from({ length: replicas }, (_, index) => {
+            const jobName = `${meta.name}-${name}-${index}`;
+            // The child Job, if it is in the input, knows which of its pods have finished.
+            const progress = store.all(jobKind).get(`${meta.namespace}/${jobName}`)?.job ?? job;
+            const labels = { [JOB_SET_NAME]: meta.name, [REPLICATED_JOB_NAME]: name, [JOB_INDEX]: String(index) };
+            return jobPods(expansion, meta, "JobSet", jobName, { ...progress, template: job.template }, labels);
+          });
+          return {
+            name,
+            jobs,
+            exclusive,
+            members: jobs.flat(),
+            annotations: job.template.annotations,
+            sliceSize: job.count,
+          };
+        });
+        const build = (): Group => {
+          const parts = sets.flatMap(({ name, jobs, exclusive: required }) =>
+            required
+              ? jobs.map((members, index) => group(`${name}-${index}`, { members, required, exclusiveAmong: "JobSet" }))
+              : [],
+          );
+          return graft(workloadGroup(meta.id, meta.annotations, sets, store), parts);
+        };
+        return [
+          {
+            id: meta.id,
+            members: sets.flatMap(({ members }) => members),
+            build: () => ({ id: meta.id, root: build() }),
+          },
+        ];
+      },
+    };
+  },
+};

@@ -1,0 +1,160 @@
+// The topology annotations on a workload and its pod templates: topofit's, Kueue's and KAI's.
+import { chunks, groupBy } from "../../model/collections.js";
+import { constrain, type Constraint, type Group, group, isConstrained } from "../../model/gang.js";
+import { labelOf, type Labels } from "../../model/selector.js";
+import type { Member } from "../core/pod.js";
+import { isMapping } from "../field.js";
+import { annotatedConstraint, countSetting, setting, unsupported } from "../gangs/format.js";
+import { KAI_GROUP_ANNOTATION, resolveKaiConstraint } from "../gangs/kai.js";
+import type { Store } from "../kind.js";
+import { MAX_LEVELS } from "../limits.js";
+
+const KUEUE = "kueue.x-k8s.io/podset-";
+const KAI = "kai.scheduler/";
+const GANG_ANNOTATION =
+  /^(topofit\.io\/\w+-topology|kueue\.x-k8s\.io\/(podset-|job-min)|kai\.scheduler\/(topology|segment|batch-min))/;
+
+/** Pods made from one template, in rank order. */
+export interface PodSet {
+  readonly name: string;
+  readonly members: readonly Member[];
+  readonly annotations: Labels;
+  /** The size of a slice where the annotations give a level but no size. */
+  readonly sliceSize?: number | undefined;
+}
+
+interface Slicing extends Constraint {
+  readonly size: number;
+}
+
+export function asksForGang(annotations: Labels): boolean {
+  for (const key in annotations) if (GANG_ANNOTATION.test(key)) return true;
+  return false;
+}
+
+export function gangAnnotations(annotations: Labels): [string, string][] {
+  return Object.entries(annotations)
+    .filter(([key]) => GANG_ANNOTATION.test(key))
+    .sort();
+}
+
+/** The whole of a workload. `annotations` are those of the workload object. */
+export function workloadGroup(name: string, annotations: Labels, sets: readonly PodSet[], store: Store): Group {
+  const children = [...groupBy(sets, (set) => setting(set.annotations, `${KUEUE}group-name`) ?? set)].flatMap(
+    ([shared, together]) => {
+      const groups = together.map((set) => podSetGroup(set, annotations, store));
+      if (typeof shared !== "string") return groups;
+      const [first = {}, ...others] = together.map((set) => kueueConstraint(set.annotations));
+      if (others.some(({ required, preferred }) => required !== first.required || preferred !== first.preferred)) {
+        unsupported(`the pod sets of group ${shared} name different levels`);
+      }
+      return [group(shared, { ...first, children: groups })];
+    },
+  );
+  const isTranslated = sets.some(({ members }) => hasKaiPodGroup(members));
+  const constraints = [
+    isTranslated ? {} : kaiConstraint(annotations, annotations, "", store),
+    annotatedConstraint(annotations),
+  ];
+  return constraints.reduce<Group>(constrain, group(name, { children }));
+}
+
+function podSetGroup(set: PodSet, workload: Labels, store: Store): Group {
+  const { name, members, annotations } = set;
+  const isTranslated = hasKaiPodGroup(members);
+  const slicings = [...kueueSlicings(set), ...(isTranslated ? [] : kaiSlicings(annotations, workload, store))];
+  const shared = setting(annotations, `${KUEUE}group-name`) !== undefined;
+  const constraints = [
+    shared ? {} : kueueConstraint(annotations),
+    isTranslated ? {} : kaiConstraint(annotations, workload, "", store),
+    annotatedConstraint(annotations),
+  ];
+  return constraints.reduce<Group>(constrain, sliced(name, members, slicings));
+}
+
+function sliced(name: string, members: readonly Member[], [slicing, ...inner]: readonly Slicing[]): Group {
+  if (!slicing) return group(name, { members });
+  const { size, ...constraint } = slicing;
+  return group(name, {
+    children: chunks(members, size).map((slice, i) =>
+      constrain(sliced(`${name} slice ${i}`, slice, inner), constraint),
+    ),
+  });
+}
+
+function kueueConstraint(annotations: Labels): Constraint {
+  return {
+    required: setting(annotations, `${KUEUE}required-topology`),
+    preferred: setting(annotations, `${KUEUE}preferred-topology`),
+  };
+}
+
+function kueueSlicings({ annotations, sliceSize }: PodSet): Slicing[] {
+  const layers = setting(annotations, `${KUEUE}slice-required-topology-constraints`);
+  if (layers !== undefined)
+    return (
+      parseLayers(layers) ??
+      unsupported(
+        `${KUEUE}slice-required-topology-constraints is not a JSON list of topology and size, each size dividing the one before`,
+      )
+    );
+  const required = setting(annotations, `${KUEUE}slice-required-topology`);
+  const size = countSetting(annotations, `${KUEUE}slice-size`);
+  if (required === undefined)
+    return size === undefined ? [] : unsupported(`${KUEUE}slice-size is set without a level for the slices`);
+  return [
+    { required, size: size ?? sliceSize ?? unsupported(`${KUEUE}slice-required-topology is set without a slice size`) },
+  ];
+}
+
+function parseLayers(text: string): Slicing[] | undefined {
+  let layers: unknown;
+  try {
+    layers = JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+  if (!Array.isArray(layers) || layers.length > MAX_LEVELS) return undefined;
+  const slicings: Slicing[] = [];
+  for (const layer of layers as unknown[]) {
+    const { topology, size } = isMapping(layer) ? layer : { topology: undefined, size: undefined };
+    if (typeof topology !== "string" || typeof size !== "number" || !Number.isInteger(size) || size < 1)
+      return undefined;
+    if ((slicings.at(-1)?.size ?? size) % size !== 0) return undefined;
+    slicings.push({ required: topology, size });
+  }
+  return slicings;
+}
+
+/** KAI's own grouper has then turned the annotations into a PodGroup, which is what counts. */
+function hasKaiPodGroup([first]: readonly Member[]): boolean {
+  return first !== undefined && labelOf(first.annotations, KAI_GROUP_ANNOTATION) !== undefined;
+}
+
+function kaiConstraint(annotations: Labels, workload: Labels, prefix: "" | "segment-", store: Store): Constraint {
+  const [required, preferred] = ["required", "preferred"].map((strength) =>
+    setting(annotations, `${KAI}${prefix}topology-${strength}-placement`),
+  );
+  const topology = setting(annotations, `${KAI}topology`) ?? setting(workload, `${KAI}topology`);
+  return resolveKaiConstraint({ topology, required, preferred }, store);
+}
+
+function kaiSlicings(template: Labels, workload: Labels, store: Store): Slicing[] {
+  const annotations = { ...workload, ...template };
+  const constraint = kaiConstraint(annotations, workload, "segment-", store);
+  if (!isConstrained(constraint)) return [];
+  return [
+    {
+      ...constraint,
+      size: countSetting(annotations, `${KAI}segment-size`) ?? unsupported(`${KAI}segment-size is missing`),
+    },
+  ];
+}
+
+/** The fewest pods with which an elastic Job may start. */
+export function statedMinimum(annotations: Labels): number | undefined {
+  return (
+    countSetting(annotations, "kueue.x-k8s.io/job-min-parallelism") ??
+    countSetting(annotations, `${KAI}batch-min-member`)
+  );
+}

@@ -1,0 +1,41 @@
+import type { CapacityResult } from "./engine/capacity.js";
+import type { Explanation } from "./engine/explain.js";
+import type { PlaceResult } from "./engine/results.js";
+import {
+  type CapacityOptions,
+  type Input,
+  type Options,
+  type PlaceOptions,
+  type PoolOptions,
+  Topofit,
+} from "./topofit.js";
+
+export type { Capacity, CapacityResult } from "./engine/capacity.js";
+export type { Explanation } from "./engine/explain.js";
+export type { Eviction, GangSummary, NodeCount, Placement, PlaceResult, Refusal, Unplaced } from "./engine/results.js";
+export type { DomainFit, NodeFit } from "./engine/survey.js";
+export { InputError } from "./model/errors.js";
+export { type CapacityOptions, type Input, type Options, type PlaceOptions, type PoolOptions, Topofit };
+
+// Each of these starts and stops its own workers. For many calls, keep a `Topofit`.
+
+export function place(input: Input, options: PlaceOptions & PoolOptions = {}): Promise<PlaceResult> {
+  return once(options, (topofit) => topofit.place(input, options));
+}
+
+export function explain(name: string, input: Input, options: Options & PoolOptions = {}): Promise<Explanation> {
+  return once(options, (topofit) => topofit.explain(name, input, options));
+}
+
+export function capacity(input: Input, options: CapacityOptions & PoolOptions = {}): Promise<CapacityResult> {
+  return once(options, (topofit) => topofit.capacity(input, options));
+}
+
+async function once<T>(options: PoolOptions, use: (topofit: Topofit) => Promise<T>): Promise<T> {
+  const topofit = new Topofit(options);
+  try {
+    return await use(topofit);
+  } finally {
+    await topofit.close();
+  }
+}

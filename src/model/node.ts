@@ -1,0 +1,57 @@
+import type { Amounts } from "./quantity.js";
+import type { Labels } from "./selector.js";
+
+export const HOSTNAME = "kubernetes.io/hostname";
+
+export const TAINT_EFFECTS = ["NoSchedule", "PreferNoSchedule", "NoExecute"] as const;
+
+export interface Taint {
+  readonly key: string;
+  readonly value: string;
+  readonly effect: (typeof TAINT_EFFECTS)[number];
+}
+
+export interface Node {
+  readonly name: string;
+  readonly labels: Labels;
+  readonly taints: readonly Taint[];
+  readonly cordoned: boolean;
+  readonly ready: boolean;
+  readonly allocatable: Amounts;
+  readonly numa: NumaLayout | undefined;
+}
+
+export const NUMA_POLICIES = ["none", "best-effort", "restricted", "single-numa-node"] as const;
+export const NUMA_SCOPES = ["container", "pod"] as const;
+
+/** What a node's exporter says about its topology manager and its zones. */
+export interface NumaLayout {
+  readonly policy: (typeof NUMA_POLICIES)[number];
+  readonly scope: (typeof NUMA_SCOPES)[number];
+  /** In ascending order of id. */
+  readonly zones: readonly Zone[];
+}
+
+export interface Zone {
+  readonly id: number;
+  readonly resources: readonly ZoneResource[];
+  /** To other zones, by their id. */
+  readonly distances: ReadonlyMap<number, number> | undefined;
+}
+
+export interface ZoneResource {
+  readonly name: string;
+  readonly capacity: number;
+  readonly allocatable: number;
+  readonly available: number;
+}
+
+/** The node as it would be with no pod on it. */
+export function emptied(node: Node): Node {
+  if (!node.numa) return node;
+  const zones = node.numa.zones.map((zone) => ({
+    ...zone,
+    resources: zone.resources.map((resource) => ({ ...resource, available: resource.allocatable })),
+  }));
+  return { ...node, numa: { ...node.numa, zones } };
+}

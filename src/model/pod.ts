@@ -1,0 +1,36 @@
+import type { Labels } from "./selector.js";
+import type { Shape } from "./shape.js";
+
+export interface Pod {
+  /** `namespace/name`. */
+  readonly id: string;
+  readonly namespace: string;
+  readonly labels: Labels;
+  readonly shape: Shape;
+  /** Undefined while it is pending. */
+  readonly nodeName: string | undefined;
+  readonly terminating: boolean;
+  readonly priority: number;
+  /** Infinity for a manifest that has not been created yet. */
+  readonly createdMs: number;
+  /** Its place in the input; pods expanded from one workload share it, and differ in `replica`. */
+  readonly position: number;
+  readonly replica: number;
+  /** The controller that made it, or would. */
+  readonly owner: { readonly kind: string; readonly name: string } | undefined;
+}
+
+export function isPending(pod: Pod): boolean {
+  return pod.nodeName === undefined;
+}
+
+/** Earlier first. */
+export function compareArrival(a: Pod, b: Pod): number {
+  return (
+    (a.createdMs === b.createdMs ? 0 : a.createdMs - b.createdMs) || a.position - b.position || a.replica - b.replica
+  );
+}
+
+export function compareQueueOrder(a: Pod, b: Pod): number {
+  return b.priority - a.priority || compareArrival(a, b);
+}

@@ -1,0 +1,28 @@
+import { type Gang, membersOf } from "./gang.js";
+import { compareArrival, compareQueueOrder, isPending, type Pod } from "./pod.js";
+import type { Snapshot } from "./snapshot.js";
+
+/** One turn in the queue: a gang, or a pod on its own. */
+export interface Work {
+  readonly gang: Gang | undefined;
+  /** In queue order, and never empty. */
+  readonly pending: readonly Pod[];
+  readonly first: Pod;
+}
+
+export function loneWork(pod: Pod): Work {
+  return { gang: undefined, pending: [pod], first: pod };
+}
+
+export function gangWork(gang: Gang): Work | undefined {
+  const pending = membersOf(gang.root).filter(isPending).sort(compareQueueOrder);
+  return pending[0] && { gang, pending, first: pending[0] };
+}
+
+/** By priority, then age, then input order. A gang takes its turn at its first member. */
+export function queueOf({ lone, gangs }: Pick<Snapshot, "lone" | "gangs">): Work[] {
+  const priorityOf = (work: Work): number => work.gang?.priority ?? work.first.priority;
+  return [...lone.map(loneWork), ...gangs.flatMap((gang) => gangWork(gang) ?? [])].sort(
+    (a, b) => priorityOf(b) - priorityOf(a) || compareArrival(a.first, b.first),
+  );
+}

@@ -1,0 +1,118 @@
+import type { Taint } from "./node.js";
+import { addTo, type Amounts, CPU, isExtended, isMemoryType, POD_SLOTS, raiseTo } from "./quantity.js";
+import type { Selector } from "./selector.js";
+
+export interface Container {
+  readonly name: string;
+  readonly kind: "init" | "sidecar" | "app";
+  readonly requests: Amounts;
+}
+
+export interface Toleration {
+  /** Empty for every key. */
+  readonly key: string;
+  /** Undefined for every value. */
+  readonly value: string | undefined;
+  readonly effect: Taint["effect"] | undefined;
+}
+
+export interface NodeTerm {
+  readonly labels: Selector;
+  /** Requirements on the node's name. */
+  readonly name: Selector;
+}
+
+/** The rules that depend on the node alone. */
+export interface NodeRules {
+  readonly selector: Selector;
+  /** One of them must match, unless there are none to choose from at all. */
+  readonly required: readonly NodeTerm[] | undefined;
+  readonly preferred: readonly { readonly weight: number; readonly term: NodeTerm }[];
+  readonly tolerations: readonly Toleration[];
+}
+
+export interface HostPort {
+  readonly protocol: string;
+  readonly port: number;
+  /** Undefined for every address. */
+  readonly address: string | undefined;
+}
+
+/** Selects other pods. The label keys take their values from the pod that has the term. */
+export interface PodSelection {
+  /** Undefined selects no pod. */
+  readonly selector: Selector | undefined;
+  readonly matchLabelKeys: readonly string[];
+  readonly mismatchLabelKeys: readonly string[];
+  /** With neither of these, the pod's own namespace. */
+  readonly namespaces: readonly string[];
+  readonly namespaceSelector: Selector | undefined;
+  readonly topologyKey: string;
+}
+
+export interface Spread extends PodSelection {
+  readonly hard: boolean;
+  readonly maxSkew: number;
+  readonly minDomains: number;
+  readonly honoursNodeAffinity: boolean;
+  readonly honoursTaints: boolean;
+}
+
+/** The rules that depend on other pods. */
+export interface PodRules {
+  readonly ports: readonly HostPort[];
+  readonly affinity: readonly PodSelection[];
+  readonly antiAffinity: readonly PodSelection[];
+  /** A negative weight is anti-affinity. */
+  readonly preferences: readonly { readonly weight: number; readonly term: PodSelection }[];
+  readonly spreads: readonly Spread[];
+}
+
+/** Everything about a pod's spec that bears on where it can run. Pods with equal specs share one object. */
+export interface Shape {
+  /** In the order in which the kubelet admits them. */
+  readonly containers: readonly Container[];
+  /** What kube-scheduler charges the node, its pod slot included. */
+  readonly requests: Amounts;
+  /** Whether the CPU and memory managers serve it: Guaranteed, and without pod-level resources. */
+  readonly exclusive: boolean;
+  readonly nodeRules: NodeRules;
+  readonly podRules: PodRules | undefined;
+  /** Hard rules that the input is not enough to judge. */
+  readonly unjudged: readonly string[];
+}
+
+/** Sidecars run beside the app containers, and beside every init container that comes after them. */
+export function containerTotal(containers: readonly Container[]): Map<string, number> {
+  const running = new Map<string, number>();
+  const peak = new Map<string, number>();
+  for (const { kind, requests } of containers) {
+    const total = kind === "init" ? new Map(running) : running;
+    addTo(total, requests);
+    raiseTo(peak, total);
+  }
+  return peak;
+}
+
+export function podRequests(containers: readonly Container[], podLevel: Amounts, overhead: Amounts): Amounts {
+  const total = new Map([...containerTotal(containers), ...podLevel]);
+  addTo(total, overhead);
+  return total.set(POD_SLOTS, 1);
+}
+
+/** What a kubelet that manages the resource would pin to zones for this container; undefined if nothing. */
+export function pinnedAmount(shape: Shape, container: Container, resource: string): number | undefined {
+  const amount = container.requests.get(resource);
+  if (amount === undefined || isExtended(resource)) return amount;
+  if (!shape.exclusive) return undefined;
+  return isMemoryType(resource) || (resource === CPU && amount % 1000 === 0) ? amount : undefined;
+}
+
+export function tolerates(tolerations: readonly Toleration[], taint: Taint): boolean {
+  return tolerations.some(
+    ({ key, value, effect }) =>
+      (effect === undefined || effect === taint.effect) &&
+      (key === "" || key === taint.key) &&
+      (value === undefined || value === taint.value),
+  );
+}

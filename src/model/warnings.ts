@@ -1,0 +1,23 @@
+import { getOrCreate } from "./collections.js";
+
+const NAMED_SUBJECTS = 3;
+
+/** Says each thing once, however many objects it is true of. */
+export class Warnings {
+  private readonly subjects = new Map<string, Set<string>>();
+
+  add(message: string, subject?: string): void {
+    const subjects = getOrCreate(this.subjects, message, () => new Set());
+    if (subject !== undefined) subjects.add(subject);
+  }
+
+  list(): string[] {
+    return [...this.subjects].map(([message, subjects]) =>
+      subjects.size === 0 ? message : `${message}: ${abridge([...subjects], NAMED_SUBJECTS)}`,
+    );
+  }
+}
+
+export function abridge(names: readonly string[], most: number): string {
+  return names.length <= most ? names.join(", ") : `${names.slice(0, most).join(", ")} and ${names.length - most} more`;
+}

@@ -1,0 +1,85 @@
+import { capacity, type CapacityResult, type CapacitySettings } from "./engine/capacity.js";
+import { explain, type Explanation } from "./engine/explain.js";
+import { type OnProgress, placeQueue } from "./engine/place.js";
+import { MAX_WORKERS, WorkerPool } from "./engine/pool.js";
+import { Request } from "./engine/request.js";
+import type { PlaceResult } from "./engine/results.js";
+import { checkCount, type Settings } from "./engine/settings.js";
+import { Inventory } from "./formats/inventory.js";
+import { DEFAULT_NAMESPACE } from "./formats/meta.js";
+import { type SnapshotOptions, takeSnapshot } from "./formats/snapshot.js";
+import { InputError } from "./model/errors.js";
+import { queueOf } from "./model/queue.js";
+import type { Snapshot } from "./model/snapshot.js";
+
+/** Kubernetes objects, read in this order. */
+export interface Input {
+  /** Files, folders, or `-` for standard input. */
+  readonly paths?: readonly string[] | undefined;
+  /** YAML or JSON. */
+  readonly text?: string | Uint8Array | undefined;
+  /** Objects or Lists, as parsed. */
+  readonly objects?: readonly unknown[] | undefined;
+}
+
+export interface Options extends Settings, SnapshotOptions {
+  /** Called now and then with the objects read so far. */
+  readonly onRead?: ((objects: number) => void) | undefined;
+}
+
+export interface PlaceOptions extends Options {
+  /** Called now and then with the turns of the queue that are over. */
+  readonly onProgress?: OnProgress | undefined;
+}
+
+export interface CapacityOptions extends Options, CapacitySettings {}
+
+export interface PoolOptions {
+  /** The most worker threads. Results do not depend on it. */
+  readonly workers?: number | undefined;
+}
+
+/** Keeps its worker threads between calls, which may overlap. Bad input rejects with an `InputError`. */
+export class Topofit {
+  private readonly pool: WorkerPool;
+
+  constructor({ workers }: PoolOptions = {}) {
+    checkCount("workers", workers, 1, MAX_WORKERS);
+    this.pool = new WorkerPool(workers);
+  }
+
+  /** Where every pending pod goes, or why it cannot. */
+  async place(input: Input, options: PlaceOptions = {}): Promise<PlaceResult> {
+    const snapshot = await read(input, options);
+    const queue = queueOf(snapshot);
+    return placeQueue(Request.on(snapshot, queue, options), queue, this.pool, options.onProgress);
+  }
+
+  /** `name` is that of a pod, a gang or a workload, as `namespace/name`. */
+  async explain(name: string, input: Input, options: Options = {}): Promise<Explanation> {
+    return explain(
+      await read(input, options),
+      name.includes("/") ? name : `${DEFAULT_NAMESPACE}/${name}`,
+      options,
+      this.pool,
+    );
+  }
+
+  /** How many copies of each pending workload fit, and where. */
+  async capacity(input: Input, options: CapacityOptions = {}): Promise<CapacityResult> {
+    return capacity(await read(input, options), options, this.pool);
+  }
+
+  close(): Promise<void> {
+    return this.pool.close();
+  }
+}
+
+async function read({ paths = [], text, objects }: Input, options: Options): Promise<Snapshot> {
+  const inventory = new Inventory();
+  for (const path of paths) await inventory.addPath(path, options.onRead);
+  if (text !== undefined) await inventory.addText(text, "text");
+  inventory.add(objects);
+  if (inventory.objectCount === 0) throw new InputError("the input has no Kubernetes objects");
+  return takeSnapshot(inventory, options);
+}
