@@ -7,7 +7,7 @@ import { Rules } from "./rules";
 import { Shape } from "./shape";
 import { Tally } from "./tally";
 
-/** Entries times nodes. A node costs an entry at most 26 bytes, so the cache stays near 100 MB at worst. */
+/** Entries times nodes. A node costs an entry about 30 bytes, so the cache stays near 100 MB at worst. */
 const CACHED_NODES = 1 << 22;
 const MIN_ENTRIES = 16;
 const MAX_ENTRIES = 1024;

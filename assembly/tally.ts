@@ -8,6 +8,7 @@ import { DislikeRange, Judging, Rules } from "./rules";
 import { Shape } from "./shape";
 
 const NO_COUNTS = new StaticArray<i32>(0);
+let lastStamp: u32 = 0;
 let stale = new Array<i32>();
 let staleParents = new Array<i32>();
 
@@ -21,6 +22,8 @@ export class Tally {
   bestRanks: StaticArray<i32> = NO_COUNTS;
   /** By host domain. */
   alignedSlots: StaticArray<i32> = NO_COUNTS;
+  /** By domain above the hosts: changes, to a value that no tally has used, whenever one of its nodes does. */
+  stamps: StaticArray<u32> = new StaticArray<u32>(0);
 
   private shape: Shape = changetype<Shape>(0);
   private tree: Hierarchy | null = null;
@@ -45,6 +48,7 @@ export class Tally {
       this.mostOnNode = new StaticArray<i32>(tree.size);
       this.bestRanks = new StaticArray<i32>(tree.size);
       this.alignedSlots = new StaticArray<i32>(tree.size);
+      this.stamps = new StaticArray<u32>(tree.size);
       this.isStale = new StaticArray<bool>(tree.size);
     }
     if (rules && rules.hasPreferences) this.surveyDislikes(rules);
@@ -117,6 +121,7 @@ export class Tally {
       most = max(most, this.mostOnNode[child]);
       best = min(best, this.bestRanks[child]);
     }
+    this.stamps[domain] = ++lastStamp;
     this.slots[domain] = sum;
     this.mostOnNode[domain] = most;
     this.bestRanks[domain] = best;

@@ -14,6 +14,8 @@ export class Choice {
   domain: i32 = NONE;
   /** The kinds fit one by one, but probably not together. Such a domain is tried last. */
   doubtful: bool = false;
+  /** The figures are those of a real placement in `domain`, not hopes. */
+  attained: bool = false;
 
   beats(other: Choice): bool {
     if (this.spread != other.spread) return this.spread < other.spread;
@@ -25,7 +27,13 @@ export class Choice {
   }
 
   copy(other: Choice): void {
-    memory.copy(changetype<usize>(this), changetype<usize>(other), offsetof<Choice>());
+    this.spread = other.spread;
+    this.flaws = other.flaws;
+    this.slotsAround = other.slotsAround;
+    this.slots = other.slots;
+    this.score = other.score;
+    this.domain = other.domain;
+    this.attained = other.attained;
   }
 
   /** Fills in figures that no placement in any domain of `level` within `domain` can better. */
@@ -36,6 +44,7 @@ export class Choice {
     const reached = tree.levelOf(domain) == level;
     let hosts = 1;
     this.domain = domain;
+    this.attained = false;
     this.flaws = this.score = 0;
     for (let i = 0; i < root.needs.length; i++) {
       const count = root.needs[i].count;
@@ -54,8 +63,7 @@ export class Choice {
       this.spread += problem.weights[at] * <f64>max(fewest, plan.used[at]);
     }
 
-    // A preferred level stands in for the required one as the domain that is kept tight.
-    const named = root.part.preferred > 0 ? 0 : root.part.required;
+    const named = root.tightLevel;
     this.slotsAround = named > 0 && tree.levelOf(domain) >= named ? root.slotsIn(tree.ancestorAt(domain, named)) : 0;
     this.slots = reached ? root.slotsIn(domain) : 0;
   }

@@ -3,42 +3,69 @@
 import { NONE } from "../../src/engine/codes";
 import { WHOLE_CLUSTER } from "../hierarchy";
 import { meritOf, scoreOf } from "../score";
+import { Bounds, boundsAt } from "./bounds";
 import { Choice } from "./choice";
 import { cover } from "./cover";
 import { gang } from "./gang";
 import { plan } from "./plan";
 
 const best = new Choice();
-const current = new Choice();
+/** By level: room for the figures of the domain being visited, and for the best of its children so far. */
+const scratch = new Array<Choice>();
+let bounds: Bounds | null = null;
+/** Below the required level a domain's figures depend on its neighbours too, so they are not remembered. */
+let deepestRemembered = 0;
 
 /** The best domain for the gang, with its spread and flaws; its `domain` is NONE when the gang fits nowhere. */
 export function chooseFlat(): Choice {
   const root = plan.problem.root;
+  const aboveHosts = gang.tree.hostLevel - 1;
   best.spread = Infinity;
   best.domain = NONE;
+  while (scratch.length <= gang.tree.hostLevel) scratch.push(new Choice());
+  deepestRemembered = root.tightLevel > 0 ? min(root.tightLevel, aboveHosts) : aboveHosts;
   for (let level = root.depth; level >= root.level && best.domain == NONE; level--) {
-    if (root.mightFit(WHOLE_CLUSTER, level)) visit(WHOLE_CLUSTER, level);
+    if (!root.mightFit(WHOLE_CLUSTER, level)) continue;
+    bounds = boundsAt(level);
+    visit(WHOLE_CLUSTER, level);
   }
   return best;
 }
 
-function visit(domain: i32, level: i32): void {
+/** Returns figures that no domain of the level within this one can better. */
+function visit(domain: i32, level: i32): Choice {
   const tree = gang.tree;
   const root = plan.problem.root;
-  if (!root.keepsAnchors(domain)) return;
-  current.hopeFor(domain, level);
-  if (!current.beats(best)) return;
-  if (tree.levelOf(domain) == level) {
-    if (root.mayTake(domain)) evaluate(domain);
-  } else if (tree.levelOf(domain) + 1 == tree.hostLevel && root.part.anchor == NONE && !root.part.claim) {
-    visit(bestHost(domain), level);
+  const tally = root.needs[0].kind.tally;
+  const table = bounds;
+  let bound = scratch[tree.levelOf(domain)];
+  if (table && deepestRemembered >= tree.levelOf(domain)) {
+    bound = table.choices[domain];
+    if (table.stamps[domain] != tally.stamps[domain]) bound.hopeFor(domain, level);
+    table.stamps[domain] = tally.stamps[domain];
   } else {
-    const tally = root.needs[0].kind.tally;
+    bound.hopeFor(domain, level);
+  }
+  if (bound.spread == Infinity || !bound.beats(best)) return bound;
+
+  if (!root.keepsAnchors(domain)) {
+    bound.spread = Infinity;
+  } else if (bound.attained) {
+    best.copy(bound);
+  } else if (tree.levelOf(domain) == level) {
+    evaluate(bound);
+  } else if (tree.levelOf(domain) + 1 == tree.hostLevel && root.part.anchor == NONE && !root.part.claim) {
+    bound.copy(visit(bestHost(domain), level));
+  } else {
     const room = level == tree.hostLevel ? tally.mostOnNode : tally.slots;
+    bound.spread = Infinity;
     for (let child = tree.firstChildren[domain], end = tree.endChild(domain); child < end; child++) {
-      if (room[child] >= root.pods) visit(child, level);
+      if (room[child] < root.pods) continue;
+      const inner = visit(child, level);
+      if (inner.beats(bound)) bound.copy(inner);
     }
   }
+  return bound;
 }
 
 /** The same order as `Choice.beats`, in one integer, since there are many hosts to compare. */
@@ -60,12 +87,18 @@ function bestHost(parent: i32): i32 {
   return host;
 }
 
-function evaluate(domain: i32): void {
+/** Replaces a domain's hopes by what it really offers, as far as it takes to see whether it is the best. */
+function evaluate(choice: Choice): void {
   const before = plan.spread;
-  if (!cover.choose(plan.problem.lots[0], domain, best.spread - before)) return;
-  current.spread = before + cover.spread;
-  if (!current.beats(best)) return;
+  if (!plan.problem.root.mayTake(choice.domain)) {
+    choice.spread = Infinity;
+    return;
+  }
+  const finished = cover.choose(plan.problem.lots[0], choice.domain, best.spread - before);
+  choice.spread = max(choice.spread, before + cover.spread);
+  if (!finished || !choice.beats(best)) return;
   cover.shareOut();
-  current.flaws = cover.flaws;
-  if (current.beats(best)) best.copy(current);
+  choice.flaws = cover.flaws;
+  choice.attained = true;
+  if (choice.beats(best)) best.copy(choice);
 }

@@ -53,6 +53,11 @@ export class Scope {
     this.depth = part.preferred > 0 ? max(part.preferred, part.required) : gang.tree.hostLevel;
   }
 
+  /** The level whose domain is kept tight before any narrower one; 0 if a preferred level stands in for it. */
+  @inline get tightLevel(): i32 {
+    return this.part.preferred > 0 ? 0 : this.part.required;
+  }
+
   /** The domain that its pods are confined to so far. */
   get region(): i32 {
     return this.domain != NONE ? this.domain : this.parent!.region;

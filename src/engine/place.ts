@@ -1,7 +1,9 @@
 import type { Work } from "../model/queue.js";
+import type { Layout } from "./encode/work.js";
 import type { Solver } from "./pool.js";
 import type { Request } from "./request.js";
 import type { PlaceResult } from "./results.js";
+import { TapeWriter } from "./tape.js";
 
 export type OnProgress = (done: number, total: number) => void;
 
@@ -14,9 +16,8 @@ export async function placeQueue(
   solver: Solver,
   onProgress?: OnProgress,
 ): Promise<PlaceResult> {
-  const layouts = queue.map((work) => request.encoder.layOut(work));
-  const tape = request.newTape();
-  for (const layout of layouts) request.encoder.write(tape, layout);
+  // The worker reads the nodes while the queue is being encoded.
+  const [, { layouts, tape }] = await Promise.all([request.ask(solver, new TapeWriter()), encode(request, queue)]);
 
   const progress = onProgress && new Int32Array(new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT));
   const timer =
@@ -31,4 +32,11 @@ export async function placeQueue(
     for (const gang of gangs) result.gangs.push(gang);
   }
   return { ...result, warnings: request.warnings.list() };
+}
+
+async function encode(request: Request, queue: readonly Work[]): Promise<{ layouts: Layout[]; tape: TapeWriter }> {
+  const layouts = queue.map((work) => request.encoder.layOut(work));
+  const tape = request.newTape();
+  for (const layout of layouts) request.encoder.write(tape, layout);
+  return { layouts, tape };
 }

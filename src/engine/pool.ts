@@ -21,7 +21,7 @@ export class WorkerPool implements Solver {
     // Its CommonJS build loads in half the time of the ES module that wraps it.
     const Pool = createRequire(import.meta.url)("piscina") as typeof Piscina;
     this.piscina = new Pool({
-      filename: new URL("./worker.js", import.meta.url).href,
+      filename: new URL("../engine/worker.js", import.meta.url).href,
       minThreads: 1,
       maxThreads: workers,
       idleTimeout: Infinity,

@@ -73,6 +73,8 @@ export class Scene {
     this.filters = new Filters(this.nodes);
 
     const { strategy = DEFAULT_STRATEGY, searchBudget = DEFAULT_SEARCH_BUDGET, weights = {} } = settings;
+    // Enough for nodes of two zones, which spares copying the log as it grows.
+    this.log.reserve(nodes.length * (12 + 9 * this.resources.length));
     this.log.put(Op.Cluster).put(nodes.length).put(this.resources.length).all(this.resources.map(kindOf));
     this.log.put(Op.Settings).put(STRATEGIES[strategy]).put(searchBudget);
     this.log.all(this.resources.map((resource) => (Object.hasOwn(weights, resource) ? (weights[resource] ?? 1) : 1)));

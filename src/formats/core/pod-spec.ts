@@ -2,6 +2,7 @@
 import { type Amounts, CPU, isHugePages, MEMORY, raiseTo } from "../../model/quantity.js";
 import { type Container, containerTotal, podRequests, type Shape } from "../../model/shape.js";
 import { type Field, isMapping, type Mapping } from "../field.js";
+import { Interner } from "../interner.js";
 import { readNodeRules } from "./node-rules.js";
 import { readPodRules } from "./pod-rules.js";
 import { rejectUnknown } from "./selectors.js";
@@ -17,60 +18,62 @@ export interface PodSpec {
 
 /** The kernel has a bit for each, and the pod slot is one of them. */
 const MAX_RESOURCES = 26;
-const MAX_REMEMBERED_SPECS = 50_000;
-const remembered = new Map<string, PodSpec>();
+const MAX_REMEMBERED_TOKENS = 1_000_000;
+const remembered = new Interner<PodSpec>(MAX_REMEMBERED_TOKENS);
+
+/** What matters of each item of a list. */
+type Essence = (item: Mapping) => unknown;
+const containerFields: Essence = (item) => [item["name"], item["resources"], item["restartPolicy"], item["ports"]];
+const statusFields: Essence = (item) => [item["name"], item["allocatedResources"], item["resources"]];
+const STATUS_FIELDS = ["initContainerStatuses", "containerStatuses"];
+const SPEC_FIELDS = new Map<string, Essence | true>([
+  ["containers", containerFields],
+  ["initContainers", containerFields],
+  ["volumes", Object.keys],
+  ["resourceClaims", () => []],
+  ["resources", true],
+  ["overhead", true],
+  ["nodeSelector", true],
+  ["affinity", true],
+  ["tolerations", true],
+  ["topologySpreadConstraints", true],
+  ["hostNetwork", true],
+  ["runtimeClassName", true],
+  ["priority", true],
+  ["priorityClassName", true],
+]);
 
 const CLAIMING_VOLUMES = ["persistentVolumeClaim", "ephemeral"];
 const ATTACHED_VOLUMES = ["awsElasticBlockStore", "gcePersistentDisk", "azureDisk", "cinder", "iscsi", "rbd"];
 
 /** A running pod's `status` matters while it is being resized: it then holds the larger of the old and the new. */
 export function readPodSpec(spec: Field, status?: Field): PodSpec {
-  const key = identify(spec.mapping(), status?.mapping());
-  let known = remembered.get(key);
-  if (!known) {
-    if (remembered.size >= MAX_REMEMBERED_SPECS) remembered.clear();
-    remembered.set(key, (known = read(spec, status)));
-  }
-  return known;
+  remembered.begin();
+  identify(spec.mapping(), status?.mapping());
+  return remembered.finish(() => read(spec, status));
 }
 
 /** Every field that `read` looks at, and none of those that differ from pod to pod. */
-function identify(spec: Mapping, status: Mapping | undefined): string {
-  const each = (list: unknown, pick: (item: Mapping) => unknown): unknown =>
-    Array.isArray(list) ? list.map((item: unknown) => (isMapping(item) ? pick(item) : item)) : list;
-  return JSON.stringify([
-    each(spec["containers"], identifyContainer),
-    each(spec["initContainers"], identifyContainer),
-    each(spec["volumes"], Object.keys),
-    each(spec["resourceClaims"], () => 0),
-    each(status?.["containerStatuses"], identifyStatus),
-    each(status?.["initContainerStatuses"], identifyStatus),
-    spec["resources"],
-    spec["overhead"],
-    spec["nodeSelector"],
-    spec["affinity"],
-    spec["tolerations"],
-    spec["topologySpreadConstraints"],
-    spec["hostNetwork"],
-    spec["runtimeClassName"],
-    spec["priority"],
-    spec["priorityClassName"],
-  ]);
+function identify(spec: Mapping, status: Mapping | undefined): void {
+  for (const key in spec) {
+    const pick = SPEC_FIELDS.get(key);
+    if (pick) identifyField(key, spec[key], pick);
+  }
+  for (const key of STATUS_FIELDS) if (status?.[key]) identifyField(key, status[key], statusFields);
 }
 
-function identifyContainer(container: Mapping): unknown {
-  return [container["name"], container["resources"], container["restartPolicy"], container["ports"]];
-}
-
-function identifyStatus(status: Mapping): unknown {
-  return [status["name"], status["allocatedResources"], status["resources"]];
+function identifyField(key: string, value: unknown, pick: Essence | true): void {
+  remembered.add(key);
+  if (pick === true || !Array.isArray(value)) return remembered.add(value);
+  remembered.add(value.length);
+  for (const item of value as unknown[]) remembered.add(isMapping(item) ? pick(item) : item);
 }
 
 function read(spec: Field, status: Field | undefined): PodSpec {
   const apps = spec.get("containers").items();
   if (apps.length === 0) spec.get("containers").fail("a pod needs at least one container");
   const fields = [...spec.get("initContainers").items(), ...apps];
-  const statuses = ["initContainerStatuses", "containerStatuses"].flatMap((list) => status?.get(list).items() ?? []);
+  const statuses = STATUS_FIELDS.flatMap((list) => status?.get(list).items() ?? []);
   const names = new Set<string>();
   const containers = fields.map((field, index): Container => {
     const name = field.get("name").name();

@@ -1,3 +1,4 @@
+import { isAscii } from "node:buffer";
 import { InputError } from "../../model/errors.js";
 import { MAX_TEXT_BYTES } from "../limits.js";
 
@@ -29,7 +30,9 @@ function transcode(bytes: Buffer, encoding: string): Buffer {
 }
 
 export function textOf(bytes: Buffer, start: number, end: number, what: string): string {
-  if (end - start <= MAX_TEXT_BYTES) return bytes.toString("utf8", start, end);
+  // Nearly every dump is ASCII, which can be copied without decoding.
+  if (end - start <= MAX_TEXT_BYTES)
+    return bytes.toString(isAscii(bytes.subarray(start, end)) ? "latin1" : "utf8", start, end);
   throw new InputError(
     `${what} is larger than the limit of ${MAX_TEXT_BYTES / 2 ** 20} MiB; use a JSON List, or several files`,
   );
