@@ -1,9 +1,11 @@
 // Says what stands in the way of a problem that was not solved.
 import { NONE, Obstacle, Verdict } from "../../src/engine/codes";
+import { cluster } from "../cluster";
 import { WHOLE_CLUSTER } from "../hierarchy";
 import { output } from "../support/tape";
 import { gang, Part } from "./gang";
 import { Need, Problem, Scope } from "./problem";
+import { looseSlots } from "./room";
 import { mostUnderOwnRules } from "./solve";
 
 /** Writes why `subject`, the gang or the optional part of it that this problem would have started, has to wait. */
@@ -87,5 +89,19 @@ function writeShortage(obstacle: Obstacle, scope: Scope, domain: i32): void {
   output.int(need.count);
   output.int(domain);
   output.int(domain == NONE ? 0 : slotsFor(need, domain));
+  output.int(domain == NONE ? 0 : slotsLostToZones(need, domain));
   need.kind.entry.causes().writeCensus(need.kind.rules);
+}
+
+/** How many more pods the domain would take if only the nodes' totals counted, up to the number needed. */
+function slotsLostToZones(need: Need, domain: i32): i32 {
+  const tree = gang.tree;
+  const kind = need.kind;
+  if (cluster.traits == 0 || kind.coupled) return 0;
+  const missing = need.count - kind.tally.slots[domain];
+  let lost = 0;
+  for (let host = tree.firstHosts[domain]; host < tree.endHosts[domain] && lost < missing; host++) {
+    lost += looseSlots(kind, tree.nodeOf(host)) - kind.tally.slots[host];
+  }
+  return max(0, min(lost, missing));
 }

@@ -231,7 +231,7 @@ class Room {
 }
 
 /** Another kind's pods can steer this one to a zone where it fits, so only the node's totals bound it. */
-function looseSlots(kind: PodKind, node: Node): i32 {
+export function looseSlots(kind: PodKind, node: Node): i32 {
   const rules = kind.rules;
   if (!kind.shape.filter.allows(node.id) || (rules && rules.check(node.id, Judging.Local) != 0)) return 0;
   return min(kind.limitPerNode, slotsInTotals(kind.shape, node));

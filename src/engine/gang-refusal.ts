@@ -58,6 +58,7 @@ export function readGangRefusal(answer: TapeReader, layout: GangLayout, scene: S
     answer.next(),
     answer.next(),
   ];
+  const lostToZones = answer.next();
   const example = at(role.pods, 0);
   const census = readCensus(answer, example.shape, scene);
   const proved = searched && chain.exact;
@@ -73,7 +74,11 @@ export function readGangRefusal(answer: TapeReader, layout: GangLayout, scene: S
 
   const isAnchored = isFurther && !blamed.parent ? true : membersOf(blamed.group).some((pod) => !isPending(pod));
   const what = `${count(needed, isAnchored ? "more pod" : "pod")}${needed < pods ? ` like ${example.id}` : ""}`;
-  const message = `${name} needs ${what}${shortage(layout, blamed, domain, slots, isAnchored)}. ${census.message}${doubt}`;
+  const zones =
+    lostToZones > 0
+      ? ` Free totals would do for ${lostToZones} more, but NUMA admission refuses ${lostToZones === 1 ? "it" : "them"}.`
+      : "";
+  const message = `${name} needs ${what}${shortage(layout, blamed, domain, slots, isAnchored)}.${zones} ${census.message}${doubt}`;
   return { subject, blamed, refusal: { code, message, causes: census.causes } };
 }
 

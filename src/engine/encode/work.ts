@@ -123,6 +123,7 @@ export class WorkEncoder {
   }
 
   private holdOf(gang: Gang, { pending }: Work): Hold | undefined {
+    if (this.scene.nodes.length === 0) return { code: "incomplete", message: "there are no nodes" };
     const unknown = this.scene.levels.unknownKey(gang);
     if (unknown !== undefined)
       return {

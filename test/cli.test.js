@@ -1,0 +1,69 @@
+import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+import { fileURLToPath } from "node:url";
+import { load } from "js-yaml";
+import { place } from "../dist/index.js";
+import { node, pod } from "./support/objects.js";
+
+const cwd = fileURLToPath(new URL("..", import.meta.url));
+const { bin } = JSON.parse(readFileSync(`${cwd}/package.json`, "utf8"));
+const EXAMPLE = "examples/gpu-cluster";
+const run = (line, objects) =>
+  spawnSync(process.execPath, [bin.topofit, ...line.split(" ")], {
+    cwd,
+    encoding: "utf8",
+    input: JSON.stringify(objects ?? []),
+  });
+
+const statuses = [
+  ["place -f -", [node("n", { has: { gpu: 1 } }), pod("p")], 0, /^$/],
+  ["place -f -", [node("n"), pod("p")], 3, /^$/],
+  ["place -f -", [pod("p")], 3, /^warning: The input has no nodes\n$/],
+  [
+    "place -f -",
+    [pod("p", { wants: { cpu: "two" } })],
+    2,
+    /^error: standard input: Pod default\/p: spec.containers\[0\][^\n]*\n$/,
+  ],
+  ["place -f absent.yaml", [], 2, /^error: absent.yaml: no such file or folder\n$/],
+  ["place", [], 2, /required option '-f/],
+  [`place -f ${EXAMPLE} --strategy best`, [], 2, /Allowed choices are most-allocated/],
+  [`place -f ${EXAMPLE} --workers 0`, [], 2, /workers must be a whole number from 1/],
+  [`place -f ${EXAMPLE} --levels a,a`, [], 2, /levels: a is listed twice/],
+  [`place -f ${EXAMPLE} --add-node gpu-a1=1`, [], 0, /^$/],
+  [`explain lab/train -f ${EXAMPLE}`, [], 0, /^$/],
+  [`explain lab/train -f ${EXAMPLE} --remove-node example.com/rack=r2`, [], 3, /^$/],
+  [`capacity -f ${EXAMPLE} --weights cpu=2,nvidia.com/gpu=10`, [], 0, /^$/],
+  ["capacity --help", [], 0, /^$/],
+];
+for (const [line, objects, status, stderr] of statuses) {
+  test(`\`${line}\` exits ${status}, with ${stderr.source} on standard error`, () => {
+    const result = run(line, objects);
+    assert.match(result.stderr, stderr);
+    assert.equal(result.status, status);
+    assert.equal(result.stdout === "", status === 2);
+  });
+}
+
+test("JSON, YAML and the library give the same result", async () => {
+  const { warnings: _warnings, ...result } = await place({ paths: [`${cwd}/${EXAMPLE}`] });
+  assert.deepEqual(JSON.parse(run(`place -f ${EXAMPLE} -o json`).stdout), result);
+  assert.deepEqual(load(run(`place -f ${EXAMPLE} -o yaml`).stdout), result);
+});
+
+test("a name from the input cannot control the terminal", () => {
+  const { stdout } = run("place -f -", [node("n\x1b[2J", { has: { gpu: 1 } }), pod("p\nq")]);
+  assert.match(stdout, /^default\/p\\u000aq +n\\u001b\[2J /m);
+});
+
+for (const page of ["README.md", "docs/commands.md"]) {
+  const shown = [
+    ...readFileSync(`${cwd}/${page}`, "utf8").matchAll(/^```console\n\$ (?:npx )?topofit (.*)\n([^`]*)```/gm),
+  ];
+  test(`the output that ${page} shows is what the commands print`, () => {
+    assert.ok(shown.length > 0);
+    for (const [, line, output] of shown) assert.equal(run(line).stdout, output);
+  });
+}

@@ -1,0 +1,171 @@
+import assert from "node:assert/strict";
+import { mkdirSync, mkdtempSync, rmSync, symlinkSync, truncateSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import path from "node:path";
+import { after, test } from "node:test";
+import { gzipSync } from "node:zlib";
+import fc from "fast-check";
+import { dump } from "js-yaml";
+import { InputError, Topofit } from "../dist/index.js";
+import { nodesOf, place } from "./support/engine.js";
+import { gang, node, object, pod, podGang, RACK, racks, range, zoneReport } from "./support/objects.js";
+import { holdsFor } from "./support/property.js";
+
+const topofit = new Topofit({ workers: 1 });
+const folder = mkdtempSync(path.join(tmpdir(), "topofit-"));
+after(() => Promise.all([topofit.close(), rmSync(folder, { recursive: true })]));
+
+const read = (text) => topofit.place({ text });
+const objects = JSON.parse(
+  JSON.stringify([
+    ...racks({ x: { a: [4] } }),
+    zoneReport("x-a-0", [{ gpu: 1 }, { gpu: 3 }]),
+    ...gang("g", 2, { required: RACK }),
+  ]),
+);
+const list = { apiVersion: "v1", items: objects, kind: "List" };
+const yaml = objects.map((item) => dump(item)).join("---\n");
+const json = JSON.stringify(list, null, 2);
+const typedLists = objects.map(({ apiVersion, kind, ...item }) =>
+  JSON.stringify({ kind: `${kind}List`, apiVersion, items: [item] }),
+);
+const padding = range(3000, (i) => object("v1", "ConfigMap", `c${i}`, { data: { text: `é"],[{\\`.repeat(100) } }));
+
+const spellings = {
+  "YAML documents": yaml,
+  "YAML with empty documents and comments": `# dump\n---\n---\n${yaml}...\n`,
+  "a YAML List": dump(list),
+  "flow-style YAML": objects.map((item) => dump(item, { flowLevel: 0 })).join("---\n"),
+  "a JSON List": json,
+  "a JSON array": JSON.stringify(objects),
+  "JSON lines": objects.map((item) => JSON.stringify(item)).join("\n"),
+  "JSON between dashes": objects.map((item) => JSON.stringify(item)).join("\n---\n"),
+  "API replies end to end": typedLists.join(""),
+  "files with byte order marks, joined": typedLists.map((text) => `\ufeff${text}\n`).join(""),
+  "a List in a List": JSON.stringify({ kind: "List", items: [list] }),
+  "a List of many batches": JSON.stringify({ ...list, items: [...padding, ...objects, ...padding] }),
+  "a byte order mark and CRLF": `\ufeff${yaml.replaceAll("\n", "\r\n")}`,
+  "UTF-16": Buffer.from(`\ufeff${json}`, "utf16le"),
+  "big-endian UTF-16": Buffer.from(`\ufeff${yaml}`, "utf16le").swap16(),
+  "UTF-16 without a mark": Buffer.from(yaml, "utf16le"),
+  "unrelated kinds": `${yaml}---\n${dump(object("longhorn.io/v1beta2", "Node", "x-a-0", { spec: 7 }))}---\n${dump(object("v1", "Service", "s"))}`,
+};
+for (const [name, text] of Object.entries(spellings)) {
+  test(`${name} reads like the objects themselves`, async () =>
+    assert.deepEqual(await read(text), await place(objects)));
+}
+
+test("YAML scalars keep their spelling, and anchors and merges work", async () => {
+  const result = await read(`
+apiVersion: v1
+kind: List
+items:
+- &node {apiVersion: v1, kind: Node, metadata: {name: a, labels: {v: 1.1}}, status: {allocatable: {pods: 1}}}
+- {<<: *node, metadata: {name: b, labels: {v: 1.10}}, spec: {unschedulable: no}}
+- {apiVersion: v1, kind: Pod, metadata: {name: 007}, spec: {nodeSelector: {v: 1.10}, containers: [{name: c}]}}`);
+  assert.deepEqual(nodesOf(result), { "007": "b" });
+});
+
+test("a folder is read with its subfolders, passing over what is no manifest", async () => {
+  mkdirSync(path.join(folder, "dump/inner"), { recursive: true });
+  symlinkSync(path.join(folder, "dump"), path.join(folder, "dump/inner/loop"));
+  const files = {
+    "a.yaml": dump(objects.slice(0, 3)),
+    "inner/b.JSON": JSON.stringify(objects.slice(3)),
+    "values.yml": "replicas: 2",
+    "notes.txt": "{",
+  };
+  for (const [name, text] of Object.entries(files)) writeFileSync(path.join(folder, "dump", name), text);
+  const { placements, warnings } = await topofit.place({ paths: [path.join(folder, "dump")] });
+  assert.equal(placements.length, 2);
+  assert.match(warnings.join(), /^Not a Kubernetes manifest, so skipped: .*values.yml$/);
+});
+
+test("of an object given twice the last counts, with a warning", async () => {
+  const result = await place([node("n"), pod("p"), node("n", { has: { gpu: 1 } })]);
+  assert.deepEqual(
+    [nodesOf(result), result.warnings],
+    [{ p: "n" }, ["Given more than once, so the last one counts: Node n"]],
+  );
+});
+
+const bomb = `a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n${range(12, (i) => `a${i + 1}: &a${i + 1} [${Array(10).fill(`*a${i}`)}]`).join("\n")}`;
+const faults = [
+  ["", /^the input has no Kubernetes objects$/],
+  ["NAME STATUS", /^text: expected a Kubernetes object, found "NAME STATUS"$/],
+  [
+    pod("p", { wants: { memory: "1GB" } }),
+    /^text: Pod default\/p: spec.containers\[0\].resources.limits.memory: expected a quantity such as .*, found "1GB"$/,
+  ],
+  [pod("p", { wants: { gpu: -1 } }), /limits\[nvidia.com\/gpu\]: expected a quantity that is not negative, found -1$/],
+  [
+    pod("p", { containers: [{ name: "c", resources: { request: {} } }] }),
+    /resources.request: unknown field; expected one of requests, limits/,
+  ],
+  [
+    pod("p", { containers: [{ name: "c", resources: { requests: { cpu: 2 }, limits: { cpu: 1 } } }] }),
+    /requests.cpu: the request is above its limit$/,
+  ],
+  [pod("p", { containers: { name: "c" } }), /spec.containers: expected a list, found a mapping$/],
+  [pod("p", { metadata: { creationTimestamp: "01/02/2026" } }), /metadata.creationTimestamp: expected a time such as/],
+  [node(undefined), /^text: Node \(object 1 of the input\): metadata.name: missing; expected a name$/],
+  [
+    node("n", { spec: { taints: [{ key: "k", effect: "noschedule" }] } }),
+    /Node n: spec.taints\[0\].effect: expected one of NoSchedule/,
+  ],
+  [{ ...node("n"), kind: "node" }, /kind: expected Node, found "node"$/],
+  [{ ...node("n"), apiVersion: undefined }, /Node n: apiVersion: missing/],
+  [
+    { kind: "Status", apiVersion: "v1", status: "Failure", message: "pods is forbidden" },
+    /the API server answered with an error: pods is forbidden$/,
+  ],
+  [json.slice(0, -40), /^text: line \d+: invalid JSON: .*cut short/],
+  ['{\n"kind": "List",\n"items": [\n{"kind": "Pod"\n"spec": {}}]}', /^text: line 5: invalid JSON: Expected ','/],
+  ["kind: Pod\nspec:\n\tcontainers: []", /^text: line 3: invalid YAML/],
+  ["kind: Pod\nkind: Node", /line 2: invalid YAML: .*is a `---` missing/],
+  ["[".repeat(1e6), /nested deeper than the limit of 100$/],
+  [`a: ${"[".repeat(1e6)}`, /invalid YAML: .*100/],
+  [bomb, /aliases expand it by more than the limit/],
+  ["a: &a [*a]", /aliases nest it deeper than the limit/],
+  [gzipSync(yaml), /compressed with gzip/],
+];
+for (const [input, message] of faults) {
+  test(`bad input is named: ${message.source}`, async () => {
+    const text = typeof input === "string" || Buffer.isBuffer(input) ? input : JSON.stringify(input);
+    await assert.rejects(
+      read(text),
+      (error) => error instanceof InputError && (assert.match(error.message, message) ?? true),
+    );
+  });
+}
+
+test("a file beyond the size limit is refused without being read", async () => {
+  const file = path.join(folder, "huge.json");
+  writeFileSync(file, "");
+  truncateSync(file, 5 * 2 ** 30);
+  await assert.rejects(topofit.place({ paths: [file] }), /huge.json: it is larger than the limit of 4000 MiB/);
+});
+
+const pathsIn = (value) =>
+  typeof value === "object" && value
+    ? Object.entries(value).flatMap(([key, inner]) => [[key], ...pathsIn(inner).map((rest) => [key, ...rest])])
+    : [];
+
+test("any field set to any value gives a result or a complaint about the input, never a crash", () => {
+  const valid = JSON.parse(
+    JSON.stringify([...objects, ...podGang("h", { roles: [{ name: "r", count: 1, required: RACK }] })]),
+  );
+  const value = fc.oneof(
+    fc.jsonValue({ maxDepth: 2 }),
+    fc.constantFrom("__proto__", "constructor", "", 0, 2 ** 31 - 1, "9Ei"),
+  );
+  return holdsFor(1500, fc.tuple(fc.constantFrom(...pathsIn(valid)), value), async ([keys, replacement]) => {
+    const broken = structuredClone(valid);
+    keys.slice(0, -1).reduce((parent, key) => parent[key], broken)[keys.at(-1)] = replacement;
+    try {
+      await place(broken);
+    } catch (error) {
+      assert.ok(error instanceof InputError, error);
+    }
+  });
+});
