@@ -32,7 +32,7 @@ const statuses = [
   [`place -f ${EXAMPLE} --strategy best`, [], 2, /Allowed choices are most-allocated/],
   [`place -f ${EXAMPLE} --workers 0`, [], 2, /workers must be a whole number from 1/],
   [`place -f ${EXAMPLE} --levels a,a`, [], 2, /levels: a is listed twice/],
-  [`place -f ${EXAMPLE} --add-node gpu-a1=1`, [], 0, /^$/],
+  [`place -f ${EXAMPLE} examples/tune.yaml --add-node gpu-a1=1`, [], 0, /^$/],
   [`explain lab/train -f ${EXAMPLE}`, [], 0, /^$/],
   [`explain lab/train -f ${EXAMPLE} --remove-node example.com/rack=r2`, [], 3, /^$/],
   [`capacity -f ${EXAMPLE} --weights cpu=2,nvidia.com/gpu=10`, [], 0, /^$/],

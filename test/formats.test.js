@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { loadOf, nodesOf, place, snapshotOf, waitingOf } from "./support/engine.js";
-import { BLOCK, gang, HOST, node, object, pod, podGang, pods, RACK, racks, range } from "./support/objects.js";
+import { BLOCK, gang, HOST, node, object, podGang, pods, RACK, racks, range } from "./support/objects.js";
 
 const refusalOf = async (objects) => (await place(objects)).unplaced[0]?.message;
 /** Only rack b holds three pods. */

@@ -113,6 +113,9 @@ const faults = [
     node("n", { spec: { taints: [{ key: "k", effect: "noschedule" }] } }),
     /Node n: spec.taints\[0\].effect: expected one of NoSchedule/,
   ],
+  [{ ...node("n"), kind: "Node." }, /kind: expected a kind of ASCII letters and digits, found "Node."$/],
+  ["```yaml\nkind: Pod", /line 1: invalid YAML: .*remove the Markdown fence/],
+  ["apiVersion:\u00a0v1\nkind: Pod", /invalid YAML: .*no-break space/],
   [{ ...node("n"), kind: "node" }, /kind: expected Node, found "node"$/],
   [{ ...node("n"), apiVersion: undefined }, /Node n: apiVersion: missing/],
   [

@@ -1,5 +1,4 @@
 import type { Work } from "../model/queue.js";
-import type { Layout } from "./encode/work.js";
 import type { Solver } from "./pool.js";
 import type { Request } from "./request.js";
 import type { PlaceResult } from "./results.js";
@@ -17,7 +16,12 @@ export async function placeQueue(
   onProgress?: OnProgress,
 ): Promise<PlaceResult> {
   // The worker reads the nodes while the queue is being encoded.
-  const [, { layouts, tape }] = await Promise.all([request.ask(solver, new TapeWriter()), encode(request, queue)]);
+  const loading = request.ask(solver, new TapeWriter());
+  loading.catch(() => {}); // If encoding fails first, that is the error to report.
+  const layouts = queue.map((work) => request.encoder.layOut(work));
+  const tape = request.newTape();
+  for (const layout of layouts) request.encoder.write(tape, layout);
+  await loading;
 
   const progress = onProgress && new Int32Array(new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT));
   const timer =
@@ -32,11 +36,4 @@ export async function placeQueue(
     for (const gang of gangs) result.gangs.push(gang);
   }
   return { ...result, warnings: request.warnings.list() };
-}
-
-async function encode(request: Request, queue: readonly Work[]): Promise<{ layouts: Layout[]; tape: TapeWriter }> {
-  const layouts = queue.map((work) => request.encoder.layOut(work));
-  const tape = request.newTape();
-  for (const layout of layouts) request.encoder.write(tape, layout);
-  return { layouts, tape };
 }

@@ -13,7 +13,7 @@ interface NamedGang {
   readonly id: string;
   readonly members: Member[];
   readonly implied: ImpliedGang[];
-  build(id: string, members: readonly Member[]): Gang;
+  readonly build: (id: string, members: readonly Member[]) => Gang;
 }
 
 export interface Grouping {

@@ -123,6 +123,7 @@ export class Inventory implements Store {
 
 function resolve(type: Field): Kind<unknown> | null {
   const name = type.get("kind").optionalName() ?? type.get("kind").expected("a kind such as Pod");
+  if (!/^[A-Za-z][A-Za-z0-9-]*$/.test(name)) type.get("kind").expected("a kind of ASCII letters and digits");
   const candidates = KINDS_BY_NAME.get(name.toLowerCase());
   if (!candidates) return null;
   const apiVersion =

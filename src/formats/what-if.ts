@@ -57,12 +57,9 @@ function select(nodes: readonly Node[], target: string | Labels): Node[] {
   const selector = typeof target === "string" ? undefined : selectorOf(target);
   const selected = nodes.filter(({ name, labels }) => (selector ? matches(selector, labels) : name === target));
   if (selected.length > 0) return selected;
-  const wanted = selector
-    ? `has the labels ${Object.entries(target)
-        .map((pair) => pair.join("="))
-        .join(",")}`
-    : `is named ${String(target)}`;
-  throw new InputError(`no node ${wanted}`);
+  if (typeof target === "string") throw new InputError(`no node is named ${target}`);
+  const labels = Object.entries(target).map((pair) => pair.join("="));
+  throw new InputError(`no node has the labels ${labels.join(",")}`);
 }
 
 function isTiedToNode({ meta }: PodObject): boolean {

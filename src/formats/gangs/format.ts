@@ -16,9 +16,9 @@ export interface GangFormat {
   readonly kinds: readonly Kind<unknown>[];
   open(context: Context): {
     /** The id of the gang that the pod asks to join, whether or not it exists. */
-    gangOf(pod: Member): string | undefined;
+    readonly gangOf: (pod: Member) => string | undefined;
     /** May throw `Held`. The members are in rank order. */
-    build(id: string, members: readonly Member[]): Gang;
+    readonly build: (id: string, members: readonly Member[]) => Gang;
   };
 }
 

@@ -18,9 +18,21 @@ export function readYaml(bytes: Buffer): Document[] {
     return values.map((value) => ({ value }));
   } catch (error) {
     if (!(error instanceof YAMLException)) throw error;
-    const hint = error.reason.includes("duplicated") ? "; is a `---` missing between two objects?" : "";
-    throw new InputError(`${error.mark ? `line ${error.mark.line + 1}: ` : ""}invalid YAML: ${error.reason}${hint}`);
+    const hint = hintFor(error, text);
+    throw new InputError(
+      `${error.mark ? `line ${error.mark.line + 1}: ` : ""}invalid YAML: ${error.reason}${hint ? `; ${hint}` : ""}`,
+    );
   }
+}
+
+/** The usual slips of text that was pasted or joined. */
+function hintFor({ reason, mark }: YAMLException, text: string): string | undefined {
+  if (reason.includes("duplicated")) return "is a `---` missing between two objects?";
+  const position = mark?.position ?? 0;
+  const around = text.slice(Math.max(0, position - 200), position + 200);
+  if (around.includes("```")) return "remove the Markdown fence";
+  if (around.includes("\u00a0")) return "a no-break space stands where a space should";
+  return /^\s*\/[/*]/m.test(around) ? "neither YAML nor JSON has // comments" : undefined;
 }
 
 /** Aliases share their values, so this measures the expansion without making it. */

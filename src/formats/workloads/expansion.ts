@@ -39,7 +39,7 @@ export interface Replicas {
   readonly indexLabel?: string | undefined;
   /** The first index from this one on that needs a pod. */
   readonly nextIndex?: (index: number) => number;
-  describe(index: number): { name: string; template: Template; labels: Labels };
+  readonly describe: (index: number) => { name: string; template: Template; labels: Labels };
 }
 
 export class Expansion {
