@@ -8,6 +8,7 @@ import { readHierarchy } from "./hierarchy";
 import { reportProgress } from "./host";
 import { inspectGang } from "./inspect";
 import { placePod, rankNodes } from "./lone";
+import { followOrders } from "./orders";
 import { readCounter, readDomainMap, readRules, revertCounters } from "./rules";
 import { settings } from "./settings";
 import { readFilter, readShape } from "./shape";
@@ -76,6 +77,9 @@ function execute(op: Op): void {
       break;
     case Op.Rank:
       rankNodes();
+      break;
+    case Op.Orders:
+      followOrders();
       break;
     case Op.Revert:
       cluster.revert();

@@ -1,4 +1,5 @@
 import { Policy } from "../src/engine/codes";
+import { combine, mix } from "./support/memo";
 import { input } from "./support/tape";
 
 /** Traits of a node that can take a pod off the first-fit path; see `Shape.generalOn`. */
@@ -88,6 +89,12 @@ export class Node {
 
   @inline restoreFrom(address: usize): void {
     copyVectors(changetype<usize>(this.state), address, this.state.length);
+  }
+
+  hashOfZones(): u64 {
+    let hash = combine(2, this.id);
+    for (let i = this.zoneStart; i < this.state.length; i++) hash = mix(hash ^ load<u64>(this.addressOf(i))) + 1;
+    return hash;
   }
 
   read(cpuResource: i32): void {

@@ -69,6 +69,15 @@ test("it is about the subgroup whose constraint is in the way", async () => {
   assert.match(unplaced[0].message, /^Group work of gang default\/g needs 5 pods in one example.com\/rack/);
 });
 
+test("of a workload's pods it takes the first that is refused", async () => {
+  const metadata = { ownerReferences: [{ kind: "ReplicaSet", name: "web-5d8f" }] };
+  const { subject, verdict } = await explain("web", [
+    cluster,
+    ["a", "b", "c"].map((name) => pod(name, { wants: { gpu: 3 }, metadata })),
+  ]);
+  assert.deepEqual([subject, verdict], ["default/b", "queued"]);
+});
+
 test("a name that is not pending is bad input", async () => {
   await assert.rejects(explain("busy", [cluster, busy]), /default\/busy is not pending: it is on node x-a-0/);
   await assert.rejects(

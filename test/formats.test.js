@@ -84,8 +84,12 @@ describe("KAI", () => {
     spec: { levels: [{ nodeLabel: BLOCK }, { nodeLabel: RACK, alias: "rack" }] },
   });
   const group = (spec) => object("scheduling.run.ai/v2alpha2", "PodGroup", "g", { spec });
-  const members = (name, count) =>
-    pods(name, count, { annotations: { "pod-group-name": "g" }, labels: { "kai.scheduler/subgroup-name": name } });
+  const members = (name, count, wants) =>
+    pods(name, count, {
+      wants,
+      annotations: { "pod-group-name": "g" },
+      labels: { "kai.scheduler/subgroup-name": name },
+    });
   const within = (level, topology = "net") => ({ topologyConstraint: { topology, requiredTopologyLevel: level } });
 
   test("subgroups nest, and a level may go by its alias", async () => {
@@ -115,6 +119,29 @@ describe("KAI", () => {
       "default/s1-1",
     ]);
     assert.deepEqual(new Set((await place(objects(3))).unplaced.map(({ code }) => code)), new Set(["cannot-fit"]));
+  });
+
+  test("subgroups that fit nowhere are passed over, however many come first", async () => {
+    const subGroups = range(24, (i) => ({ name: `s${i}`, minMember: 2, ...within(RACK) }));
+    const all = subGroups.map(({ name }, i) => members(name, 2, i < 12 ? { gpu: 2, cpu: i + 1 } : { cpu: `${i}m` }));
+    assert.equal((await place([cluster, net, group({ minSubGroup: 12, subGroups }), all])).placements.length, 24);
+  });
+
+  test("a minimum is found even when the first that comes to hand is the whole gang", async () => {
+    const subGroups = [
+      { name: "p", minMember: 1 },
+      { name: "either", minSubGroup: 1 },
+      { name: "q", parent: "either", minMember: 1 },
+      { name: "r", parent: "either", minMember: 3 },
+    ];
+    const result = await place([
+      cluster,
+      group({ minMember: 4, subGroups }),
+      members("p", 1),
+      members("q", 1, { gpu: 2 }),
+      members("r", 3),
+    ]);
+    assert.deepEqual(waitingOf(result), ["q-0"]);
   });
 
   test("an unknown topology or level is a reason to wait", async () => {
@@ -173,6 +200,11 @@ describe("Volcano", () => {
     ];
     assert.deepEqual(waitingOf(await place(objects({}))), ["ps-0"]);
     assert.deepEqual(waitingOf(await place(objects({ ps: 1 }))), ["ps-0", "w-0", "w-1"]);
+  });
+
+  test("members that have succeeded count towards the minimum", async () => {
+    const done = members("done", 2, { nodeName: "x-a-0", status: { phase: "Succeeded" } });
+    assert.deepEqual(waitingOf(await place([tree, group({ minMember: 3 }), done, members("w", 1)])), []);
   });
 
   test("each subgroup of a policy stays within its tier", async () => {

@@ -297,3 +297,43 @@ test("a required host is one node", async () => {
     "x-b-1": 4,
   });
 });
+
+const emptyRacks = (count, hosts) => Object.fromEntries(range(count, (rack) => [`r${rack}`, Array(hosts).fill(8)]));
+const toward = (kind, app) => ({
+  affinity: {
+    [kind]: {
+      requiredDuringSchedulingIgnoredDuringExecution: [{ labelSelector: { matchLabels: { app } }, topologyKey: RACK }],
+    },
+  },
+});
+
+test("each leader goes to a rack that has room for the workers who must be beside it", async () => {
+  const roles = range(6).flatMap((i) => [
+    { name: `lead${i}`, count: 1, wants: { cpu: 1 }, labels: { app: `l${i}` } },
+    { name: `work${i}`, count: 8, wants: { gpu: 8 }, ...toward("podAffinity", `l${i}`) },
+  ]);
+  assert.deepEqual(waitingOf(await place([racks({ x: emptyRacks(8, 8) }), podGang("g", { roles })])), []);
+});
+
+test("subgroups that spread over racks are placed on a large cluster as on a small one", async () => {
+  const roles = range(12, (i) => ({
+    name: `r${i}`,
+    count: 4,
+    required: BLOCK,
+    labels: { app: `a${i}` },
+    ...toward("podAntiAffinity", `a${i}`),
+  }));
+  assert.deepEqual(waitingOf(await place([racks({ x: emptyRacks(32, 32) }), podGang("g", { roles })])), []);
+});
+
+test("one subgroup's impossible preference does not cost another its own", async () => {
+  const roles = [
+    { name: "big", count: 2, wants: { gpu: 4 }, preferred: HOST },
+    { name: "small", count: 3, preferred: HOST },
+  ];
+  const nodes = nodesOf(await place([racks({ x: { a: [6, 5] }, y: { a: [3] } }), podGang("g", { roles })]));
+  assert.deepEqual(
+    range(3, (i) => nodes[`small-${i}`]),
+    ["y-a-0", "y-a-0", "y-a-0"],
+  );
+});

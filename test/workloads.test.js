@@ -64,7 +64,19 @@ const apps = (kind, replicas, spec, more) =>
   });
 const running = { nodeName: "x-a-0" };
 
+const succeeded = { ...running, status: { phase: "Succeeded" } };
+
 const expansions = [
+  [
+    "a Job without a status goes by its pods that have succeeded",
+    [job("j", jobSpec(2)), jobPod("j", 0, succeeded)],
+    ["j-1"],
+  ],
+  [
+    "a Job skips indexes that have failed for good",
+    job("j", jobSpec(3), { status: { failedIndexes: "0-1" } }),
+    ["j-2"],
+  ],
   [
     "a Job runs no more pods than it has completions left",
     job("j", jobSpec(3, {}, { completions: 2 })),
@@ -206,6 +218,36 @@ describe("topology annotations", () => {
       assert.deepEqual(racksOf(await place([cluster, workload])), inBlockY));
   }
 
+  test("slices go by index, so they stay put when some pods have finished", async () => {
+    const workload = job("j", jobSpec(4, { annotations: kueue({ "slice-required-topology": RACK, "slice-size": 2 }) }));
+    const members = [jobPod("j", 0, succeeded), jobPod("j", 1, running), jobPod("j", 2, { nodeName: "y-b-0" })];
+    assert.deepEqual(nodesOf(await place([cluster, workload, members])), { "j-3": "y-b-0" });
+  });
+
+  const inRack = { annotations: { [REQUIRED]: RACK } };
+  const neverDropped = {
+    "a Deployment's pods": range(4, (i) => pod(`web-${i}`, { ...inRack, metadata: ownedBy("ReplicaSet", "web-5d") })),
+    "a JobSet's Job template": jobSet([{ name: "w", template: { metadata: inRack, spec: jobSpec(4) } }]),
+    "a clique": object("grove.io/v1alpha1", "PodCliqueSet", "s", {
+      spec: {
+        replicas: 1,
+        template: { cliques: [{ name: "c", ...inRack, spec: { replicas: 4, podSpec: template().spec } }] },
+      },
+    }),
+    "a misspelt key": job("j", jobSpec(4), { annotations: { "topofit.io/require-topology": RACK } }),
+    "a Job, where Kueue does not look": job("j", jobSpec(4), { annotations: kueue({ "required-topology": RACK }) }),
+    "a PodGroup that only the existing pods name": [
+      job("j", jobSpec(4)),
+      podGroup("g", 4, { required: RACK }),
+      jobPod("j", 0, { labels: inGroup("g") }),
+    ],
+  };
+  for (const [name, objects] of Object.entries(neverDropped)) {
+    test(`a level that no rack meets is not dropped from ${name}`, async () => {
+      assert.deepEqual(racksOf(await place([cluster, objects])), [null, null, null, null]);
+    });
+  }
+
   test("a slice level without a size is a reason to wait", async () => {
     const { unplaced } = await place([cluster, job("j", jobSpec(2, { annotations: kueue(slices) }))]);
     assert.match(unplaced[0].message, /slice-required-topology is set without a slice size/);
@@ -262,6 +304,11 @@ describe("exclusive domains", () => {
     ]);
     assert.deepEqual(nodesOf(result), { "llm-0": "x-b-0", "llm-1": null });
     assert.match(result.unplaced[0].message, /in a example.com\/rack of its own, and none is free/);
+  });
+
+  test("so does a running Job whose JobSet is not in the input", async () => {
+    const tenant = pod("old", { ...running, namespace: "other", labels: { "jobset.sigs.k8s.io/job-key": "3f9a" } });
+    assert.deepEqual(racksOf(await place([cluster, tenant, exclusive(1)])), ["x-b", "x-b"]);
   });
 
   test("a LeaderWorkerSet's leader joins the first subgroup", async () => {
@@ -329,6 +376,18 @@ describe("PodCliqueSet", () => {
       "chat-0-dec-0-work-1",
       "chat-0-router-0",
     ]);
+  });
+
+  test("the set's level binds a PodGang that has lost it", async () => {
+    const labels = {
+      "app.kubernetes.io/part-of": "chat",
+      "grove.io/podcliqueset-replica-index": "0",
+      "grove.io/podgang": "chat-0",
+    };
+    assert.deepEqual(
+      loadOf(await place([nodes, binding, set(), podGang("chat-0", { roles: [{ name: "made", count: 6, labels }] })])),
+      {},
+    );
   });
 
   test("a replica that has its PodGangs is not expanded again", async () => {

@@ -87,12 +87,18 @@ export class Part {
   mostPods: i32 = 0;
   cap: i32 = 0;
   wanted: i32 = 0;
+  /** Some role within it does. */
+  wantsPods: bool = false;
   refused: bool = false;
 
   constructor(
     public index: i32,
     public parent: Part | null,
   ) {}
+
+  markWanting(): void {
+    for (let part: Part | null = this; part && !part.wantsPods; part = part.parent) part.wantsPods = true;
+  }
 
   anchorAt(host: i32): void {
     for (let part: Part | null = this; part; part = part.parent) part.anchor = gang.tree.enclosing(part.anchor, host);

@@ -6,9 +6,10 @@ import { candidates } from "./candidates";
 import { Choice } from "./choice";
 import { Draft } from "./draft";
 import { gang } from "./gang";
+import { followerOf, placeLeader } from "./leaders";
 import { placeLot } from "./lots";
 import { plan } from "./plan";
-import { Scope } from "./problem";
+import { Lot, Scope } from "./problem";
 
 // Greedy effort grows with the gang, not with the search budget, so that an easy gang of any size is placed.
 const TRIAL_STEPS = 1024;
@@ -71,7 +72,13 @@ function fill(scope: Scope, domain: i32): bool {
 function placeLots(scope: Scope, domain: i32, followers: bool): bool {
   for (let i = 0; i < scope.lots.length; i++) {
     const lot = scope.lots[smallestFirst ? scope.lots.length - 1 - i : i];
-    if (lot.kind.follows == followers && !placeLot(lot, domain)) return false;
+    if (lot.kind.follows != followers || lot.unplaced == 0) continue;
+    const before = budget.spent;
+    const follower: Lot | null = followers ? null : followerOf(lot);
+    const placed = follower ? placeLeader(lot, follower, domain) : placeLot(lot, domain);
+    // Pods that are placed one by one cost more steps on a larger cluster, which is no sign of a hard trial.
+    trialEndsAt += max(0, budget.spent - before - lot.count);
+    if (!placed) return false;
   }
   return true;
 }

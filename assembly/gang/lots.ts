@@ -47,6 +47,16 @@ export function placeLot(lot: Lot, domain: i32): bool {
   return true;
 }
 
+/** Pod by pod, on any of these hosts. On failure the plan is as it was. */
+export function placeAmong(lot: Lot, hosts: Array<i32>): bool {
+  const start = plan.length;
+  pool.length = 0;
+  for (let i = 0; i < hosts.length; i++) pool.push(hosts[i]);
+  if (placeSingly(lot) == lot.count) return true;
+  plan.rollBackTo(start);
+  return false;
+}
+
 /** The first pod of a lot with affinity for itself fixes the domain for all, so other domains get their turn too. */
 function placeCoupled(lot: Lot, rules: Rules): bool {
   const start = plan.length;

@@ -74,7 +74,6 @@ function meetsMinResources(): bool {
 function attempt(steps: i64): Draft | null {
   const draft = new Draft(new Problem());
   const outer = budget.limit(steps);
-  budget.spend(gang.parts.length);
   verdict = solve(draft);
   budget.resume(outer);
   return verdict == Verdict.Placed ? draft : null;
@@ -86,7 +85,7 @@ function solveStart(): Draft | null {
   selectMinimum();
   const minimum = selectedPods();
   selectFirst(gang.pendingPods);
-  const elastic = selectedPods() > minimum;
+  const elastic = selectedPods() > minimum || hasOptionalGroups();
   let draft = attempt(elastic ? budget.left / 4 : budget.left);
   if (draft) return draft;
 
@@ -115,6 +114,32 @@ function solveStart(): Draft | null {
   return draft;
 }
 
+/** Then the first minimum may be every member, though a smaller one exists. */
+function hasOptionalGroups(): bool {
+  for (let i = 0; i < gang.parts.length; i++) {
+    const children = gang.parts[i].children;
+    let subgroups = 0;
+    for (let c = 0; c < children.length; c++) subgroups += i32(!children[c].kind);
+    if (subgroups > gang.parts[i].minChildren) return true;
+  }
+  return false;
+}
+
+/** The most slots that the role has in any one domain of the narrowest level that is required around it. */
+function mostSlots(role: Part): i32 {
+  const tree = gang.tree;
+  const tally = role.kind!.tally;
+  let level = 0;
+  for (let part: Part | null = role; part; part = part.parent) level = max(level, part.required);
+  tally.refresh();
+  if (level == tree.hostLevel) return tally.mostOnNode[WHOLE_CLUSTER];
+  let most = 0;
+  for (let domain = tree.levelStarts[level]; domain < tree.levelStarts[level + 1] && most < role.cap; domain++) {
+    most = max(most, tally.slots[domain]);
+  }
+  return most;
+}
+
 function capsOfRoles(): StaticArray<i32> {
   const caps = new StaticArray<i32>(gang.parts.length);
   for (let i = 0; i < caps.length; i++) caps[i] = gang.parts[i].cap;
@@ -138,12 +163,10 @@ let gaveUp = false;
 function solveMinimum(): Draft | null {
   triedCaps.clear();
   gaveUp = false;
-  // A role cannot offer more members than the cluster has slots for, unless other pods can make room for it.
+  // A role cannot offer more members than it has slots for, unless other pods can make room for it.
   const trustSlots = !plan.problem.orderSensitive;
   for (let i = 0; trustSlots && i < gang.parts.length; i++) {
-    const kind = gang.parts[i].kind;
-    if (kind) kind.tally.refresh();
-    if (kind) gang.parts[i].cap = min(gang.parts[i].cap, kind.tally.slots[WHOLE_CLUSTER]);
+    if (gang.parts[i].kind) gang.parts[i].cap = min(gang.parts[i].cap, mostSlots(gang.parts[i]));
   }
   const draft = solveWithinCaps(0);
   verdict = gaveUp ? Verdict.GaveUp : Verdict.CannotFit;
@@ -213,7 +236,6 @@ function placeRemainder(): void {
       const draft = attempt(budget.left / 4);
       if (draft) {
         apply(draft);
-        liftCaps();
       } else {
         refuse(started);
         deselect(started);

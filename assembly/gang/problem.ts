@@ -74,6 +74,17 @@ export class Scope {
     return fits;
   }
 
+  /** Whether that is so of any domain of its level within this one. */
+  mightFitSomewhere(domain: i32): bool {
+    const tree = gang.tree;
+    if (!this.mightFit(domain, this.level) || !this.keepsAnchors(domain)) return false;
+    if (tree.levelOf(domain) == this.level) return true;
+    for (let child = tree.firstChildren[domain]; child < tree.endChild(domain); child++) {
+      if (this.mightFitSomewhere(child)) return true;
+    }
+    return false;
+  }
+
   @inline keepsAnchors(domain: i32): bool {
     return this.part.anchor == NONE || gang.tree.contains(domain, this.part.anchor);
   }
@@ -129,6 +140,10 @@ export class Problem {
     this.root = new Scope(gang.root, null);
     this.weights = new StaticArray<f64>(tree.hostLevel + 1);
     for (let i = 0; i < gang.kinds.length; i++) gang.kinds[i].tally.refresh();
+    for (let i = 0; i < gang.parts.length; i++) {
+      gang.parts[i].wantsPods = false;
+      if (gang.parts[i].wanted > 0) gang.parts[i].markWanting();
+    }
     this.gather(gang.root, this.root);
     this.finish(this.root);
     this.list(this.root);
@@ -166,11 +181,13 @@ export class Problem {
     for (let i = 0; i < this.root.needs.length; i++) this.root.needs[i].kind.tally.refresh();
   }
 
-  /** Makes the subgroups' preferred levels binding, or lets go of them. The gang's own is met by ranking. */
+  /** Makes the subgroups' preferred levels binding as far as each could be met alone, or lets go of them. */
   insistOnPreferences(insist: bool): void {
+    this.refreshTallies();
     for (let i = 1; i < this.scopes.length; i++) {
-      const part = this.scopes[i].part;
-      this.scopes[i].level = insist ? max(part.required, part.preferred) : part.required;
+      const scope = this.scopes[i];
+      scope.level = insist ? max(scope.part.required, scope.part.preferred) : scope.part.required;
+      while (scope.level > scope.part.required && !scope.mightFitSomewhere(WHOLE_CLUSTER)) scope.level--;
     }
   }
 
@@ -179,12 +196,12 @@ export class Problem {
       const child = group.children[c];
       if (child.kind) {
         if (child.wanted > 0) this.addRole(child, scope);
-      } else if (child.active && child.required == 0 && child.preferred == 0) {
+      } else if (child.wantsPods && child.required == 0 && child.preferred == 0) {
         this.gather(child, scope);
-      } else if (child.active) {
+      } else if (child.wantsPods) {
         const inner = new Scope(child, scope);
         this.gather(child, inner);
-        if (inner.lots.length + inner.children.length > 0) scope.children.push(inner);
+        scope.children.push(inner);
       }
     }
   }

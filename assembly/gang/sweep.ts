@@ -2,7 +2,6 @@
 // filling of each. What is left to place is all that later bins care about, so no such remainder is explored twice.
 import { NONE } from "../../src/engine/codes";
 import { tryAdmit } from "../fit";
-import { Node } from "../node";
 import { Judging } from "../rules";
 import { meritOf } from "../score";
 import { combine, Memo, mix } from "../support/memo";
@@ -104,7 +103,8 @@ class Sweep {
       this.hash += item.hash + this.footprint(item.lot, host);
       let stop: bool;
       if (--this.left == 0) stop = this.finish();
-      else if (anyOrder && this.visited(this.hash + stateHash(gang.tree.nodeOf(host)), host)) stop = false;
+      else if (anyOrder && this.visited(this.hash + mix(hashAtNode) + gang.tree.nodeOf(host).hashOfZones(), host))
+        stop = false;
       else stop = this.fill(host, bin, anyOrder ? 0 : i, hashAtNode) || this.advance(host, bin + 1, hashAtNode);
       this.left++;
       this.hash = before;
@@ -258,12 +258,6 @@ function isFlawless(lot: Lot, host: i32): bool {
   const tally = lot.kind.tally;
   const uniform = tally.alignedSlots[host] == 0 || tally.alignedSlots[host] == tally.slots[host];
   return uniform && meritOf(tally.bestRanks[host]) == meritOf(tally.bestRanks[lot.scope.region]);
-}
-
-function stateHash(node: Node): u64 {
-  let hash = combine(2, node.id);
-  for (let i = 0; i < node.state.length; i++) hash = mix(hash ^ load<u64>(node.addressOf(i))) + 1;
-  return hash;
 }
 
 export const sweep = new Sweep();

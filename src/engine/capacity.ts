@@ -3,6 +3,7 @@ import { compareText, getOrCreate, groupBy } from "../model/collections.js";
 import { afresh, type Gang, mapGroups, membersOf, missingMembers } from "../model/gang.js";
 import type { Hierarchy } from "../model/hierarchy.js";
 import { levelOf } from "../model/levels.js";
+import { workloadOf } from "../model/pod.js";
 import { gangWork, queueOf, type Work } from "../model/queue.js";
 import type { Snapshot } from "../model/snapshot.js";
 import { Op } from "./codes.js";
@@ -47,9 +48,9 @@ export async function capacity(
 ): Promise<CapacityResult> {
   const { maxCopies = DEFAULT_MAX_COPIES } = settings;
   checkCount("maxCopies", maxCopies, 1, 10_000_000);
-  const workloads = [...groupBy(queueOf(snapshot), nameOf)].flatMap(([name, [work]]) => {
+  const workloads = [...groupBy(queueOf(snapshot), identityOf).values()].flatMap(([work]) => {
     const copy = work?.gang ? gangWork(wholeCopy(work.gang)) : work;
-    return copy ? [{ name, copy }] : [];
+    return copy ? [{ name: nameOf(copy), copy }] : [];
   });
   const copies = workloads.map(({ copy }) => copy);
   const gangs = [...snapshot.gangs, ...copies.flatMap(({ gang }) => gang ?? [])];
@@ -78,9 +79,17 @@ export async function capacity(
   return { workloads: await Promise.all(counted), warnings: request.warnings.list() };
 }
 
-function nameOf({ gang, first }: Work): string {
-  const isSingle = !gang || gang.id === first.id;
-  return isSingle && first.owner ? `${first.namespace}/${first.owner.name}` : (gang?.id ?? first.id);
+function isSingle({ gang, first, pending }: Work): boolean {
+  return !gang || (gang.id === first.id && pending.length === 1);
+}
+
+function nameOf(work: Work): string {
+  return (isSingle(work) ? workloadOf(work.first) : work.gang?.id) ?? work.first.id;
+}
+
+/** A controller's pods that wait one by one are one workload. */
+function identityOf(work: Work): Work | string {
+  return isSingle(work) ? `${work.first.owner?.kind} ${nameOf(work)}` : work;
 }
 
 /** A copy is every member, running or not, and counts only if all of it fits. */

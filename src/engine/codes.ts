@@ -16,6 +16,7 @@ export enum Op {
   Repeat,
   Inspect,
   Rank,
+  Orders,
   Revert,
   Forget,
 }
@@ -49,6 +50,7 @@ export enum Strategy {
 
 /** In the order in which kube-scheduler checks them. */
 export enum RuleKind {
+  Barred,
   PortFree,
   Spread,
   Affinity,
@@ -81,6 +83,13 @@ export enum Verdict {
   Placed,
   CannotFit,
   GaveUp,
+}
+
+/** Whether a kubelet admits some pods whatever order they arrive in. */
+export enum Orders {
+  AllFit,
+  SomeRefuse,
+  TooMany,
 }
 
 /** What each record in the answer for a gang begins with. */

@@ -1,13 +1,16 @@
 // Why one pod or gang goes where it goes, or does not fit.
+import { at } from "../model/collections.js";
 import { InputError } from "../model/errors.js";
 import { afresh, group, groupsOf, membersOf } from "../model/gang.js";
 import { emptied } from "../model/node.js";
+import { workloadOf } from "../model/pod.js";
 import { gangWork, queueOf, type Work } from "../model/queue.js";
 import type { Snapshot } from "../model/snapshot.js";
 import { abridge } from "../model/warnings.js";
 import { Op } from "./codes.js";
 import type { GangLayout } from "./encode/work.js";
 import type { Outcome } from "./outcome.js";
+import { placeQueue } from "./place.js";
 import type { Solver } from "./pool.js";
 import { Request } from "./request.js";
 import type { GangSummary, Placement, Unplaced } from "./results.js";
@@ -41,7 +44,7 @@ export async function explain(
   solver: Solver,
 ): Promise<Explanation> {
   const queue = queueOf(snapshot);
-  const turn = findTurn(queue, id, snapshot);
+  const turn = await turnToExplain(queue, turnsOf(queue, id, snapshot), snapshot, settings, solver);
   const upToIt = queue.slice(0, turn + 1);
   const request = Request.on(snapshot, upToIt, settings);
   const { outcome, survey, work } = await atItsTurn(request, upToIt, solver);
@@ -112,17 +115,32 @@ async function aloneOn(request: Request, work: Work, solver: Solver): Promise<Ou
   return (await request.ask(solver, tape)).outcomes.read(layout);
 }
 
-/** By the id of a pod, a gang or a workload; for a workload, its first pod. */
-function findTurn(queue: readonly Work[], id: string, { bound }: Snapshot): number {
+/** Of a workload that takes several turns, the first that is refused says the most. */
+async function turnToExplain(
+  queue: readonly Work[],
+  turns: readonly number[],
+  snapshot: Snapshot,
+  settings: Settings,
+  solver: Solver,
+): Promise<number> {
+  if (turns.length === 1) return at(turns, 0);
+  const upToLast = queue.slice(0, at(turns, turns.length - 1) + 1);
+  const { unplaced } = await placeQueue(Request.on(snapshot, upToLast, settings), upToLast, solver);
+  const waiting = new Set(unplaced.map(({ pod }) => pod));
+  return turns.find((turn) => at(queue, turn).pending.some((pod) => waiting.has(pod.id))) ?? at(turns, 0);
+}
+
+/** By the id of a gang, a pod or a workload. */
+function turnsOf(queue: readonly Work[], id: string, { bound }: Snapshot): number[] {
   const tests = [
     ({ gang }: Work): boolean =>
       gang !== undefined && (gang.id === id || groupsOf(gang.root).some((inner) => inner.gang === id)),
     ({ pending }: Work): boolean => pending.some((pod) => pod.id === id),
-    ({ pending }: Work): boolean => pending.some(({ namespace, owner }) => `${namespace}/${owner?.name}` === id),
+    ({ pending }: Work): boolean => pending.some((pod) => workloadOf(pod) === id),
   ];
   for (const test of tests) {
-    const turn = queue.findIndex(test);
-    if (turn >= 0) return turn;
+    const turns = queue.flatMap((work, turn) => (test(work) ? turn : []));
+    if (turns.length > 0) return turns;
   }
   const running = bound.find((pod) => pod.id === id);
   if (running) throw new InputError(`${id} is not pending: it is on node ${running.nodeName}`);

@@ -73,21 +73,23 @@ export function readGangRefusal(answer: TapeReader, layout: GangLayout, scene: S
   }
 
   const isAnchored = isFurther && !blamed.parent ? true : membersOf(blamed.group).some((pod) => !isPending(pod));
-  const what = `${count(needed, isAnchored ? "more pod" : "pod")}${needed < pods ? ` like ${example.id}` : ""}`;
+  const noun = isAnchored ? "more pod" : "pod";
+  const what = needed < pods && domain !== NONE ? `${count(needed, noun)} like ${example.id}` : count(pods, noun);
   const zones =
     lostToZones > 0
       ? ` Free totals would do for ${lostToZones} more, but NUMA admission refuses ${lostToZones === 1 ? "it" : "them"}.`
       : "";
-  const message = `${name} needs ${what}${shortage(layout, blamed, domain, slots, isAnchored)}.${zones} ${census.message}${doubt}`;
+  const message = `${name} needs ${what}${shortage(layout, blamed, domain, slots, isAnchored, isFurther)}.${zones} ${census.message}${doubt}`;
   return { subject, blamed, refusal: { code, message, causes: census.causes } };
 }
 
 function shortage(
   { hierarchy, chain }: GangLayout,
-  { group }: Part,
+  { group, parent }: Part,
   domain: number,
   slots: number,
   isAnchored: boolean,
+  isFurther: boolean,
 ): string {
   const { required, exclusiveAmong } = group;
   const room = `has room for ${slots === 0 ? "none" : slots}`;
@@ -98,10 +100,18 @@ function shortage(
       ? ` in a ${required} of its own, and none is free`
       : ` in one ${required}, and no node open to it has that label`;
   if (isAnchored) return ` in ${required} ${hierarchy.nameOf(domain)}, where its other pods are, which ${room}`;
-  const one = exclusiveAmong ? `a ${required} of its own` : `one ${required}`;
+  const one = (exclusiveAmong ? `a ${required} of its own` : `one ${required}`) + confinement(parent, isFurther);
   return slots === 0
     ? ` in ${one}, and none has room for any`
     : ` in ${one}, and the closest, ${hierarchy.nameOf(domain)}, ${room}`;
+}
+
+/** The nearest group around it whose pods have fixed a domain. */
+function confinement(outer: Part | undefined, isFurther: boolean): string {
+  if (!outer) return "";
+  const { required, name } = outer.group;
+  const isFixed = required !== undefined && (isFurther || membersOf(outer.group).some((pod) => !isPending(pod)));
+  return isFixed ? ` within the ${required} of ${name}` : confinement(outer.parent, isFurther);
 }
 
 function doubtOf(searched: boolean, { settings }: Scene): string {

@@ -20,6 +20,9 @@ export interface Task {
   readonly progress?: Int32Array | undefined;
 }
 
+/** A generous estimate of what reading or answering one number allocates. */
+const GARBAGE_BYTES_PER_NUMBER = 128;
+
 let compiled: WebAssembly.Module | undefined;
 
 /** One instance of the WebAssembly kernel, with its own copy of a cluster. */
@@ -27,7 +30,7 @@ export class Kernel {
   private exports = this.instantiate();
   private sceneId: number | undefined;
   private logLength = 0;
-  private bytesAfterCollection = 0;
+  private garbageBytes = 0;
   private progress: Int32Array | undefined;
 
   solve({ sceneId, log, work, progress }: Task): Float64Array {
@@ -35,13 +38,12 @@ export class Kernel {
     if (sceneId !== this.sceneId || log.length < this.logLength) this.logLength = 0;
     this.progress = progress;
     try {
-      this.collectIfGrown();
       this.run(log.subarray(this.logLength));
       [this.sceneId, this.logLength] = [sceneId, log.length];
       return this.run(work).slice();
     } catch (error) {
       // An instance that has trapped may have stopped halfway through any change.
-      [this.exports, this.sceneId, this.bytesAfterCollection] = [this.instantiate(), undefined, 0];
+      [this.exports, this.sceneId, this.garbageBytes] = [this.instantiate(), undefined, 0];
       throw error;
     }
   }
@@ -49,17 +51,19 @@ export class Kernel {
   /** The answer is valid until the next call. */
   run(tape: Float64Array): Float64Array {
     const { exports } = this;
+    this.collectIfDue();
     const input = exports.reserveInput(tape.length) >>> 0;
     new Float64Array(exports.memory.buffer, input, tape.length).set(tape);
     const length = exports.run(tape.length);
+    this.garbageBytes += (tape.length + length) * GARBAGE_BYTES_PER_NUMBER;
     return new Float64Array(exports.memory.buffer, exports.outputAddress() >>> 0, length);
   }
 
-  /** The kernel never collects while it solves. Between calls it does, once it has had to take more memory. */
-  private collectIfGrown(): void {
-    if (this.exports.memory.buffer.byteLength === this.bytesAfterCollection) return;
+  /** The kernel never collects while it solves. Between calls it does, well before garbage could make it grow. */
+  private collectIfDue(): void {
+    if (this.garbageBytes < this.exports.memory.buffer.byteLength / 4) return;
     this.exports.__collect();
-    this.bytesAfterCollection = this.exports.memory.buffer.byteLength;
+    this.garbageBytes = 0;
   }
 
   private instantiate(): Exports {

@@ -4,20 +4,15 @@ import { Hierarchy } from "../model/hierarchy.js";
 import { Levels } from "../model/levels.js";
 import type { Node } from "../model/node.js";
 import type { Pod } from "../model/pod.js";
-import { CPU, isMemoryType, MEMORY, POD_SLOTS } from "../model/quantity.js";
-import { type Container, containerTotal, pinnedAmount, type Shape } from "../model/shape.js";
-import { ContainerKind, MAX_NODES, NONE, Op, ResourceKind } from "./codes.js";
+import { MEMORY } from "../model/quantity.js";
+import { containerTotal, pinnedAmount, type Shape } from "../model/shape.js";
+import { MAX_NODES, NONE, Op } from "./codes.js";
 import { type Filter, Filters } from "./encode/filters.js";
 import { writeNode } from "./encode/node.js";
+import { demandsOf, resourceList, shapeOperands, writeCluster } from "./encode/shape.js";
 import type { Task } from "./kernel.js";
 import { checkSettings, DEFAULT_SEARCH_BUDGET, DEFAULT_STRATEGY, type Settings, STRATEGIES } from "./settings.js";
 import { TapeWriter } from "./tape.js";
-
-const CONTAINER_KINDS: Record<Container["kind"], ContainerKind> = {
-  init: ContainerKind.Init,
-  sidecar: ContainerKind.Sidecar,
-  app: ContainerKind.App,
-};
 
 /** A shape as the kernel knows it. Shapes that differ only in names share an id. */
 export interface KnownShape {
@@ -49,12 +44,12 @@ export class Scene {
   private readonly id = ++scenesMade;
   private readonly log = new TapeWriter();
   private readonly nodeIndexes = new Map<string, number>();
-  private readonly shapes = new Map<Shape, KnownShape>();
+  private readonly shapes = new WeakMap<Shape, KnownShape>();
   private readonly shapeIds = new Map<string, number>();
   private readonly knownFilters = new Map<string, Filter & { id: number }>();
   private readonly hierarchies = new Map<string, { id: number; hierarchy: Hierarchy }>();
   private readonly domainMaps = new Map<string, DomainMap>();
-  private readonly footprints = new Map<Shape, { amounts: number[]; podPin: number; containerPin: number }>();
+  private readonly footprints = new WeakMap<Shape, { amounts: number[]; podPin: number; containerPin: number }>();
 
   /** `resources` are those that pending work asks for. No others are tracked. */
   constructor(
@@ -68,16 +63,21 @@ export class Scene {
       throw new InputError(`the cluster has ${nodes.length} nodes; the limit is ${MAX_NODES}`);
     this.nodes = nodes.toSorted((a, b) => compareText(a.name, b.name));
     this.nodes.forEach(({ name }, index) => this.nodeIndexes.set(name, index));
-    this.resources = [...new Set([CPU, POD_SLOTS, ...resources])].sort(compareText);
+    this.resources = resourceList(resources);
     this.levels = new Levels(this.nodes, topologies);
     this.filters = new Filters(this.nodes);
 
     const { strategy = DEFAULT_STRATEGY, searchBudget = DEFAULT_SEARCH_BUDGET, weights = {} } = settings;
     // Enough for nodes of two zones, which spares copying the log as it grows.
     this.log.reserve(nodes.length * (12 + 9 * this.resources.length));
-    this.log.put(Op.Cluster).put(nodes.length).put(this.resources.length).all(this.resources.map(kindOf));
+    writeCluster(this.log, nodes.length, this.resources);
     this.log.put(Op.Settings).put(STRATEGIES[strategy]).put(searchBudget);
     this.log.all(this.resources.map((resource) => (Object.hasOwn(weights, resource) ? (weights[resource] ?? 1) : 1)));
+  }
+
+  /** In numbers. A long-lived scene is replaced once this has grown far beyond the cluster's own size. */
+  get logLength(): number {
+    return this.log.length;
   }
 
   indexOf(nodeName: string | undefined): number | undefined {
@@ -152,18 +152,8 @@ export class Scene {
 
   private defineShape(shape: Shape): KnownShape {
     const filter = this.filterOf(shape);
-    const demands = [...shape.requests.keys()].sort(compareText);
-    const operands = [
-      filter.id,
-      demands.length,
-      shape.containers.length,
-      ...demands.map((resource) => this.resources.indexOf(resource)),
-      ...demands.map((resource) => shape.requests.get(resource) ?? 0),
-      ...shape.containers.map(({ kind }) => CONTAINER_KINDS[kind]),
-      ...shape.containers.flatMap((container) =>
-        demands.map((resource) => pinnedAmount(shape, container, resource) ?? NONE),
-      ),
-    ];
+    const demands = demandsOf(shape);
+    const operands = [filter.id, ...shapeOperands(shape, this.resources)];
     const id = getOrCreate(this.shapeIds, operands.join(), () => {
       this.log.put(Op.Shape).put(this.shapeIds.size).all(operands);
       return this.shapeIds.size;
@@ -185,10 +175,4 @@ export class Scene {
       return filter;
     });
   }
-}
-
-function kindOf(resource: string): ResourceKind {
-  if (resource === CPU) return ResourceKind.Cpu;
-  if (resource === POD_SLOTS) return ResourceKind.PodSlot;
-  return isMemoryType(resource) ? ResourceKind.Memory : ResourceKind.Device;
 }

@@ -2,15 +2,15 @@ import { getOrCreate, groupBy } from "../model/collections.js";
 import { InputError } from "../model/errors.js";
 import { Warnings } from "../model/warnings.js";
 import { Field, isMapping, type Mapping, within } from "./field.js";
-import type { Kind, Store } from "./kind.js";
+import type { Kind } from "./kind.js";
 import { KINDS, UNEXPANDED_WORKLOADS } from "./kinds.js";
 import { MAX_NESTING } from "./limits.js";
-import { DEFAULT_NAMESPACE, readMeta } from "./meta.js";
+import { DEFAULT_NAMESPACE, type Meta, readMeta } from "./meta.js";
+import { Objects } from "./objects.js";
 import { type Document, readDocuments } from "./text/document.js";
 import { type Source, sourcesAt } from "./text/sources.js";
 
 const KINDS_BY_NAME = groupBy(KINDS, (kind) => kind.name.toLowerCase());
-const NOTHING: ReadonlyMap<string, never> = new Map<string, never>();
 
 /** What a typed list such as NodeList says of its items, which then need not say it themselves. */
 interface ItemType {
@@ -19,16 +19,11 @@ interface ItemType {
 }
 
 /** The Kubernetes objects that placement depends on, read and checked. Other kinds are passed over. */
-export class Inventory implements Store {
+export class Inventory extends Objects {
   readonly warnings = new Warnings();
   /** Of any kind, read or not. */
   objectCount = 0;
-  private readonly objects = new Map<Kind<unknown>, Map<string, unknown>>();
   private readonly resolved = new Map<unknown, Map<unknown, Kind<unknown> | null>>();
-
-  all<T>(kind: Kind<T>): ReadonlyMap<string, T> {
-    return (this.objects.get(kind) as ReadonlyMap<string, T> | undefined) ?? NOTHING;
-  }
 
   /** Reads a file, a folder, or with `-` standard input. */
   async addPath(path: string, onProgress?: (objects: number) => void): Promise<void> {
@@ -62,7 +57,7 @@ export class Inventory implements Store {
     );
   }
 
-  private async addSource(source: Source, onProgress?: (objects: number) => void): Promise<void> {
+  async addSource(source: Source, onProgress?: (objects: number) => void): Promise<void> {
     try {
       for (const document of await readDocuments(await source.read())) {
         if (source.foundInFolder && !isManifest(document))
@@ -100,12 +95,12 @@ export class Inventory implements Store {
     const byVersion = getOrCreate(this.resolved, name, () => new Map<unknown, Kind<unknown> | null>());
     const kind = getOrCreate(byVersion, apiVersion, () => resolve(new Field({ apiVersion, kind: name })));
     if (!kind) return this.passOver(object, String(name));
-    const meta = readMeta(object, kind.namespaced, this.objectCount);
-    const objects = getOrCreate(this.objects, kind, () => new Map<string, unknown>());
-    const before = objects.size;
-    objects.set(meta.id, kind.read(object, meta));
-    if (objects.size === before)
-      this.warnings.add("Given more than once, so the last one counts", `${kind.name} ${meta.id}`);
+    this.take(kind, readMeta(object, kind.namespaced, this.objectCount), object);
+  }
+
+  protected take(kind: Kind<unknown>, meta: Meta, object: Field): void {
+    if (this.put(kind, meta.id, kind.read(object, meta)) === undefined) return;
+    this.warnings.add("Given more than once, so the last one counts", `${kind.name} ${meta.id}`);
   }
 
   private passOver(object: Field, kind: string): void {

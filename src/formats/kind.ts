@@ -13,4 +13,6 @@ export interface Kind<T> {
 /** The objects read so far, by kind and id. */
 export interface Store {
   all<T>(kind: Kind<T>): ReadonlyMap<string, T>;
+  /** What `derive` makes of all objects of the kind, remembered until one of them changes. */
+  derived<T, U>(kind: Kind<T>, derive: (objects: ReadonlyMap<string, T>) => U): U;
 }

@@ -1,6 +1,6 @@
 // Joins the objects of an inventory into the model.
 import { InputError } from "../model/errors.js";
-import { type Gang, group } from "../model/gang.js";
+import { type Gang, group, membersOf, missingMembers } from "../model/gang.js";
 import type { Node } from "../model/node.js";
 import { isPending } from "../model/pod.js";
 import type { Snapshot } from "../model/snapshot.js";
@@ -12,6 +12,7 @@ import { type Member, podKind } from "./core/pod.js";
 import { groupPods } from "./grouping.js";
 import type { Inventory } from "./inventory.js";
 import type { Store } from "./kind.js";
+import { GANG_FORMATS } from "./kinds.js";
 import { toMember } from "./members.js";
 import { labelByHyperNodes, tierKey, tiersOf } from "./topology/hyper-nodes.js";
 import { faultOfLevels, topologyKinds } from "./topology/levels.js";
@@ -36,6 +37,7 @@ export function takeSnapshot(inventory: Inventory, options: SnapshotOptions = {}
     context,
   );
   for (const pod of members) if (pod.terminating && isPending(pod)) gangs.push(beingDeleted(pod));
+  warnOfAbsentMembers(gangs, inventory, warnings);
   return {
     nodes,
     bound: [...members, ...made].filter((pod) => !isPending(pod)),
@@ -69,6 +71,18 @@ export function topologiesOf(store: Store, nodes: readonly Node[]): (readonly st
   const tiers = tiersOf(store).map(tierKey);
   if (tiers.length > 0) defined.push(tiers);
   return defined.length > 0 ? defined : detectTopologies(nodes);
+}
+
+/** Only pods are placed, so a gang that lacks them would otherwise pass for one with nothing to do. */
+function warnOfAbsentMembers(gangs: readonly Gang[], store: Store, warnings: Warnings): void {
+  for (const { id, root } of gangs) {
+    if (!membersOf(root).some(isPending) && missingMembers(root))
+      warnings.add("Below its minimum, with no pending pod to place", id);
+  }
+  if (store.all(podKind).size > 0 || gangs.length > 0) return;
+  for (const kind of GANG_FORMATS.flatMap(({ kinds }) => kinds)) {
+    for (const id of store.all(kind).keys()) warnings.add("The input has no pods for", `${kind.name} ${id}`);
+  }
 }
 
 function checkedLevels(levels: readonly string[], nodes: readonly Node[], warnings: Warnings): readonly string[] {

@@ -24,7 +24,7 @@ export function applyWhatIf(cluster: Population, { removeNodes = [], addNodes = 
   const nodes = cluster.nodes.filter(({ name }) => !removed.has(name));
   const pods = cluster.pods.flatMap((pod) => {
     if (pod.nodeName === undefined || !removed.has(pod.nodeName)) return [pod];
-    return isTiedToNode(pod) || pod.meta.terminating ? [] : [{ ...pod, nodeName: undefined }];
+    return isTiedToNode(pod) || pod.meta.terminating ? [] : [unpinned(pod)];
   });
 
   const names = new Set(cluster.nodes.map(({ name }) => name));
@@ -60,6 +60,18 @@ function select(nodes: readonly Node[], target: string | Labels): Node[] {
   if (typeof target === "string") throw new InputError(`no node is named ${target}`);
   const labels = Object.entries(target).map((pair) => pair.join("="));
   throw new InputError(`no node has the labels ${labels.join(",")}`);
+}
+
+/** Kueue and others pin a pod to its node by a selector, which the pod that replaces it would not have. */
+function unpinned(pod: PodObject): PodObject {
+  const { shape } = pod.spec;
+  const selector = shape.nodeRules.selector.filter(({ key }) => key !== HOSTNAME);
+  if (!pod.meta.owner || selector.length === shape.nodeRules.selector.length) return { ...pod, nodeName: undefined };
+  return {
+    ...pod,
+    nodeName: undefined,
+    spec: { ...pod.spec, shape: { ...shape, nodeRules: { ...shape.nodeRules, selector } } },
+  };
 }
 
 function isTiedToNode({ meta }: PodObject): boolean {

@@ -1,4 +1,8 @@
-export function getOrCreate<K, V>(map: Map<K, V>, key: K, create: () => V): V {
+export function getOrCreate<K, V>(
+  map: { get(key: K): V | undefined; set(key: K, value: V): unknown },
+  key: K,
+  create: () => V,
+): V {
   let value = map.get(key);
   if (value === undefined) map.set(key, (value = create()));
   return value;
@@ -30,4 +34,14 @@ export function at<T>(items: ArrayLike<T>, index: number): T {
   const item = items[index];
   if (item === undefined) throw new RangeError(`no item ${index} among ${items.length}`);
   return item;
+}
+
+export function addToSet<K, V>(sets: Map<K, Set<V>>, key: K, value: V): void {
+  getOrCreate(sets, key, () => new Set()).add(value);
+}
+
+/** A set that is left empty goes too. */
+export function deleteFromSet<K, V>(sets: Map<K, Set<V>>, key: K, value: V): void {
+  const set = sets.get(key);
+  if (set?.delete(value) && set.size === 0) sets.delete(key);
 }

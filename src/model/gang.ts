@@ -7,8 +7,8 @@ export interface Constraint {
   readonly required?: string | undefined;
   /** They share as few domains of this level as they can. */
   readonly preferred?: string | undefined;
-  /** No other group that names the same family may be in its domain of the required level. */
-  readonly exclusiveAmong?: string | undefined;
+  /** Its domain of the required level may hold no other group of this family, nor any pod with the family's label. */
+  readonly exclusiveAmong?: { readonly label: string; readonly namespace?: string } | undefined;
 }
 
 /** Every workload format becomes a tree of these. A group starts with its minimum or not at all. */

@@ -30,6 +30,8 @@ export interface NumaLayout {
   readonly scope: (typeof NUMA_SCOPES)[number];
   /** In ascending order of id. */
   readonly zones: readonly Zone[];
+  /** Of the pods that were on the node when it was measured: all of them, or only those with exclusive resources. */
+  readonly fingerprint?: { readonly value: string; readonly exclusiveOnly: boolean } | undefined;
 }
 
 export interface Zone {

@@ -34,3 +34,9 @@ export function compareArrival(a: Pod, b: Pod): number {
 export function compareQueueOrder(a: Pod, b: Pod): number {
   return b.priority - a.priority || compareArrival(a, b);
 }
+
+/** `namespace/name` of its controller; for a ReplicaSet, of the Deployment whose name that extends. */
+export function workloadOf({ namespace, owner }: Pod): string | undefined {
+  if (!owner) return undefined;
+  return `${namespace}/${owner.kind === "ReplicaSet" ? owner.name.replace(/-[a-z0-9]+$/, "") : owner.name}`;
+}

@@ -76,7 +76,7 @@ export function isListed({ zones }: NumaLayout, resource: string): boolean {
   return false;
 }
 
-function isPinned(
+export function isPinned(
   numa: NumaLayout,
   resource: string,
   { cpuManagerPolicy, memoryManagerPolicy }: KubeletSettings,

@@ -1,4 +1,4 @@
-import { getOrCreate } from "../../model/collections.js";
+import { addToSet, deleteFromSet, getOrCreate } from "../../model/collections.js";
 import type { Pod } from "../../model/pod.js";
 import { labelOf, type Labels, matches, type Requirement, type Selector } from "../../model/selector.js";
 import type { PodSelection } from "../../model/shape.js";
@@ -30,41 +30,54 @@ export function resolveTerm(selection: PodSelection, { labels, namespace }: Pod)
   };
 }
 
+export type NamespaceLabels = (namespace: string) => Labels;
+
+export function selects(
+  { selector, namespaces, namespaceSelector }: Term,
+  { labels, namespace }: Pod,
+  labelsOf: NamespaceLabels,
+): boolean {
+  if (!selector || !matches(selector, labels)) return false;
+  if (namespaces.includes(namespace)) return true;
+  if (!namespaceSelector) return false;
+  const byNameOnly = namespaceSelector.every(({ key }) => key === NAMESPACE_NAME);
+  return matches(namespaceSelector, { ...(byNameOnly ? {} : labelsOf(namespace)), [NAMESPACE_NAME]: namespace });
+}
+
+interface Matcher<T> {
+  readonly terms: readonly Term[];
+  readonly value: T;
+}
+
 /** Finds the values whose terms all select a pod. Each is filed under one label that it needs, so few are tried. */
 export class PodMatchers<T> {
-  private readonly byLabel = new Map<string, Map<string, { terms: readonly Term[]; value: T }[]>>();
-  private readonly unfiled: { terms: readonly Term[]; value: T }[] = [];
+  private readonly byLabel = new Map<string, Map<string, Set<Matcher<T>>>>();
+  private readonly unfiled = new Set<Matcher<T>>();
 
-  constructor(private readonly namespaceLabels: (namespace: string) => Labels) {}
-
-  add(terms: readonly Term[], value: T): void {
+  /** Returns what takes it out again. */
+  add(terms: readonly Term[], value: T): () => void {
+    const matcher = { terms, value };
     const exact = terms.flatMap(({ selector = [] }) => selector.filter(({ operator }) => operator === "In"));
     const load = ({ key, values }: Requirement): number =>
-      values.reduce((sum, label) => sum + (this.byLabel.get(key)?.get(label)?.length ?? 0), 0);
+      values.reduce((sum, label) => sum + (this.byLabel.get(key)?.get(label)?.size ?? 0), 0);
     const [rarest] = exact.sort((a, b) => load(a) - load(b));
-    if (!rarest) return void this.unfiled.push({ terms, value });
-    const byValue = getOrCreate(
-      this.byLabel,
-      rarest.key,
-      () => new Map<string, { terms: readonly Term[]; value: T }[]>(),
-    );
-    for (const label of new Set(rarest.values)) getOrCreate(byValue, label, () => []).push({ terms, value });
+    if (!rarest) {
+      this.unfiled.add(matcher);
+      return () => this.unfiled.delete(matcher);
+    }
+    const byValue = getOrCreate(this.byLabel, rarest.key, () => new Map<string, Set<Matcher<T>>>());
+    for (const label of rarest.values) addToSet(byValue, label, matcher);
+    return () => rarest.values.forEach((label) => deleteFromSet(byValue, label, matcher));
   }
 
-  matching(pod: Pod): T[] {
-    const candidates = [...this.unfiled];
-    for (const key in pod.labels) candidates.push(...(this.byLabel.get(key)?.get(pod.labels[key] ?? "") ?? []));
-    return candidates.filter(({ terms }) => terms.every((term) => this.selects(term, pod))).map(({ value }) => value);
-  }
-
-  selects({ selector, namespaces, namespaceSelector }: Term, { labels, namespace }: Pod): boolean {
-    if (!selector || !matches(selector, labels)) return false;
-    if (namespaces.includes(namespace)) return true;
-    if (!namespaceSelector) return false;
-    const byNameOnly = namespaceSelector.every(({ key }) => key === NAMESPACE_NAME);
-    return matches(namespaceSelector, {
-      ...(byNameOnly ? {} : this.namespaceLabels(namespace)),
-      [NAMESPACE_NAME]: namespace,
-    });
+  matching(pod: Pod, labelsOf: NamespaceLabels): T[] {
+    const found: T[] = [];
+    const tryAll = (matchers: Iterable<Matcher<T>> = []): void => {
+      for (const { terms, value } of matchers)
+        if (terms.every((term) => selects(term, pod, labelsOf))) found.push(value);
+    };
+    tryAll(this.unfiled);
+    for (const key in pod.labels) tryAll(this.byLabel.get(key)?.get(pod.labels[key] ?? ""));
+    return found;
   }
 }

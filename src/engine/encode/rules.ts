@@ -12,7 +12,8 @@ import type { DomainMap, Scene } from "../scene.js";
 import type { TapeWriter } from "../tape.js";
 import { untoleratedTaint } from "./filters.js";
 import type { NodeSet } from "./node-set.js";
-import { PodMatchers, resolveTerm, type Term } from "./pod-matchers.js";
+import { type NamespaceLabels, PodMatchers, resolveTerm, selects, type Term } from "./pod-matchers.js";
+import { repulsionName, Repulsions } from "./repulsions.js";
 
 /** Counters times their domains, at four bytes each. */
 const MAX_COUNTED_DOMAINS = 2 ** 28;
@@ -32,6 +33,10 @@ type Rule = readonly [kind: RuleKind, counter: number, amount: number, minDomain
 /** The pods around the work. */
 export interface Surroundings {
   readonly bound: Iterable<Pod>;
+  /** The anti-affinity of the bound pods, for a caller that keeps it up to date. */
+  readonly repulsions?: Repulsions | undefined;
+  /** Nodes that a pod must avoid. */
+  readonly barredNodes?: ((pod: Pod) => readonly string[]) | undefined;
   readonly gangs: readonly Gang[];
   readonly namespaces: ReadonlyMap<string, Labels>;
 }
@@ -39,10 +44,12 @@ export interface Surroundings {
 export class RuleBook {
   private readonly counters = new Map<string, Counter>();
   /** Counters of the pods that a term selects. */
-  private readonly selected: PodMatchers<Counter>;
-  /** Counters of the pods that have an anti-affinity term, filed by the pods that the term keeps away. */
-  private readonly repelling: PodMatchers<{ name: string; key: string }>;
-  private readonly repellingNames = new Set<string>();
+  private readonly selected = new PodMatchers<Counter>();
+  private readonly amongPending: Repulsions;
+  private readonly amongBound: Repulsions;
+  private readonly labelsOf: NamespaceLabels;
+  /** Whether some counter can only be filled by looking at every bound pod. */
+  private countsAnyPod = false;
   private readonly claims = new Map<Pod, Counter[]>();
   private readonly ruleSets = new Map<string, { id: number; operands: number[] }>();
   private readonly idOfPod = new Map<Pod, number>();
@@ -51,24 +58,25 @@ export class RuleBook {
   constructor(
     private readonly scene: Scene,
     pending: readonly Pod[],
-    { bound, gangs, namespaces }: Surroundings,
+    { bound, repulsions, gangs, namespaces, barredNodes }: Surroundings,
     warnings: Warnings,
   ) {
-    const labelsOf = (namespace: string): Labels => {
+    this.labelsOf = (namespace: string): Labels => {
       if (!namespaces.has(namespace))
         warnings.add("A namespaceSelector is judged without the labels of Namespace", namespace);
       return namespaces.get(namespace) ?? NO_LABELS;
     };
-    this.selected = new PodMatchers(labelsOf);
-    this.repelling = new PodMatchers(labelsOf);
+    this.amongPending = new Repulsions(pending);
+    this.amongBound = repulsions ?? new Repulsions(bound);
     for (const gang of gangs) this.noteClaims(gang.root);
-    for (const pods of [bound, pending]) for (const pod of pods) if (pod.shape.podRules) this.noteRepulsions(pod);
-    if (this.repellingNames.size + this.claims.size === 0 && !pending.some((pod) => pod.shape.podRules)) return;
+    if (this.amongBound.isEmpty && this.claims.size === 0 && !barredNodes && !pending.some((pod) => pod.shape.podRules))
+      return;
 
     // Every counter has to exist before any pod can say which ones count it.
-    const rules = pending.map((pod) => this.rulesOf(pod));
+    const rules = pending.map((pod) => [...this.barringRules(barredNodes?.(pod) ?? []), ...this.rulesOf(pod)]);
     pending.forEach((pod, index) => this.define(pod, at(rules, index)));
-    if (this.counters.size > 0) for (const pod of bound) this.countBound(pod);
+    if (this.countsAnyPod)
+      for (const pod of bound) this.count(pod.nodeName, [...new Set(this.countersOf(pod))], pod.terminating);
   }
 
   idOf(pod: Pod): number {
@@ -92,33 +100,48 @@ export class RuleBook {
   }
 
   private claimCounter({ exclusiveAmong, required }: Group): Counter | undefined {
-    return exclusiveAmong && required
-      ? this.counter(`claim ${exclusiveAmong} ${required}`, () =>
-          this.byLabel(required === HOSTNAME ? undefined : required),
-        )
-      : undefined;
+    if (!exclusiveAmong || !required) return undefined;
+    const { label, namespace } = exclusiveAmong;
+    const selector = [{ key: label, operator: "Exists", values: [] }] as const;
+    const term = namespace
+      ? { selector, namespaces: [namespace], namespaceSelector: undefined }
+      : { selector, namespaces: [], namespaceSelector: [] };
+    return this.selecting([term], this.byLabel(required === HOSTNAME ? undefined : required), false);
   }
 
   private noteClaims(root: Group): void {
     for (const group of root.children.length > 0 || root.exclusiveAmong ? groupsOf(root) : []) {
       const counter = this.claimCounter(group);
+      this.countsAnyPod ||= counter !== undefined;
       if (counter) for (const pod of membersOf(group)) getOrCreate(this.claims, pod, () => []).push(counter);
     }
   }
 
-  private noteRepulsions(pod: Pod): void {
-    for (const selection of pod.shape.podRules?.antiAffinity ?? []) {
-      const name = repulsionName(selection, pod);
-      if (this.repellingNames.has(name)) continue;
-      this.repellingNames.add(name);
-      this.repelling.add([resolveTerm(selection, pod)], { name, key: selection.topologyKey });
-    }
+  private barringRules(nodes: readonly string[]): Rule[] {
+    if (nodes.length === 0) return [];
+    const counter = this.counter(`bars ${JSON.stringify(nodes)}`, () => this.byLabel(undefined));
+    if (counter.counts.size === 0) for (const node of nodes) this.count(node, [counter], false);
+    return [[RuleKind.Barred, counter.id, 0, 0, 0]];
+  }
+
+  /** The counters of the pods, bound or pending, whose anti-affinity keeps this one away. */
+  private repelling(pod: Pod): Counter[] {
+    const counters = [this.amongBound, this.amongPending].flatMap((repulsions) =>
+      repulsions.against(pod, this.labelsOf).map(({ name, topologyKey, owners }) => {
+        const counter = this.counter(name, () => this.byLabel(topologyKey));
+        const needsCounting = repulsions === this.amongBound && counter.counts.size === 0;
+        if (needsCounting) for (const owner of owners) this.count(owner.nodeName, [counter], false);
+        return counter;
+      }),
+    );
+    return [...new Set(counters)];
   }
 
   private rulesOf(pod: Pod): Rule[] {
     const { ports = [], spreads = [], affinity = [], antiAffinity = [], preferences = [] } = pod.shape.podRules ?? {};
+    if (pod.shape.podRules) this.countsAnyPod = true;
     const near = affinity.map((selection) => resolveTerm(selection, pod));
-    const countsSelf = Number(near.every((term) => this.selected.selects(term, pod)));
+    const countsSelf = Number(near.every((term) => selects(term, pod, this.labelsOf)));
     const selecting = (selection: PodSelection, terms = [resolveTerm(selection, pod)]): number =>
       this.selecting(terms, this.byLabel(selection.topologyKey), false).id;
     return [
@@ -129,15 +152,7 @@ export class RuleBook {
       // Only a pod that all of the terms select counts for any of them.
       ...affinity.map((selection): Rule => [RuleKind.Affinity, selecting(selection, near), 0, 0, countsSelf]),
       ...antiAffinity.map((selection): Rule => [RuleKind.AntiAffinity, selecting(selection), 0, 0, 0]),
-      ...this.repelling
-        .matching(pod)
-        .map(({ name, key }): Rule => [
-          RuleKind.ExistingAntiAffinity,
-          this.counter(name, () => this.byLabel(key)).id,
-          0,
-          0,
-          0,
-        ]),
+      ...this.repelling(pod).map(({ id }): Rule => [RuleKind.ExistingAntiAffinity, id, 0, 0, 0]),
       ...preferences.map(({ weight, term }): Rule => [RuleKind.Preference, selecting(term), -weight, 0, 0]),
     ];
   }
@@ -148,7 +163,7 @@ export class RuleBook {
     const counted = term.selector?.length === 0 ? { ...term, selector: undefined } : term;
     const { id } = this.selecting([counted], this.spreadDomains(spread, pod), true);
     if (!spread.hard) return [RuleKind.Preference, id, SPREAD_WEIGHT, 1, 0];
-    return [RuleKind.Spread, id, spread.maxSkew, spread.minDomains, Number(this.selected.selects(term, pod))];
+    return [RuleKind.Spread, id, spread.maxSkew, spread.minDomains, Number(selects(term, pod, this.labelsOf))];
   }
 
   /** Only nodes that have the labels of all such constraints, and that the policies let in, make up the domains. */
@@ -199,34 +214,32 @@ export class RuleBook {
     });
   }
 
+  /** Apart from those of its own anti-affinity terms. */
   private countersOf(pod: Pod): Counter[] {
-    const { ports = [], antiAffinity = [] } = pod.shape.podRules ?? {};
-    const names = [...ports.flatMap(occupiedNames), ...antiAffinity.map((selection) => repulsionName(selection, pod))];
-    const named = names.flatMap((name) => this.counters.get(name) ?? []);
-    return [...new Set([...named, ...this.selected.matching(pod), ...(this.claims.get(pod) ?? [])])];
+    const ports = (pod.shape.podRules?.ports ?? [])
+      .flatMap(occupiedNames)
+      .flatMap((name) => this.counters.get(name) ?? []);
+    return [...ports, ...this.selected.matching(pod, this.labelsOf), ...(this.claims.get(pod) ?? [])];
   }
 
   private define(pod: Pod, rules: readonly Rule[]): void {
-    const joins = this.countersOf(pod)
-      .map(({ id }) => id)
-      .sort((a, b) => a - b);
+    const own = (pod.shape.podRules?.antiAffinity ?? []).flatMap(
+      (term) => this.counters.get(repulsionName(term, pod)) ?? [],
+    );
+    const joins = [...new Set([...own, ...this.countersOf(pod)])].map(({ id }) => id).sort((a, b) => a - b);
     if (rules.length + joins.length === 0) return;
     const operands = [rules.length, ...rules.flat(), joins.length, ...joins];
     this.idOfPod.set(pod, getOrCreate(this.ruleSets, operands.join(), () => ({ id: this.ruleSets.size, operands })).id);
   }
 
-  private countBound(pod: Pod): void {
-    const node = this.scene.indexOf(pod.nodeName);
+  private count(nodeName: string | undefined, counters: readonly Counter[], terminating: boolean): void {
+    const node = counters.length > 0 ? this.scene.indexOf(nodeName) : undefined;
     if (node === undefined) return;
-    for (const { map, counts, skipsTerminating } of this.countersOf(pod)) {
+    for (const { map, counts, skipsTerminating } of counters) {
       const domain = at(map.domains, node);
-      if (domain !== NONE && !(skipsTerminating && pod.terminating)) counts.set(domain, (counts.get(domain) ?? 0) + 1);
+      if (domain !== NONE && !(skipsTerminating && terminating)) counts.set(domain, (counts.get(domain) ?? 0) + 1);
     }
   }
-}
-
-function repulsionName(selection: PodSelection, pod: Pod): string {
-  return `repels ${JSON.stringify([resolveTerm(selection, pod), selection.topologyKey])}`;
 }
 
 function portName({ protocol, port }: HostPort, address: string): string {

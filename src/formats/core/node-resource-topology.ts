@@ -1,5 +1,6 @@
 // NodeResourceTopology, v1alpha1 and v1alpha2.
 import { NUMA_POLICIES, NUMA_SCOPES, type NumaLayout, type Zone, type ZoneResource } from "../../model/node.js";
+import { labelOf } from "../../model/selector.js";
 import type { Field } from "../field.js";
 import type { Kind } from "../kind.js";
 
@@ -22,15 +23,18 @@ export const zoneReportKind: Kind<ZoneReport> = {
   group: "topology.node.k8s.io",
   name: "NodeResourceTopology",
   namespaced: false,
-  read(object) {
+  read(object, { annotations }) {
     const legacy = object.get("topologyPolicies").texts()[0];
     const [, legacyPolicy = "", legacyScope] = (legacy && LEGACY_POLICY.exec(legacy)) || [];
     let policy = LEGACY_NAMES[legacyPolicy] ?? "none";
     let scope: NumaLayout["scope"] = legacyScope === "PodLevel" ? "pod" : "container";
     let ignored = legacy && !legacyPolicy ? legacy : undefined;
+    const fingerprint: { value?: string | undefined; method?: string | undefined } = {};
     for (const attribute of object.get("attributes").items()) {
       const [name, value] = [attribute.get("name").value, attribute.get("value").optionalName()];
-      if (name === "topologyManagerPolicy" && value !== undefined) {
+      if (name === "nodeTopologyPodsFingerprint") fingerprint.value = value;
+      else if (name === "nodeTopologyPodsFingerprintMethod") fingerprint.method = value;
+      else if (name === "topologyManagerPolicy" && value !== undefined) {
         const known = NUMA_POLICIES.find((choice) => choice === value);
         [policy, ignored] = known ? [known, ignored === legacy ? undefined : ignored] : [policy, value];
       } else if (name === "topologyManagerScope" && value !== undefined) {
@@ -38,7 +42,15 @@ export const zoneReportKind: Kind<ZoneReport> = {
         [scope, ignored] = known ? [known, ignored] : [scope, value];
       }
     }
-    return { policy, scope, zones: readZones(object.get("zones")), ignored };
+    const value = fingerprint.value ?? labelOf(annotations, "topology.node.k8s.io/fingerprint");
+    const exclusiveOnly = fingerprint.value !== undefined && fingerprint.method === "with-exclusive-resources";
+    return {
+      policy,
+      scope,
+      zones: readZones(object.get("zones")),
+      fingerprint: value ? { value, exclusiveOnly } : undefined,
+      ignored,
+    };
   },
 };
 

@@ -5,6 +5,8 @@ import type { Kind } from "../kind.js";
 import type { Meta } from "../meta.js";
 import { type PodSpec, readPodSpec } from "./pod-spec.js";
 
+const OWN_GATE = "topofit.io/placement";
+
 /** What a pod has in common with a template for pods. */
 export interface Template {
   readonly labels: Labels;
@@ -17,7 +19,12 @@ export interface Template {
 
 export interface PodObject extends Template {
   readonly meta: Meta;
-  readonly phase: "active" | "succeeded" | "failed";
+  /** `refused`: its kubelet did not admit it. */
+  readonly phase: "active" | "succeeded" | "failed" | "refused";
+  /** When its kubelet admitted it; 0 for a running pod that does not say. */
+  readonly startedMs: number | undefined;
+  /** A scheduling gate that is not topofit's. */
+  readonly gate: string | undefined;
 }
 
 /** A pod, with what the readers of gang formats need to know of it. */
@@ -41,10 +48,23 @@ export const podKind: Kind<PodObject> = {
       spec: readPodSpec(spec, nodeName === undefined ? undefined : status),
       nodeName,
       nativeGroup: readNativeGroup(spec),
-      phase: phase === "Succeeded" ? "succeeded" : phase === "Failed" ? "failed" : "active",
+      phase:
+        phase === "Succeeded" ? "succeeded" : phase !== "Failed" ? "active" : isRefusal(status) ? "refused" : "failed",
+      startedMs: status.get("startTime").timeMs() ?? (phase === "Pending" || nodeName === undefined ? undefined : 0),
+      gate: spec
+        .get("schedulingGates")
+        .items()
+        .map((gate) => gate.get("name").name())
+        .find((name) => name !== OWN_GATE),
     };
   },
 };
+
+function isRefusal(status: Field): boolean {
+  return /^(TopologyAffinity|UnexpectedAdmission|SMTAlignment)Error$|^OutOf/.test(
+    status.get("reason").optionalText() ?? "",
+  );
+}
 
 export function readTemplate(metadata: Field, spec: Field): Template {
   return {

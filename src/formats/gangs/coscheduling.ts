@@ -24,16 +24,21 @@ const kinds = ["scheduling.x-k8s.io", "scheduling.sigs.k8s.io"].map((apiGroup): 
   }),
 }));
 
+function gangOf(pod: Member): string | undefined {
+  const { labels } = pod;
+  return idIn(
+    pod,
+    labelOf(labels, "scheduling.x-k8s.io/pod-group") ??
+      labelOf(labels, "pod-group.scheduling.sigs.k8s.io") ??
+      labelOf(labels, "pod-group.scheduling.sigs.k8s.io/name"),
+  );
+}
+
 export const coscheduling: GangFormat = {
   kinds,
+  circleOf: gangOf,
   open: ({ store }) => ({
-    gangOf: (pod) =>
-      idIn(
-        pod,
-        labelOf(pod.labels, "scheduling.x-k8s.io/pod-group") ??
-          labelOf(pod.labels, "pod-group.scheduling.sigs.k8s.io") ??
-          labelOf(pod.labels, "pod-group.scheduling.sigs.k8s.io/name"),
-      ),
+    gangOf,
     build(id, members) {
       const podGroup =
         kinds.map((kind) => store.all(kind).get(id)).find(Boolean) ?? fromLabels(members) ?? notFound("PodGroup", id);

@@ -14,6 +14,8 @@ export interface Context {
 /** One scheduler's way of saying that pods belong together. */
 export interface GangFormat {
   readonly kinds: readonly Kind<unknown>[];
+  /** A name that all pods of one gang share, found without looking up any other object. Others may share it too. */
+  readonly circleOf: (pod: Member) => string | undefined;
   open(context: Context): {
     /** The id of the gang that the pod asks to join, whether or not it exists. */
     readonly gangOf: (pod: Member) => string | undefined;
@@ -45,6 +47,15 @@ export const PREFERRED_TOPOLOGY = "topofit.io/preferred-topology";
 
 /** topofit's own annotations, which any PodGroup, workload or pod may have. */
 export function annotatedConstraint(annotations: Labels): Constraint {
+  for (const key in annotations) {
+    // Taken as a level that no node has, a misspelt key holds the gang instead of letting it loose.
+    const isMisspelt =
+      key.startsWith("topofit.io/") &&
+      key.includes("topolog") &&
+      key !== REQUIRED_TOPOLOGY &&
+      key !== PREFERRED_TOPOLOGY;
+    if (isMisspelt) return { required: `named by the unknown annotation ${key}` };
+  }
   return { required: setting(annotations, REQUIRED_TOPOLOGY), preferred: setting(annotations, PREFERRED_TOPOLOGY) };
 }
 

@@ -10,6 +10,7 @@ import { groveBindingKind } from "../topology/levels.js";
 import { annotatedConstraint, type GangFormat, Held, idIn, notFound } from "./format.js";
 
 export const POD_GANG_LABEL = "grove.io/podgang";
+export const BASE_GANG_LABEL = "grove.io/base-podgang";
 export const POD_CLIQUE_LABEL = "grove.io/podclique";
 export const SET_LABEL = "app.kubernetes.io/part-of";
 export const SET_REPLICA_LABEL = "grove.io/podcliqueset-replica-index";
@@ -78,19 +79,34 @@ function replicaOf({ namespace, labels }: { namespace: string; labels: Labels })
   return set && replica && `${namespace}/${set}/${replica}`;
 }
 
+function isAnchor({ meta }: PodGang): boolean {
+  return labelOf(meta.labels, "grove.io/podgang-role")?.toLowerCase() === "anchor";
+}
+
+interface Links {
+  /** By pod. */
+  readonly references: Map<string, { gang: PodGang; podGroup: string }>;
+  /** By replica of a set. */
+  readonly anchors: Map<string | undefined, PodGang>;
+}
+
+function linksOf(gangs: ReadonlyMap<string, PodGang>): Links {
+  const links: Links = { references: new Map(), anchors: new Map() };
+  for (const gang of gangs.values()) {
+    for (const { name, pods } of gang.podGroups)
+      for (const pod of pods) links.references.set(pod, { gang, podGroup: name });
+    if (isAnchor(gang)) links.anchors.set(replicaOf(gang.meta), gang);
+  }
+  return links;
+}
+
 /** A scaled gang becomes an extra child of its base gang: it waits for the base, and stays in the base's domain. */
 export const grove: GangFormat = {
   kinds: [podGangKind],
+  circleOf: (pod) => labelOf(pod.labels, POD_GANG_LABEL) && (replicaOf(pod) ?? pod.namespace),
   open({ store, classes, warnings }) {
     const gangs = store.all(podGangKind);
-    const references = new Map<string, { gang: PodGang; podGroup: string }>();
-    const anchors = new Map<string | undefined, PodGang>();
-    for (const gang of gangs.values()) {
-      for (const { name, pods } of gang.podGroups)
-        for (const pod of pods) references.set(pod, { gang, podGroup: name });
-      if (labelOf(gang.meta.labels, "grove.io/podgang-role")?.toLowerCase() === "anchor")
-        anchors.set(replicaOf(gang.meta), gang);
-    }
+    const { references, anchors } = store.derived(podGangKind, linksOf);
     const ownId = (pod: Member): string | undefined =>
       references.get(pod.id)?.gang.meta.id ?? idIn(pod, labelOf(pod.labels, POD_GANG_LABEL));
 
@@ -126,10 +142,10 @@ export const grove: GangFormat = {
         const own = id === undefined ? undefined : gangs.get(id);
         if (!own) return id;
         const replica = replicaOf(own.meta);
-        const isAnchor = labelOf(own.meta.labels, "grove.io/podgang-role")?.toLowerCase() === "anchor";
+
         const base =
-          idIn(pod, labelOf(pod.labels, "grove.io/base-podgang")) ??
-          (replica && !isAnchor ? anchors.get(replica)?.meta.id : undefined);
+          idIn(pod, labelOf(pod.labels, BASE_GANG_LABEL)) ??
+          (replica && !isAnchor(own) ? anchors.get(replica)?.meta.id : undefined);
         if (base !== undefined && !gangs.has(base))
           warnings.add("The base PodGang is not in the input, so its domain does not bind", id);
         return base !== undefined && gangs.has(base) ? base : id;

@@ -86,10 +86,15 @@ export function resolveKaiConstraint({ topology: name, required, preferred }: Ka
   return { required: keyOf(required), preferred: keyOf(preferred) };
 }
 
+function gangOf(pod: Member): string | undefined {
+  return idIn(pod, labelOf(pod.annotations, KAI_GROUP_ANNOTATION));
+}
+
 export const kai: GangFormat = {
   kinds: [podGroupKind],
+  circleOf: gangOf,
   open: ({ store, classes }) => ({
-    gangOf: (pod) => idIn(pod, labelOf(pod.annotations, KAI_GROUP_ANNOTATION)),
+    gangOf,
     build(id, members) {
       const { root, priorityClassName, annotated } = store.all(podGroupKind).get(id) ?? notFound("PodGroup", id);
       const bySubGroup = groupBy(members, (pod) =>

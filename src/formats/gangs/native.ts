@@ -1,6 +1,6 @@
 // Kubernetes' own gangs: a Workload's groups (1.35), PodGroups (1.36), and CompositePodGroups around those (1.37).
 import { groupBy } from "../../model/collections.js";
-import { constrain, type Constraint, type Group, group } from "../../model/gang.js";
+import { constrain, type Constraint, type Group, group, isConstrained } from "../../model/gang.js";
 import type { Member } from "../core/pod.js";
 import type { Field } from "../field.js";
 import type { Kind } from "../kind.js";
@@ -15,6 +15,8 @@ interface NativeGroup {
   readonly keys: readonly string[];
   readonly annotated: Constraint;
   readonly parent: string | undefined;
+  /** The Workload that it was made from. */
+  readonly workload: string | undefined;
   readonly priority: number | undefined;
   readonly priorityClassName: string | undefined;
   readonly hasClaims: boolean;
@@ -23,8 +25,12 @@ interface NativeGroup {
 function readGroup(spec: Field, meta: Meta, policyField: string, countField: string): NativeGroup {
   const gang = spec.get(policyField).get("gang");
   const parent = spec.get("parentCompositePodGroupName").optionalName();
+  const workload = [spec.get("podGroupTemplateRef").get("workload"), spec.get("workloadRef")]
+    .map((reference) => reference.get("workloadName").optionalName())
+    .find(Boolean);
   return {
     id: meta.id,
+    workload: workload && `${meta.namespace}/${workload}`,
     minimum: gang.present ? gang.get(countField).integer(1) : 0,
     keys: spec
       .get("schedulingConstraints")
@@ -42,17 +48,14 @@ function readGroup(spec: Field, meta: Meta, policyField: string, countField: str
 const API = { group: "scheduling.k8s.io", namespaced: true };
 
 /** From 1.36 on a Workload holds only templates, which schedule nothing. */
-const workloadKind: Kind<ReadonlyMap<string, NativeGroup>> = {
+const workloadKind: Kind<{ annotated: Constraint; groups: ReadonlyMap<string, NativeGroup> }> = {
   ...API,
   name: "Workload",
-  read: (object, meta) =>
-    new Map(
-      object
-        .get("spec")
-        .get("podGroups")
-        .items()
-        .map((item) => [item.get("name").name(), readGroup(item, meta, "policy", "minCount")]),
-    ),
+  read(object, meta) {
+    const items = object.get("spec").get("podGroups").items();
+    const groups = new Map(items.map((item) => [item.get("name").name(), readGroup(item, meta, "policy", "minCount")]));
+    return { annotated: annotatedConstraint(meta.annotations), groups };
+  },
 };
 
 const podGroupKind: Kind<NativeGroup> = {
@@ -69,6 +72,8 @@ const compositeKind: Kind<NativeGroup> = {
 
 export const native: GangFormat = {
   kinds: [workloadKind, podGroupKind, compositeKind],
+  // Which PodGroups share a composite only the objects say.
+  circleOf: (pod) => pod.nativeGroup && `${pod.namespace}/${pod.nativeGroup.workload ?? ""}`,
   open: (context) => ({
     gangOf(pod) {
       if (!pod.nativeGroup) return undefined;
@@ -99,7 +104,7 @@ export const native: GangFormat = {
 /** The pod's group and the composites around it that exist, outermost first. */
 function lineageOf({ namespace, nativeGroup }: Member, { store }: Context): NativeGroup[] {
   const own = nativeGroup?.workload
-    ? store.all(workloadKind).get(`${namespace}/${nativeGroup.workload}`)?.get(nativeGroup.name)
+    ? store.all(workloadKind).get(`${namespace}/${nativeGroup.workload}`)?.groups.get(nativeGroup.name)
     : store.all(podGroupKind).get(`${namespace}/${nativeGroup?.name}`);
   const lineage: NativeGroup[] = [];
   for (
@@ -109,7 +114,9 @@ function lineageOf({ namespace, nativeGroup }: Member, { store }: Context): Nati
   ) {
     lineage.unshift(next);
   }
-  return lineage;
+  const [top, ...inner] = lineage;
+  const inherited = top && !isConstrained(top.annotated) && store.all(workloadKind).get(top.workload ?? "")?.annotated;
+  return top && inherited ? [{ ...top, annotated: inherited }, ...inner] : lineage;
 }
 
 function treeOf(object: NativeGroup, depth: number, members: readonly Member[], context: Context): Group {

@@ -19,18 +19,21 @@ const INDEX_KEYS = [
 ];
 
 /** Older controllers write the index as an annotation. */
-export function indexAt(pod: Member, key: string): number | undefined {
+export function indexAt(pod: Pick<Member, "labels" | "annotations">, key: string): number | undefined {
   const text = labelOf(pod.labels, key) ?? labelOf(pod.annotations, key);
   return text !== undefined && /^\d{1,9}$/.test(text) ? Number(text) : undefined;
+}
+
+/** The label that holds the index of every one of these pods, if there is one. */
+export function indexKeyOf(pods: readonly Member[]): string | undefined {
+  const named = pods[0] && labelOf(pods[0].annotations, "kueue.x-k8s.io/pod-group-pod-index-label");
+  return (named ? [named] : INDEX_KEYS).find((key) => pods.every((pod) => indexAt(pod, key) !== undefined));
 }
 
 /** By job and index if every pod has an index, and otherwise by arrival. */
 export function inRankOrder(pods: readonly Member[]): Member[] {
   const sorted = pods.toSorted(compareArrival);
-  const [first] = sorted;
-  const named = first && labelOf(first.annotations, "kueue.x-k8s.io/pod-group-pod-index-label");
-  const key =
-    first && (named ? [named] : INDEX_KEYS).find((key) => sorted.every((pod) => indexAt(pod, key) !== undefined));
+  const key = indexKeyOf(sorted);
   if (key === undefined) return sorted;
   const difference = (a: Member, b: Member, key: string): number => (indexAt(a, key) ?? 0) - (indexAt(b, key) ?? 0);
   return sorted.sort((a, b) => difference(a, b, JOB_INDEX) || difference(a, b, key));

@@ -3,8 +3,9 @@ import { groupBy } from "../../model/collections.js";
 import { constrain, type Constraint, type Group, group } from "../../model/gang.js";
 import type { Amounts } from "../../model/quantity.js";
 import { labelOf, type Labels, matches, type Selector } from "../../model/selector.js";
-import type { Member } from "../core/pod.js";
+import type { Member, Template } from "../core/pod.js";
 import { readLabelSelector } from "../core/selectors.js";
+import { succeededPods } from "../core/succeeded.js";
 import type { Field } from "../field.js";
 import type { Kind, Store } from "../kind.js";
 import { hyperNodeKind, tierKey, tiersOf } from "../topology/hyper-nodes.js";
@@ -72,17 +73,29 @@ function annotatedTier(annotations: Labels): Tier {
   return countSetting(annotations, "volcano.sh/network-topology-highest-tier", 0);
 }
 
+/** Volcano's controller copies these from a workload or its pods to the PodGroup that it makes for them. */
+export function volcanoConstraint(annotations: Labels, store: Store): Constraint {
+  return constraintOf(annotatedTier(annotations), store);
+}
+
+export const VOLCANO_GROUP_ANNOTATION = "scheduling.k8s.io/group-name";
+
+function gangOf(pod: Member): string | undefined {
+  return idIn(
+    pod,
+    labelOf(pod.annotations, VOLCANO_GROUP_ANNOTATION) ?? labelOf(pod.annotations, "scheduling.volcano.sh/group-name"),
+  );
+}
+
 export const volcano: GangFormat = {
   kinds: [podGroupKind],
+  circleOf: gangOf,
   open: ({ store, classes }) => ({
-    gangOf: (pod) =>
-      idIn(
-        pod,
-        labelOf(pod.annotations, "scheduling.k8s.io/group-name") ??
-          labelOf(pod.annotations, "scheduling.volcano.sh/group-name"),
-      ),
+    gangOf,
     build(id, members) {
-      const podGroup = store.all(podGroupKind).get(id) ?? notFound("PodGroup", id);
+      const [namespace = "", name = ""] = id.split("/");
+      const stated = store.all(podGroupKind).get(id) ?? notFound("PodGroup", id);
+      const podGroup = lessSucceeded(stated, succeededPods(store, namespace, VOLCANO_GROUP_ANNOTATION, name));
       const { minMember, minResources, annotations } = podGroup;
       const tiered = constraintOf(podGroup.tier ?? annotatedTier(annotations), store);
       const root = group(id, { ...tiered, ...splitByTask(podGroup, members, store), minPods: minMember });
@@ -116,7 +129,23 @@ function constraintOf(tier: Tier, store: Store): Constraint {
   return named > Math.max(...tiers) ? {} : { required: tierKey(allowed) };
 }
 
-function taskOf(pod: Member): string {
+/** To Volcano, a pod that has succeeded still counts as a member. */
+function lessSucceeded(podGroup: PodGroup, succeeded: readonly Template[]): PodGroup {
+  const less = (minimum: number, done: readonly Template[]): number => Math.max(0, minimum - done.length);
+  const tasks = [...podGroup.minTaskMember].map(
+    ([task, minimum]) =>
+      [
+        task,
+        less(
+          minimum,
+          succeeded.filter((pod) => taskOf(pod) === task),
+        ),
+      ] as const,
+  );
+  return { ...podGroup, minMember: less(podGroup.minMember, succeeded), minTaskMember: new Map(tasks) };
+}
+
+function taskOf(pod: Pick<Template, "labels" | "annotations">): string {
   return labelOf(pod.annotations, "volcano.sh/task-spec") ?? labelOf(pod.labels, "volcano.sh/task-spec") ?? "";
 }
 

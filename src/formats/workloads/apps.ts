@@ -33,6 +33,10 @@ function appsKind(kind: "Deployment" | "StatefulSet"): Kind<Workload> {
           const existing = podsOf(kind, meta, selector, expansion);
           if (hasVolumes && existing.length < count)
             warnings.add("Placement does not check the persistent volume claims of", meta.id);
+          const isOutdated = ({ shape }: Member): boolean =>
+            [...template.spec.shape.requests].some(([name, amount]) => (shape.requests.get(name) ?? 0) < amount);
+          if (existing.some(isOutdated))
+            warnings.add("Pods that exist are kept, though the template now asks for more, in", `${kind} ${meta.id}`);
           const members = expansion.fill({
             workload: meta,
             kind,
@@ -52,7 +56,12 @@ function appsKind(kind: "Deployment" | "StatefulSet"): Kind<Workload> {
             members: pods,
             build: () => ({
               id,
-              root: workloadGroup(id, meta.annotations, [{ name: meta.name, members: pods, annotations }], store),
+              root: workloadGroup(
+                id,
+                meta.annotations,
+                [{ name: meta.name, members: pods, annotations, firstIndex: start }],
+                store,
+              ),
             }),
           });
           if (!asksForGang(meta.annotations) && !asksForGang(annotations)) return [];

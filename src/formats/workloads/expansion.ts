@@ -42,6 +42,14 @@ export interface Replicas {
   readonly describe: (index: number) => { name: string; template: Template; labels: Labels };
 }
 
+/** What controllers and webhooks add to a workload's pods to say which belong together. */
+const SHARED_BY_SIBLINGS =
+  /^(pod-group-name|scheduling\.(k8s\.io|volcano\.sh)\/group-name|scheduling\.x-k8s\.io\/pod-group|.*\.sigs\.k8s\.io\/(job|group)-key)$/;
+
+function sharedOf(labels: Labels): Labels {
+  return Object.fromEntries(Object.entries(labels).filter(([key]) => SHARED_BY_SIBLINGS.test(key)));
+}
+
 export class Expansion {
   readonly made: Member[] = [];
   /** Existing pods that some workload has accounted for. */
@@ -90,15 +98,23 @@ export class Expansion {
       .map((pod) => ({ pod, index: (indexLabel === undefined ? undefined : indexAt(pod, indexLabel)) ?? Infinity }));
     const [taken, present] = [new Set(indexed.map(({ index }) => index)), new Set(existing)];
     for (const { pod } of indexed) this.adopted.add(pod);
+    // A Deployment's pods are each scheduled for themselves, so one's group says nothing of the next.
+    const sibling = kind === "Deployment" ? undefined : existing[0];
+    const shared = { labels: sharedOf(sibling?.labels ?? {}), annotations: sharedOf(sibling?.annotations ?? {}) };
     for (let index = nextIndex(0); indexed.length < count; index = nextIndex(index + 1)) {
       if (taken.has(index)) continue;
-      const { name, template, labels } = describe(index);
+      const { name, template: own, labels } = describe(index);
+      const template = {
+        ...own,
+        labels: { ...own.labels, ...labels, ...shared.labels },
+        annotations: sibling ? { ...own.annotations, ...shared.annotations } : own.annotations,
+      };
       const [namesake] = this.lookUp(" id", (pod) => pod.id, workload.namespace, `${workload.namespace}/${name}`);
       if (namesake && present.has(namesake)) continue;
       // A pod written by hand under the very name is taken to be this replica.
       const pod = namesake && !namesake.owner && !this.adopted.has(namesake) ? namesake : undefined;
       if (pod) this.adopted.add(pod);
-      indexed.push({ pod: pod ?? this.make(workload, kind, name, namesake !== undefined, template, labels), index });
+      indexed.push({ pod: pod ?? this.make(workload, kind, name, namesake !== undefined, template), index });
     }
     return indexed.sort((a, b) => (a.index === b.index ? 0 : a.index - b.index)).map(({ pod }) => pod);
   }
@@ -108,24 +124,12 @@ export class Expansion {
     throw new InputError(`${kind} ${id}: the workloads ask for more than the limit of ${MAX_EXPANDED_PODS} pods`);
   }
 
-  private make(
-    workload: Meta,
-    kind: string,
-    name: string,
-    isTaken: boolean,
-    template: Template,
-    labels: Labels,
-  ): Member {
+  private make(workload: Meta, kind: string, name: string, isTaken: boolean, template: Template): Member {
     let id = `${workload.namespace}/${name}`;
     for (let taken = isTaken; taken || this.madeIds.has(id); taken = false) id += `-${kind.toLowerCase()}`;
     this.madeIds.add(id);
     const meta = { ...workload, id, uid: undefined, owner: { kind, name: workload.name } };
-    const pod = toMember(
-      { ...template, labels: { ...template.labels, ...labels } },
-      meta,
-      this.made.length + 1,
-      this.context,
-    );
+    const pod = toMember(template, meta, this.made.length + 1, this.context);
     this.made.push(pod);
     return pod;
   }

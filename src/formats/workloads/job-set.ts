@@ -1,13 +1,14 @@
-import { type Group, group } from "../../model/gang.js";
-import { setting } from "../gangs/format.js";
+import { constrain, type Group, group, isConstrained } from "../../model/gang.js";
+import { annotatedConstraint, setting } from "../gangs/format.js";
 import { graft } from "../gangs/graft.js";
 import { JOB_INDEX } from "../gangs/rank.js";
 import type { Kind } from "../kind.js";
 import type { Workload } from "./expansion.js";
-import { isFinished, JOB_SET_NAME, jobKind, jobPods, readJobSpec } from "./job.js";
+import { isFinished, JOB_SET_NAME, jobKind, jobPods, readJobSpec, widthOf } from "./job.js";
 import { workloadGroup } from "./pod-sets.js";
 
 const EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology";
+const JOB_KEY = "jobset.sigs.k8s.io/job-key";
 export const REPLICATED_JOB_NAME = "jobset.sigs.k8s.io/replicatedjob-name";
 
 /** A JobSet is one gang, with a pod set for each replicated job. */
@@ -23,36 +24,45 @@ export const jobSetKind: Kind<Workload> = {
       exclusive:
         setting(item.get("template").get("metadata").get("annotations").labels(), EXCLUSIVE) ??
         setting(meta.annotations, EXCLUSIVE),
+      perJob: annotatedConstraint(item.get("template").get("metadata").get("annotations").labels()),
       job: readJobSpec(item.get("template").get("spec"), item.get("template").get("status")),
     }));
     return {
       meta,
-      size: replicated.reduce((sum, { replicas, job }) => sum + replicas * Math.max(1, job.count), 0),
+      size: replicated.reduce((sum, { replicas, job }) => sum + replicas * Math.max(1, widthOf(job)), 0),
       expand(expansion) {
         const { store } = expansion.context;
-        const sets = replicated.map(({ name, replicas, exclusive, job }) => {
+        const sets = replicated.map(({ name, replicas, exclusive, perJob, job }) => {
           const jobs = Array.from({ length: replicas }, (_, index) => {
             const jobName = `${meta.name}-${name}-${index}`;
             // The child Job, if it is in the input, knows which of its pods have finished.
             const progress = store.all(jobKind).get(`${meta.namespace}/${jobName}`)?.job ?? job;
-            const labels = { [JOB_SET_NAME]: meta.name, [REPLICATED_JOB_NAME]: name, [JOB_INDEX]: String(index) };
+            const labels = {
+              [JOB_SET_NAME]: meta.name,
+              [REPLICATED_JOB_NAME]: name,
+              [JOB_INDEX]: String(index),
+              [JOB_KEY]: jobName,
+            };
             return jobPods(expansion, meta, "JobSet", jobName, { ...progress, template: job.template }, labels);
           });
           return {
             name,
             jobs,
             exclusive,
+            perJob,
             members: jobs.flat(),
             annotations: job.template.annotations,
-            sliceSize: job.count,
+            podsPerJob: widthOf(job),
           };
         });
         const build = (): Group => {
-          const parts = sets.flatMap(({ name, jobs, exclusive: required }) =>
-            required
-              ? jobs.map((members, index) => group(`${name}-${index}`, { members, required, exclusiveAmong: "JobSet" }))
-              : [],
-          );
+          const parts = sets.flatMap(({ name, jobs, exclusive, perJob }) => {
+            const own = exclusive ? { required: exclusive, exclusiveAmong: { label: JOB_KEY } } : {};
+            const groups = jobs.map((members, index) =>
+              constrain(group(`${name}-${index}`, { ...own, members }), perJob),
+            );
+            return groups.filter(isConstrained);
+          });
           return graft(workloadGroup(meta.id, meta.annotations, sets, store), parts);
         };
         return [

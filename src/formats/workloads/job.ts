@@ -1,8 +1,9 @@
 import { collapse, type Group, mapGroups, membersOf } from "../../model/gang.js";
 import { labelOf, type Labels, NO_LABELS } from "../../model/selector.js";
 import { type Member, readPodTemplate, type Template } from "../core/pod.js";
+import { succeededPods } from "../core/succeeded.js";
 import type { Field } from "../field.js";
-import { COMPLETION_INDEX } from "../gangs/rank.js";
+import { COMPLETION_INDEX, indexAt } from "../gangs/rank.js";
 import type { Kind } from "../kind.js";
 import type { Meta } from "../meta.js";
 import type { Expansion, Workload } from "./expansion.js";
@@ -11,42 +12,72 @@ import { asksForGang, statedMinimum, workloadGroup } from "./pod-sets.js";
 const JOB_NAME = "batch.kubernetes.io/job-name";
 export const JOB_SET_NAME = "jobset.sigs.k8s.io/jobset-name";
 
+const FINAL_CONDITIONS = ["Complete", "Completed", "Failed", "FailureTarget", "SuccessCriteriaMet"];
+
 export interface JobSpec {
-  /** How many pods run at once from now on. */
-  readonly count: number;
+  readonly parallelism: number;
+  readonly completions: number | undefined;
   readonly indexed: boolean;
-  /** Ranges of indexes, both ends included, in ascending order. */
-  readonly completed: readonly (readonly [number, number])[];
+  /** Undefined for a manifest that has no status. */
+  readonly progress: Progress | undefined;
   readonly template: Template;
 }
 
 export function isFinished(status: Field): boolean {
-  const isFinal = (type: unknown): boolean => type === "Complete" || type === "Completed" || type === "Failed";
+  const isFinal = (type: unknown): boolean => FINAL_CONDITIONS.includes(String(type));
   return status
     .get("conditions")
     .items()
     .some((condition) => isFinal(condition.get("type").value) && condition.get("status").flag());
 }
 
+interface Progress {
+  readonly finished: boolean;
+  /** How many of its completions need no more pods. */
+  readonly done: number;
+  /** Their indexes, as ranges with both ends included. */
+  readonly ranges: readonly (readonly [number, number])[];
+}
+
 export function readJobSpec(spec: Field, status: Field): JobSpec {
-  const parallelism = spec.get("parallelism").optionalInteger() ?? 1;
-  const completions = spec.get("completions").optionalInteger();
-  const succeeded = status.get("succeeded").optionalInteger() ?? 0;
-  // Without `completions`, the first success ends the Job.
-  const outstanding =
-    completions === undefined ? (succeeded > 0 ? 0 : parallelism) : Math.max(0, completions - succeeded);
-  const ranges = status.get("completedIndexes");
-  const completed = (ranges.optionalName()?.split(",") ?? []).map((range) => {
-    const [, first, last = first] =
-      /^(\d{1,10})(?:-(\d{1,10}))?$/.exec(range) ?? ranges.expected("ranges such as 1,3-5");
-    return [Number(first), Number(last)] as const;
-  });
+  const failed = readRanges(status.get("failedIndexes"));
+  const done = failed.reduce(
+    (sum, [first, last]) => sum + last - first + 1,
+    status.get("succeeded").optionalInteger() ?? 0,
+  );
+  const progress = {
+    finished: isFinished(status),
+    done,
+    ranges: [...readRanges(status.get("completedIndexes")), ...failed],
+  };
   return {
-    count: isFinished(status) ? 0 : Math.min(parallelism, outstanding),
+    parallelism: spec.get("parallelism").optionalInteger() ?? 1,
+    completions: spec.get("completions").optionalInteger(),
     indexed: spec.get("completionMode").optionalChoice(["Indexed", "NonIndexed"]) === "Indexed",
-    completed,
+    progress: Object.keys(status.mapping()).length > 0 ? progress : undefined,
     template: readPodTemplate(spec.get("template")),
   };
+}
+
+function readRanges(ranges: Field): Progress["ranges"] {
+  return (ranges.optionalName()?.split(",") ?? []).map((range) => {
+    const [, first, last = first] =
+      /^(\d{1,10})(?:-(\d{1,10}))?$/.exec(range) ?? ranges.expected("ranges such as 1,3-5");
+    return [Number(first), Number(last)];
+  });
+}
+
+/** How many pods run at once. Without `completions`, the first success ends the Job. */
+export function widthOf({ parallelism, completions }: JobSpec, done = 0): number {
+  return Math.min(
+    parallelism,
+    completions === undefined ? (done > 0 ? 0 : parallelism) : Math.max(0, completions - done),
+  );
+}
+
+function progressOfPods(succeeded: readonly Template[]): Progress {
+  const indexes = succeeded.flatMap((pod) => indexAt(pod, COMPLETION_INDEX) ?? []);
+  return { finished: false, done: succeeded.length, ranges: indexes.map((index) => [index, index]) };
 }
 
 export function jobPods(
@@ -61,16 +92,17 @@ export function jobPods(
   const existing = [JOB_NAME, "job-name"]
     .map((key) => expansion.labelled(namespace, key, name))
     .find((pods) => pods.length > 0);
-  let range = 0;
+  const { finished, done, ranges } =
+    job.progress ?? progressOfPods(succeededPods(expansion.context.store, namespace, JOB_NAME, name));
+  const skipped = ranges.toSorted(([a], [b]) => b - a);
   return expansion.fill({
     workload,
     kind,
-    count: job.count,
+    count: finished ? 0 : widthOf(job, done),
     existing: existing ?? expansion.ownedBy(namespace, "Job", name),
     indexLabel: COMPLETION_INDEX,
     nextIndex(index) {
-      for (let done = job.completed[range]; done && done[0] <= index; done = job.completed[++range])
-        index = Math.max(index, done[1] + 1);
+      while ((skipped.at(-1)?.[0] ?? Infinity) <= index) index = Math.max(index, (skipped.pop()?.[1] ?? 0) + 1);
       return index;
     },
     describe: (index) => ({
@@ -97,7 +129,7 @@ export const jobKind: Kind<Workload & { readonly job: JobSpec }> = {
     return {
       meta,
       job,
-      size: job.count,
+      size: widthOf(job),
       expand(expansion) {
         const owner =
           labelOf(meta.labels, JOB_SET_NAME) ?? (meta.owner?.kind === "JobSet" ? meta.owner.name : undefined);

@@ -10,6 +10,7 @@ import type { Workload } from "./expansion.js";
 import { workloadGroup } from "./pod-sets.js";
 
 const PREFIX = "leaderworkerset.sigs.k8s.io/";
+const GROUP_KEY = `${PREFIX}group-key`;
 export const LWS_NAME = `${PREFIX}name`;
 export const LWS_GROUP = `${PREFIX}group-index`;
 
@@ -52,13 +53,18 @@ export const leaderWorkerSetKind: Kind<Workload> = {
             describe: (index) => ({
               name: index === 0 ? `${meta.name}-${replica}` : `${meta.name}-${replica}-${index}`,
               template: (index === 0 && leader) || worker,
-              labels: { [LWS_NAME]: meta.name, [LWS_GROUP]: String(replica), [WORKER_INDEX]: String(index) },
+              labels: {
+                [LWS_NAME]: meta.name,
+                [LWS_GROUP]: String(replica),
+                [WORKER_INDEX]: String(index),
+                [GROUP_KEY]: `${meta.name}-${replica}`,
+              },
             }),
           });
           const sets = leader
             ? [
                 { name: "leader", members: members.slice(0, 1), annotations: leader.annotations },
-                { name: "workers", members: members.slice(1), annotations: worker.annotations },
+                { name: "workers", members: members.slice(1), annotations: worker.annotations, firstIndex: 1 },
               ]
             : [{ name: "workers", members, annotations: worker.annotations }];
           const build = (): Group => {
@@ -66,7 +72,7 @@ export const leaderWorkerSetKind: Kind<Workload> = {
             if (subExclusive && subGroupSize) {
               const constraint = {
                 required: subExclusive,
-                exclusiveAmong: `LeaderWorkerSet subgroups in ${meta.namespace}`,
+                exclusiveAmong: { label: `${PREFIX}subgroup-key`, namespace: meta.namespace },
               };
               const children = subGroupsOf(members, subGroupSize, leaderExcluded).map((pods, i) =>
                 group(`subgroup ${i}`, { ...constraint, members: pods }),
@@ -79,7 +85,7 @@ export const leaderWorkerSetKind: Kind<Workload> = {
             }
             return constrain(root, {
               required: exclusive,
-              exclusiveAmong: exclusive && `LeaderWorkerSets in ${meta.namespace}`,
+              exclusiveAmong: { label: GROUP_KEY, namespace: meta.namespace },
             });
           };
           return { id, members, build: () => ({ id, root: build() }) };

@@ -1,11 +1,19 @@
 // Grove's PodCliqueSet. Each replica is one tree: its base gang, with the scaled gangs as extra children, so that a
 // level required of the replica binds them too.
+import { groupBy } from "../../model/collections.js";
 import { constrain, type Constraint, type Gang, type Group, group, mapGroups, membersOf } from "../../model/gang.js";
 import { labelOf, type Labels } from "../../model/selector.js";
 import { readTemplate, type Member, type Template } from "../core/pod.js";
 import type { Field } from "../field.js";
-import { annotatedConstraint, Held, idIn, unsupported } from "../gangs/format.js";
-import { POD_CLIQUE_LABEL, POD_GANG_LABEL, podGangKind, SET_LABEL, SET_REPLICA_LABEL } from "../gangs/grove.js";
+import { annotatedConstraint, idIn, notFound, unsupported } from "../gangs/format.js";
+import {
+  BASE_GANG_LABEL,
+  POD_CLIQUE_LABEL,
+  POD_GANG_LABEL,
+  podGangKind,
+  SET_LABEL,
+  SET_REPLICA_LABEL,
+} from "../gangs/grove.js";
 import { CLIQUE_INDEX } from "../gangs/rank.js";
 import type { Kind, Store } from "../kind.js";
 import { MAX_EXPANDED_PODS } from "../limits.js";
@@ -66,16 +74,14 @@ export const podCliqueSetKind: Kind<Workload> = {
         const { store, warnings } = expansion.context;
         if (replicas === 0 && meta.uid === undefined)
           warnings.add("spec.replicas is 0, which is also its default, so no pods come of PodCliqueSet", meta.id);
-        // Where Grove's operator has made the PodGangs, they are the truth.
-        const running = new Set(
-          expansion
-            .labelled(meta.namespace, SET_LABEL, meta.name)
-            .filter((pod) => store.all(podGangKind).has(idIn(pod, labelOf(pod.labels, POD_GANG_LABEL)) ?? ""))
-            .map((pod) => labelOf(pod.labels, SET_REPLICA_LABEL)),
+        const hasPodGang = (pod: Member): boolean => podGangOf(pod, store) !== undefined;
+        const running = groupBy(expansion.labelled(meta.namespace, SET_LABEL, meta.name).filter(hasPodGang), (pod) =>
+          labelOf(pod.labels, SET_REPLICA_LABEL),
         );
-        return Array.from({ length: replicas }, (_, index) => index).flatMap((index) =>
-          running.has(String(index)) ? [] : expandReplica(set, index, expansion),
-        );
+        return Array.from({ length: replicas }, (_, index) => index).flatMap((index) => {
+          const members = running.get(String(index));
+          return members ? lostConstraint(set, index, members, store) : expandReplica(set, index, expansion);
+        });
       },
     };
   },
@@ -141,8 +147,10 @@ function expandReplica(set: PodCliqueSet, index: number, expansion: Expansion): 
   const { meta } = set;
   const { store, classes } = expansion.context;
   const prefix = `${meta.name}-${index}`;
+  const annotated = new Map<string, Constraint>();
   const cliqueGroup = (clique: Clique, parent: string, labels: Labels): Group => {
     const name = `${parent}-${clique.name}`;
+    annotated.set(name, annotatedConstraint(clique.template.annotations));
     const members = expansion.fill({
       workload: meta,
       kind: "PodCliqueSet",
@@ -187,26 +195,42 @@ function expandReplica(set: PodCliqueSet, index: number, expansion: Expansion): 
   const id = `${meta.namespace}/${prefix}`;
   const tree = group(id, { ...set.constraint, children });
   const build = (): Gang => {
-    const topology = topologyOf(set.topologyName, store);
-    const keyOf = (domain: string | undefined): string | undefined => {
-      if (domain === undefined) return undefined;
-      if (!topology)
-        throw new Held("incomplete", `ClusterTopologyBinding ${set.topologyName ?? LEGACY_TOPOLOGY} does not exist`);
-      return topology.aliases.get(domain) ?? unsupported(`its topology has no domain ${domain}`);
-    };
-    const root = mapGroups(tree, (inner) => ({
-      ...inner,
-      required: keyOf(inner.required),
-      preferred: keyOf(inner.preferred),
-    }));
+    const keyOf = (domain: string | undefined): string | undefined => domain && keyOfDomain(domain, set, store);
+    const root = mapGroups(tree, (inner) =>
+      constrain(
+        { ...inner, required: keyOf(inner.required), preferred: keyOf(inner.preferred) },
+        annotated.get(inner.name) ?? {},
+      ),
+    );
     return {
       id,
       root: constrain(root, annotatedConstraint(meta.annotations)),
-      levels: topology?.keys,
+      levels: topologyOf(set.topologyName, store)?.keys,
       priority: classes.priorityNamed(set.priorityClassName, id),
     };
   };
   return { id, members: membersOf(tree) as readonly Member[], build, overridesPodGroups: true };
+}
+
+function podGangOf(pod: Member, store: Store): { constraint: Constraint } | undefined {
+  return store.all(podGangKind).get(idIn(pod, labelOf(pod.labels, POD_GANG_LABEL)) ?? "");
+}
+
+/** Where Grove's operator has made the PodGangs they are the truth, except that it drops a level that it cannot find. */
+function lostConstraint(set: PodCliqueSet, index: number, members: readonly Member[], store: Store): ImpliedGang[] {
+  const { required } = set.constraint;
+  const inBase = members.filter((pod) => labelOf(pod.labels, BASE_GANG_LABEL) === undefined);
+  if (required === undefined || inBase.some((pod) => podGangOf(pod, store)?.constraint.required)) return [];
+  const id = `${set.meta.id}-${index}`;
+  return [
+    { id, members, build: () => ({ id, root: group(id, { members, required: keyOfDomain(required, set, store) }) }) },
+  ];
+}
+
+function keyOfDomain(domain: string, { topologyName }: PodCliqueSet, store: Store): string {
+  const topology =
+    topologyOf(topologyName, store) ?? notFound("ClusterTopologyBinding", topologyName ?? LEGACY_TOPOLOGY);
+  return topology.aliases.get(domain) ?? unsupported(`its topology has no domain ${domain}`);
 }
 
 const LEGACY_TOPOLOGY = "grove-topology";

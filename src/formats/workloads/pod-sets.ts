@@ -1,26 +1,30 @@
 // The topology annotations on a workload and its pod templates: topofit's, Kueue's and KAI's.
-import { chunks, groupBy } from "../../model/collections.js";
+import { groupBy } from "../../model/collections.js";
 import { constrain, type Constraint, type Group, group, isConstrained } from "../../model/gang.js";
 import { labelOf, type Labels } from "../../model/selector.js";
 import type { Member } from "../core/pod.js";
 import { isMapping } from "../field.js";
 import { annotatedConstraint, countSetting, setting, unsupported } from "../gangs/format.js";
 import { KAI_GROUP_ANNOTATION, resolveKaiConstraint } from "../gangs/kai.js";
+import { indexAt, indexKeyOf, JOB_INDEX } from "../gangs/rank.js";
+import { volcanoConstraint } from "../gangs/volcano.js";
 import type { Store } from "../kind.js";
 import { MAX_LEVELS } from "../limits.js";
 
 const KUEUE = "kueue.x-k8s.io/podset-";
 const KAI = "kai.scheduler/";
 const GANG_ANNOTATION =
-  /^(topofit\.io\/\w+-topology|kueue\.x-k8s\.io\/(podset-|job-min)|kai\.scheduler\/(topology|segment|batch-min))/;
+  /^(topofit\.io\/.*topolog|volcano\.sh\/network-topology|kueue\.x-k8s\.io\/(podset-|job-min)|kai\.scheduler\/(topology|segment|batch-min))/;
 
 /** Pods made from one template, in rank order. */
 export interface PodSet {
   readonly name: string;
   readonly members: readonly Member[];
   readonly annotations: Labels;
-  /** The size of a slice where the annotations give a level but no size. */
-  readonly sliceSize?: number | undefined;
+  /** For a JobSet: the pods of one Job, which is also the size of a slice if none is given. */
+  readonly podsPerJob?: number | undefined;
+  /** The index of its first pod, where that is not 0. */
+  readonly firstIndex?: number | undefined;
 }
 
 interface Slicing extends Constraint {
@@ -40,6 +44,10 @@ export function gangAnnotations(annotations: Labels): [string, string][] {
 
 /** The whole of a workload. `annotations` are those of the workload object. */
 export function workloadGroup(name: string, annotations: Labels, sets: readonly PodSet[], store: Store): Group {
+  const misplaced = Object.keys(annotations).find(
+    (key) => key.startsWith(KUEUE) && sets.every((set) => labelOf(set.annotations, key) === undefined),
+  );
+  if (misplaced) unsupported(`Kueue reads ${misplaced} only on the pod template`);
   const children = [...groupBy(sets, (set) => setting(set.annotations, `${KUEUE}group-name`) ?? set)].flatMap(
     ([shared, together]) => {
       const groups = together.map((set) => podSetGroup(set, annotations, store));
@@ -54,6 +62,7 @@ export function workloadGroup(name: string, annotations: Labels, sets: readonly 
   const isTranslated = sets.some(({ members }) => hasKaiPodGroup(members));
   const constraints = [
     isTranslated ? {} : kaiConstraint(annotations, annotations, "", store),
+    volcanoConstraint(annotations, store),
     annotatedConstraint(annotations),
   ];
   return constraints.reduce<Group>(constrain, group(name, { children }));
@@ -67,18 +76,34 @@ function podSetGroup(set: PodSet, workload: Labels, store: Store): Group {
   const constraints = [
     shared ? {} : kueueConstraint(annotations),
     isTranslated ? {} : kaiConstraint(annotations, workload, "", store),
+    volcanoConstraint(annotations, store),
     annotatedConstraint(annotations),
   ];
-  return constraints.reduce<Group>(constrain, sliced(name, members, slicings));
+  return constraints.reduce<Group>(
+    constrain,
+    sliced(name, members, slicings, slicings.length > 0 ? ranksOf(set) : new Map()),
+  );
 }
 
-function sliced(name: string, members: readonly Member[], [slicing, ...inner]: readonly Slicing[]): Group {
+/** A pod's slice goes by its index where it has one, so that slices do not shift when some pods have finished. */
+function ranksOf({ members, podsPerJob = 0, firstIndex = 0 }: PodSet): Map<Member, number> {
+  const key = indexKeyOf(members);
+  const rankOf = (pod: Member, key: string): number =>
+    (indexAt(pod, JOB_INDEX) ?? 0) * podsPerJob + (indexAt(pod, key) ?? 0) - firstIndex;
+  return new Map(members.map((pod, place) => [pod, key === undefined ? place : rankOf(pod, key)]));
+}
+
+function sliced(
+  name: string,
+  members: readonly Member[],
+  [slicing, ...inner]: readonly Slicing[],
+  ranks: ReadonlyMap<Member, number>,
+): Group {
   if (!slicing) return group(name, { members });
   const { size, ...constraint } = slicing;
+  const slices = [...groupBy(members, (pod) => Math.floor((ranks.get(pod) ?? 0) / size))];
   return group(name, {
-    children: chunks(members, size).map((slice, i) =>
-      constrain(sliced(`${name} slice ${i}`, slice, inner), constraint),
-    ),
+    children: slices.map(([i, slice]) => constrain(sliced(`${name} slice ${i}`, slice, inner, ranks), constraint)),
   });
 }
 
@@ -89,7 +114,7 @@ function kueueConstraint(annotations: Labels): Constraint {
   };
 }
 
-function kueueSlicings({ annotations, sliceSize }: PodSet): Slicing[] {
+function kueueSlicings({ annotations, podsPerJob }: PodSet): Slicing[] {
   const layers = setting(annotations, `${KUEUE}slice-required-topology-constraints`);
   if (layers !== undefined)
     return (
@@ -103,7 +128,10 @@ function kueueSlicings({ annotations, sliceSize }: PodSet): Slicing[] {
   if (required === undefined)
     return size === undefined ? [] : unsupported(`${KUEUE}slice-size is set without a level for the slices`);
   return [
-    { required, size: size ?? sliceSize ?? unsupported(`${KUEUE}slice-required-topology is set without a slice size`) },
+    {
+      required,
+      size: size ?? podsPerJob ?? unsupported(`${KUEUE}slice-required-topology is set without a slice size`),
+    },
   ];
 }
 
