@@ -17,6 +17,7 @@ export default defineConfig(
     languageOptions: { parserOptions: { projectService: true } },
     rules: {
       "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }],
+      "@typescript-eslint/no-unused-vars": ["error", { ignoreRestSiblings: true, argsIgnorePattern: "^_" }],
       // The kernel's answers are plain numbers that stand for enum members.
       "@typescript-eslint/no-unsafe-enum-comparison": "off",
     },

@@ -17,6 +17,8 @@ class Arrivals {
   /** The node's state may show them already, so the states without them count too. */
   optional: bool = input.flag();
   mustFit: bool = input.flag();
+  /** They give their room back instead, in a zone that is not known. */
+  leave: bool = input.flag();
   shape: Shape = readBareShape();
 }
 
@@ -78,6 +80,13 @@ function afterBatch(
     let isEnd = true;
     for (let k = 0; k < kinds.length; k++) {
       if (branch.admitted[k] == kinds[k].count) continue;
+      const admitted = branch.admitted.slice<StaticArray<i32>>();
+      admitted[k]++;
+      for (let zone = 0; kinds[k].leave && zone < node.zones; zone++) {
+        node.restoreFrom(changetype<usize>(branch.state));
+        if (giveBack(kinds[k].shape, node, zone)) addBranch(branches, node, admitted);
+      }
+      if (kinds[k].leave) continue;
       node.restoreFrom(changetype<usize>(branch.state));
       if (admit(kinds[k].shape, node) != 0) {
         if (kinds[k].mustFit) verdict = Orders.SomeRefuse;
@@ -85,14 +94,23 @@ function afterBatch(
       }
       isEnd = isEnd && kinds[k].optional;
       for (let at = node.zoneStart; at < node.groupStart; at++) least[at] = min(least[at], node.state[at]);
-      const admitted = branch.admitted.slice<StaticArray<i32>>();
-      admitted[k]++;
       addBranch(branches, node, admitted);
     }
     if (isEnd) ends.push(branch.state);
     if (branches.length > MAX_STATES_PER_BATCH) verdict = Orders.TooMany;
   }
   return ends;
+}
+
+/** False if the zone does not have that much in use. */
+function giveBack(shape: Shape, node: Node, zone: i32): bool {
+  for (let demand = 0; demand < shape.demands; demand++) {
+    if (shape.podPin(demand) <= 0 || !node.pinned[shape.resources[demand]]) continue;
+    const index = node.zoneIndex(shape.resources[demand], zone);
+    node.state[index] += shape.podPin(demand);
+    if (node.state[index] > node.allocatable[index]) return false;
+  }
+  return true;
 }
 
 function addBranch(branches: Array<Branch>, node: Node, admitted: StaticArray<i32>): void {

@@ -6,7 +6,7 @@ import { Request } from "./engine/request.js";
 import type { PlaceResult } from "./engine/results.js";
 import { checkCount, type Settings } from "./engine/settings.js";
 import { Inventory } from "./formats/inventory.js";
-import { DEFAULT_NAMESPACE } from "./formats/meta.js";
+import { qualified } from "./formats/meta.js";
 import { type SnapshotOptions, takeSnapshot } from "./formats/snapshot.js";
 import { InputError } from "./model/errors.js";
 import { queueOf } from "./model/queue.js";
@@ -14,6 +14,8 @@ import type { Snapshot } from "./model/snapshot.js";
 
 /** Kubernetes objects, read in this order. */
 export interface Input {
+  /** A kubeconfig file, whose cluster is listed. */
+  readonly kubeconfig?: string | undefined;
   /** Files, folders, or `-` for standard input. */
   readonly paths?: readonly string[] | undefined;
   /** YAML or JSON. */
@@ -52,17 +54,15 @@ export class Topofit {
   async place(input: Input, options: PlaceOptions = {}): Promise<PlaceResult> {
     const snapshot = await read(input, options);
     const queue = queueOf(snapshot);
-    return placeQueue(Request.on(snapshot, queue, options), queue, this.pool, options.onProgress);
+    return placeQueue(Request.on(snapshot, queue, options), queue, this.pool, {
+      onProgress: options.onProgress,
+      isNewScene: true,
+    });
   }
 
   /** `name` is that of a pod, a gang or a workload, as `namespace/name`. */
   async explain(name: string, input: Input, options: Options = {}): Promise<Explanation> {
-    return explain(
-      await read(input, options),
-      name.includes("/") ? name : `${DEFAULT_NAMESPACE}/${name}`,
-      options,
-      this.pool,
-    );
+    return explain(await read(input, options), qualified(name), options, this.pool);
   }
 
   /** How many copies of each pending workload fit, and where. */
@@ -75,8 +75,11 @@ export class Topofit {
   }
 }
 
-async function read({ paths = [], text, objects }: Input, options: Options): Promise<Snapshot> {
+async function read({ kubeconfig, paths = [], text, objects }: Input, options: Options): Promise<Snapshot> {
   const inventory = new Inventory();
+  // The Kubernetes client takes longer to load than most dry runs take.
+  if (kubeconfig !== undefined)
+    await (await import("./kube/dump.js")).addCluster(inventory, kubeconfig, options.onRead);
   for (const path of paths) await inventory.addPath(path, options.onRead);
   if (text !== undefined) await inventory.addText(text, "text");
   inventory.add(objects);

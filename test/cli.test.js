@@ -28,7 +28,7 @@ const statuses = [
     /^error: standard input: Pod default\/p: spec.containers\[0\][^\n]*\n$/,
   ],
   ["place -f absent.yaml", [], 2, /^error: absent.yaml: no such file or folder\n$/],
-  ["place", [], 2, /required option '-f/],
+  ["place", [], 2, /nothing to read: give -f/],
   [`place -f ${EXAMPLE} --strategy best`, [], 2, /Allowed choices are most-allocated/],
   [`place -f ${EXAMPLE} --workers 0`, [], 2, /workers must be a whole number from 1/],
   [`place -f ${EXAMPLE} --levels a,a`, [], 2, /levels: a is listed twice/],

@@ -1,17 +1,28 @@
 // `place`, `explain` and `capacity`: they read objects, ask the engine and print its answer. None changes anything.
 import { type Command, Option } from "commander";
 import { DEFAULT_MAX_COPIES } from "../engine/capacity.js";
+import { InputError } from "../model/errors.js";
 import { type Input, type Options, Topofit } from "../topofit.js";
+import type { ClientTls } from "../wire/tls.js";
 import { capacityTable } from "./capacity-table.js";
 import { Exit } from "./exit.js";
 import { explainTable } from "./explain-table.js";
-import { addEngineFlags, addWhatIfFlags, count, type EngineFlags, type WhatIfFlags } from "./flags.js";
+import {
+  addEngineFlags,
+  addIdentityFlags,
+  addWhatIfFlags,
+  count,
+  type EngineFlags,
+  type WhatIfFlags,
+} from "./flags.js";
 import { placeTable } from "./place-table.js";
 import { Progress } from "./progress.js";
 import { printable } from "./table.js";
 
-interface Flags extends EngineFlags, WhatIfFlags {
-  readonly filename: string[];
+interface Flags extends EngineFlags, WhatIfFlags, ClientTls {
+  readonly filename?: string[];
+  readonly kubeconfig?: string;
+  readonly server?: string;
   readonly output: "table" | "json" | "yaml";
   readonly pods?: boolean;
   readonly maxCopies?: number;
@@ -21,6 +32,7 @@ const PLACE_HELP = `
 Examples:
   topofit place -f cluster.yaml -f job.yaml
   kubectl get nodes,noderesourcetopologies,pods -A -o json | topofit place -f - -f job.yaml
+  topofit place --kubeconfig ~/.kube/config -f job.yaml
   topofit place -f dump/ --levels example.com/block,example.com/rack -o json
   topofit place -f dump/ --remove-node example.com/rack=r7 --add-node gpu-a1=4
 
@@ -46,17 +58,24 @@ export function addDryRunCommands(program: Command): void {
       .command(name)
       .description(description)
       .addHelpText("after", help)
-      .requiredOption(
-        "-f, --filename <path...>",
-        "Kubernetes objects: YAML or JSON files, folders, or - for standard input",
-      )
+      .option("-f, --filename <path...>", "Kubernetes objects: YAML or JSON files, folders, or - for standard input")
       .addOption(
         new Option("-o, --output <format>", "the form of the result")
           .choices(["table", "json", "yaml"])
           .default("table"),
       );
     for (const option of own) added.addOption(option);
-    return addWhatIfFlags(addEngineFlags(added));
+    added
+      .optionsGroup("A live cluster:")
+      .option("--kubeconfig <file>", "add this cluster's objects")
+      .addOption(
+        new Option("--server <host:port>", "ask a running service, about its cluster and any files").conflicts(
+          "kubeconfig",
+        ),
+      )
+      .option("--tls-ca <file>", "the authority of the service's certificate")
+      .option("--plaintext", "use no TLS, though the service is not on loopback");
+    return addWhatIfFlags(addEngineFlags(addIdentityFlags(added, "a client")));
   };
 
   command(
@@ -103,15 +122,22 @@ export function addDryRunCommands(program: Command): void {
 
 async function run<Result extends { readonly warnings: readonly string[] }>(
   flags: Flags,
-  ask: (topofit: Topofit, input: Input, options: Options, progress: Progress) => Promise<Result>,
+  ask: (
+    topofit: Pick<Topofit, "place" | "explain" | "capacity">,
+    input: Input,
+    options: Options,
+    progress: Progress,
+  ) => Promise<Result>,
   table: (result: Result) => string,
 ): Promise<Result> {
-  const topofit = new Topofit(flags);
+  const { filename: paths, kubeconfig, server } = flags;
+  if (!paths && !kubeconfig && !server) throw new InputError("nothing to read: give -f, --kubeconfig or --server");
+  const topofit = server ? new (await import("../wire/remote.js")).Remote(server, flags) : new Topofit(flags);
   const progress = new Progress();
   try {
     const onRead = (objects: number): void => progress.show(`Reading: ${objects} objects`);
     const options = { ...flags, removeNodes: flags.removeNode, addNodes: flags.addNode, onRead };
-    const result = await ask(topofit, { paths: flags.filename }, options, progress).finally(() => progress.clear());
+    const result = await ask(topofit, { paths, kubeconfig }, options, progress).finally(() => progress.clear());
     const { warnings, ...shown } = result;
     for (const warning of warnings) console.error(`warning: ${printable(warning)}`);
     process.stdout.write(

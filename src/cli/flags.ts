@@ -20,25 +20,30 @@ export interface WhatIfFlags {
 
 export function addEngineFlags(command: Command): Command {
   const policy = (flag: string, manager: string): Option =>
-    new Option(`${flag} <policy>`, `the kubelets' ${manager} manager policy; auto infers it from each node's zones`)
-      .choices(MANAGER_POLICIES)
-      .default("auto");
+    new Option(
+      `${flag} <policy>`,
+      `the kubelets' ${manager} manager policy; auto, the default, infers it from each node's zones`,
+    ).choices(MANAGER_POLICIES);
   return command
     .optionsGroup("Placement:")
     .option("--levels <key,key>", "node labels of the topology, widest first, in place of any in the input", list)
     .addOption(
-      new Option("--strategy <name>", "how to choose among equal nodes")
-        .choices(Object.keys(STRATEGIES))
-        .default(DEFAULT_STRATEGY),
+      new Option("--strategy <name>", `how to choose among equal nodes; ${DEFAULT_STRATEGY} by default`).choices(
+        Object.keys(STRATEGIES),
+      ),
     )
     .option("--weights <resource=n,...>", "weights of resources in the strategy's score (default: 1 each)", weights)
-    .option("--search-budget <steps>", "the most search steps for one gang", count, DEFAULT_SEARCH_BUDGET)
+    .option("--search-budget <steps>", `the most search steps for one gang (default: ${DEFAULT_SEARCH_BUDGET})`, count)
     .option("--workers <n>", "the most worker threads; the result does not depend on it", count)
     .optionsGroup("What a NodeResourceTopology cannot tell:")
     .addOption(policy("--cpu-manager-policy", "CPU"))
     .addOption(policy("--memory-manager-policy", "memory"))
     .option("--full-pcpus-only", "the kubelets give out only whole cores")
-    .option("--threads-per-core <n>", "CPUs in a core, for --full-pcpus-only", count, DEFAULT_THREADS_PER_CORE)
+    .option(
+      "--threads-per-core <n>",
+      `CPUs in a core, for --full-pcpus-only (default: ${DEFAULT_THREADS_PER_CORE})`,
+      count,
+    )
     .option("--prefer-closest-numa-nodes", "the kubelets prefer zones that are close together");
 }
 
@@ -47,6 +52,10 @@ export function addWhatIfFlags(command: Command): Command {
     .optionsGroup("What if (each may be repeated):")
     .option("--remove-node <name|label=value>", "take nodes away; their pods become pending", appending(nodeTarget))
     .option("--add-node <name[=count][,label=value...]>", "add idle copies of a node", appending(nodeCopies));
+}
+
+export function addIdentityFlags(command: Command, whose: string): Command {
+  return command.option("--tls-cert <file>", `${whose} certificate`).option("--tls-key <file>", "its private key");
 }
 
 export function count(text: string): number {

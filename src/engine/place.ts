@@ -13,15 +13,15 @@ export async function placeQueue(
   request: Request,
   queue: readonly Work[],
   solver: Solver,
-  onProgress?: OnProgress,
+  { onProgress, isNewScene }: { onProgress?: OnProgress | undefined; isNewScene?: boolean } = {},
 ): Promise<PlaceResult> {
   // The worker reads the nodes while the queue is being encoded.
-  const loading = request.ask(solver, new TapeWriter());
-  loading.catch(() => {}); // If encoding fails first, that is the error to report.
+  const loading = isNewScene ? request.ask(solver, new TapeWriter()) : undefined;
+  loading?.catch(() => {}); // If encoding fails first, that is the error to report.
   const layouts = queue.map((work) => request.encoder.layOut(work));
   const tape = request.newTape();
   for (const layout of layouts) request.encoder.write(tape, layout);
-  await loading;
+  if (loading) await loading;
 
   const progress = onProgress && new Int32Array(new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT));
   const timer =

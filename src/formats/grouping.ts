@@ -6,7 +6,7 @@ import { type Context, Held, unsupported } from "./gangs/format.js";
 import { graft } from "./gangs/graft.js";
 import { inRankOrder } from "./gangs/rank.js";
 import { GANG_FORMATS, WORKLOAD_KINDS } from "./kinds.js";
-import { gangsOfAnnotatedPods } from "./workloads/annotated-pods.js";
+import { annotatedCircleOf, gangsOfAnnotatedPods } from "./workloads/annotated-pods.js";
 import { Expansion, type ImpliedGang } from "./workloads/expansion.js";
 
 interface NamedGang {
@@ -25,9 +25,9 @@ export interface Grouping {
 }
 
 /** `pods` are those that are neither finished nor being deleted. */
-export function groupPods(pods: readonly Member[], context: Context): Grouping {
+export function groupPods(pods: readonly Member[], context: Context, workloadKinds = WORKLOAD_KINDS): Grouping {
   const expansion = new Expansion(context, pods);
-  const fromWorkloads = WORKLOAD_KINDS.flatMap((kind) => expansion.run(kind));
+  const fromWorkloads = workloadKinds.flatMap((kind) => expansion.run(kind));
   const everyPod = expansion.made.length > 0 ? [...pods, ...expansion.made] : pods;
   const overriding = new Set(fromWorkloads.flatMap((gang) => (gang.overridesPodGroups ? gang.members : [])));
   const namedGangOf = namedGangs(everyPod, overriding, context);
@@ -76,6 +76,15 @@ export function groupPods(pods: readonly Member[], context: Context): Grouping {
     ungrouped: everyPod.filter((pod) => !namedGangOf.has(pod) && !grouped.has(pod)),
     made: expansion.made,
   };
+}
+
+/** A name that all pods of one gang share, found without looking up any other object. Others may share it too. */
+export function circleOf(pod: Member): string | undefined {
+  for (const format of GANG_FORMATS) {
+    const circle = format.circleOf(pod);
+    if (circle !== undefined) return circle;
+  }
+  return annotatedCircleOf(pod);
 }
 
 /** The first format that knows a pod has it. */

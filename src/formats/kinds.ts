@@ -32,17 +32,24 @@ export const WORKLOAD_KINDS: readonly Kind<Workload>[] = [
   deploymentKind,
 ];
 
-export const KINDS: readonly Kind<unknown>[] = [
+export const GANG_KINDS = GANG_FORMATS.flatMap((format) => format.kinds);
+
+/** Those that are read from a live cluster, whose controllers have made their workloads' pods. */
+export const CLUSTER_KINDS: readonly Kind<unknown>[] = [
   nodeKind,
   zoneReportKind,
   podKind,
   priorityClassKind,
   runtimeClassKind,
   namespaceKind,
-  limitRangeKind,
   ...topologyKinds,
   hyperNodeKind,
-  ...GANG_FORMATS.flatMap((format) => format.kinds),
+  ...GANG_KINDS,
+];
+
+export const KINDS: readonly Kind<unknown>[] = [
+  ...CLUSTER_KINDS,
+  limitRangeKind,
   ...WORKLOAD_KINDS,
   podCliqueKind,
   scalingGroupKind,

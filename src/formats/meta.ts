@@ -48,3 +48,7 @@ function readOwner(references: Field): Meta["owner"] {
   const owner = owners.find((reference) => reference.get("controller").flag()) ?? owners[0];
   return owner && { kind: owner.get("kind").name(), name: owner.get("name").name() };
 }
+
+export function qualified(name: string): string {
+  return name.includes("/") ? name : `${DEFAULT_NAMESPACE}/${name}`;
+}

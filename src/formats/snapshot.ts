@@ -1,5 +1,4 @@
 // Joins the objects of an inventory into the model.
-import { InputError } from "../model/errors.js";
 import { type Gang, group, membersOf, missingMembers } from "../model/gang.js";
 import type { Node } from "../model/node.js";
 import { isPending } from "../model/pod.js";
@@ -12,10 +11,10 @@ import { type Member, podKind } from "./core/pod.js";
 import { groupPods } from "./grouping.js";
 import type { Inventory } from "./inventory.js";
 import type { Store } from "./kind.js";
-import { GANG_FORMATS } from "./kinds.js";
+import { GANG_KINDS } from "./kinds.js";
 import { toMember } from "./members.js";
 import { labelByHyperNodes, tierKey, tiersOf } from "./topology/hyper-nodes.js";
-import { faultOfLevels, topologyKinds } from "./topology/levels.js";
+import { checkLevels, topologyKinds } from "./topology/levels.js";
 import { detectTopologies } from "./topology/well-known.js";
 import { applyWhatIf, type WhatIf } from "./what-if.js";
 
@@ -49,7 +48,7 @@ export function takeSnapshot(inventory: Inventory, options: SnapshotOptions = {}
   };
 }
 
-export function nodesOf(store: Store, warnings: Warnings): readonly Node[] {
+function nodesOf(store: Store, warnings: Warnings): readonly Node[] {
   const [nodes, reports] = [store.all(nodeKind), store.all(zoneReportKind)];
   for (const [name, { ignored, policy, zones }] of reports) {
     if (!nodes.has(name)) warnings.add("There is no node for the NodeResourceTopology", name);
@@ -80,14 +79,13 @@ function warnOfAbsentMembers(gangs: readonly Gang[], store: Store, warnings: War
       warnings.add("Below its minimum, with no pending pod to place", id);
   }
   if (store.all(podKind).size > 0 || gangs.length > 0) return;
-  for (const kind of GANG_FORMATS.flatMap(({ kinds }) => kinds)) {
+  for (const kind of GANG_KINDS) {
     for (const id of store.all(kind).keys()) warnings.add("The input has no pods for", `${kind.name} ${id}`);
   }
 }
 
 function checkedLevels(levels: readonly string[], nodes: readonly Node[], warnings: Warnings): readonly string[] {
-  const fault = faultOfLevels(levels);
-  if (fault) throw new InputError(`levels: ${fault}`);
+  checkLevels(levels);
   for (const key of levels)
     if (!nodes.some(({ labels }) => Object.hasOwn(labels, key))) warnings.add("No node has the label of level", key);
   return levels;

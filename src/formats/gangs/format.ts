@@ -14,7 +14,7 @@ export interface Context {
 /** One scheduler's way of saying that pods belong together. */
 export interface GangFormat {
   readonly kinds: readonly Kind<unknown>[];
-  /** A name that all pods of one gang share, found without looking up any other object. Others may share it too. */
+  /** This format's part of `circleOf` in grouping.ts. */
   readonly circleOf: (pod: Member) => string | undefined;
   open(context: Context): {
     /** The id of the gang that the pod asks to join, whether or not it exists. */

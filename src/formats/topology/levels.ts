@@ -1,4 +1,5 @@
 // The objects that list a topology's levels: Kueue's and KAI's Topology, and Grove's two.
+import { InputError } from "../../model/errors.js";
 import { HOSTNAME } from "../../model/node.js";
 import type { Field } from "../field.js";
 import type { Kind } from "../kind.js";
@@ -44,7 +45,12 @@ function topologyKind(
   };
 }
 
-export function faultOfLevels(keys: readonly string[]): string | undefined {
+export function checkLevels(keys: readonly string[]): void {
+  const fault = faultOfLevels(keys);
+  if (fault) throw new InputError(`levels: ${fault}`);
+}
+
+function faultOfLevels(keys: readonly string[]): string | undefined {
   if (keys.length === 0 || keys.length > MAX_LEVELS) return `expected 1 to ${MAX_LEVELS} levels, found ${keys.length}`;
   const repeated = keys.find((key, index) => keys.indexOf(key) !== index);
   if (repeated !== undefined) return `${repeated} is listed twice`;

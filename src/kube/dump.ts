@@ -1,0 +1,37 @@
+import type { Inventory } from "../formats/inventory.js";
+import { CLUSTER_KINDS } from "../formats/kinds.js";
+import { within } from "../formats/field.js";
+import { InputError, UnreachableError } from "../model/errors.js";
+import { hasStatus, KubeClient } from "./client.js";
+import { discover, list } from "./resources.js";
+
+/** Without these an answer would be wrong, where without the others some work only waits. */
+const ESSENTIAL = ["Node", "Pod", "NodeResourceTopology"];
+
+/** Lists what placement depends on, once. */
+export async function addCluster(
+  inventory: Inventory,
+  kubeconfig: string,
+  onProgress?: (objects: number) => void,
+): Promise<void> {
+  const client = await KubeClient.connect(kubeconfig);
+  const { signal } = new AbortController();
+  for (const kind of CLUSTER_KINDS) {
+    try {
+      const resource = await discover(client, kind, signal);
+      if (!resource) continue;
+      await list(client, resource, signal, (items) => {
+        within(kubeconfig, () => inventory.add(items, { apiVersion: resource.apiVersion, kind: kind.name }));
+        onProgress?.(inventory.objectCount);
+      });
+    } catch (error) {
+      if (error instanceof InputError) throw error;
+      if (hasStatus(error, 403) && !ESSENTIAL.includes(kind.name))
+        inventory.warnings.add("Not allowed to list, so left out", `${kind.name}.${kind.group}`);
+      else
+        throw new UnreachableError(
+          `${kubeconfig}: cannot list ${kind.name}: ${error instanceof Error ? error.message : String(error)}`,
+        );
+    }
+  }
+}

@@ -1,0 +1,59 @@
+import { Repulsions } from "../engine/encode/repulsions.js";
+import type { Member, PodObject } from "../formats/core/pod.js";
+import { circleOf } from "../formats/grouping.js";
+import { addToSet, deleteFromSet } from "../model/collections.js";
+
+/** A pod made again under its name is another pod. */
+export function keyOf({ meta }: PodObject): string {
+  return meta.uid ?? meta.id;
+}
+
+export interface Occupant {
+  readonly pod: Member;
+  readonly node: string;
+  readonly state: "reserved" | "bound" | "started";
+}
+
+/** The pods that hold room on a node, indexed so that no request has to look at them all. */
+export class Occupants {
+  readonly repulsions = new Repulsions();
+  private readonly byKey = new Map<string, Occupant>();
+  private readonly byNode = new Map<string, Set<Occupant>>();
+  private readonly byCircle = new Map<string, Set<Occupant>>();
+
+  get(key: string): Occupant | undefined {
+    return this.byKey.get(key);
+  }
+
+  set(key: string, occupant: Occupant | undefined): void {
+    const before = this.byKey.get(key);
+    if (before) {
+      deleteFromSet(this.byNode, before.node, before);
+      deleteFromSet(this.byCircle, circleOf(before.pod) ?? "", before);
+      this.repulsions.delete(before.pod);
+    }
+    if (!occupant) return void this.byKey.delete(key);
+    this.byKey.set(key, occupant);
+    addToSet(this.byNode, occupant.node, occupant);
+    const circle = circleOf(occupant.pod);
+    if (circle !== undefined) addToSet(this.byCircle, circle, occupant);
+    this.repulsions.add(occupant.pod);
+  }
+
+  on(node: string): Occupant[] {
+    return [...(this.byNode.get(node) ?? [])];
+  }
+
+  /** Those that may be in a gang with any of these pods. One that bears the name of such a pod is on its way out. */
+  near(pods: readonly Member[]): Member[] {
+    const ids = new Set(pods.map(({ id }) => id));
+    const circles = new Set(pods.map(circleOf));
+    return [...circles]
+      .flatMap((circle) => [...(this.byCircle.get(circle ?? "") ?? [])].map(({ pod }) => pod))
+      .filter(({ id, terminating }) => !terminating && !ids.has(id));
+  }
+
+  *[Symbol.iterator](): Iterator<Member> {
+    for (const { pod } of this.byKey.values()) yield pod;
+  }
+}

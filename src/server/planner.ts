@@ -1,0 +1,194 @@
+// Places the pods that a client submits. Workers plan; this thread alone commits, after checking what has changed since.
+import { status } from "@grpc/grpc-js";
+import { placeQueue } from "../engine/place.js";
+import type { Solver } from "../engine/pool.js";
+import { type NodeRanking, rankNodes } from "../engine/rank.js";
+import { Request, resourcesOf } from "../engine/request.js";
+import type { Placement, PlaceResult, Unplaced } from "../engine/results.js";
+import { namespaceKind } from "../formats/core/classes.js";
+import type { Member, PodObject } from "../formats/core/pod.js";
+import { groupPods } from "../formats/grouping.js";
+import { toMember } from "../formats/members.js";
+import { groupBy } from "../model/collections.js";
+import { isPending, type Pod } from "../model/pod.js";
+import { loneWork, queueOf, type Work } from "../model/queue.js";
+import { Warnings } from "../model/warnings.js";
+import type { Cluster } from "./cluster.js";
+import { type Call, RpcError } from "./errors.js";
+import { keyOf } from "./occupants.js";
+import type { Reservation, Reservations } from "./reservations.js";
+
+const MAX_ATTEMPTS = 8;
+
+export interface Submission {
+  readonly pods: readonly PodObject[];
+  /** By pod id, the only node that it may have. */
+  readonly pinned: ReadonlyMap<string, string>;
+}
+
+export interface Terms {
+  readonly ttlMs: number;
+  /** Returns the leader's epoch, or throws if this replica may not reserve now. */
+  readonly epoch: () => string;
+}
+
+export interface Planned extends PlaceResult {
+  readonly reservations: Reservation[];
+}
+
+interface Plan {
+  readonly result: PlaceResult;
+  readonly queue: readonly Work[];
+  readonly objects: ReadonlyMap<Pod, PodObject>;
+  readonly held: Reservation[];
+}
+
+export class Planner {
+  /** Called when a plan had to be made again. */
+  onConflict: () => void = () => {};
+  private lastTurn: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly reservations: Reservations,
+    private readonly solver: Solver,
+  ) {}
+
+  async rank(object: PodObject, nodes: readonly string[]): Promise<NodeRanking & { warnings: string[] }> {
+    const warnings = new Warnings();
+    const pod = toMember({ ...object, nodeName: undefined }, object.meta, 0, this.cluster.context(warnings));
+    const ranking = await rankNodes(this.requestFor([loneWork(pod)], [], warnings), pod, nodes, this.solver);
+    return { ...ranking, warnings: warnings.list() };
+  }
+
+  async dryRun(submission: Submission): Promise<Planned> {
+    const { result, held } = await this.plan(submission, []);
+    return { ...result, reservations: held };
+  }
+
+  /** Reservations take turns: two planned at once would both want the best node, and one would have to start again. */
+  reserve(submit: () => Submission, terms: Terms, call: Call): Promise<Planned> {
+    const turn = this.lastTurn.then(async () => {
+      call.check();
+      terms.epoch();
+      const submission = submit();
+      const unsure: string[] = [];
+      for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+        const planned = await this.cluster.scenes.whileWatching(
+          () => this.plan(submission, unsure),
+          (plan, overtaken) => {
+            call.check();
+            return this.isStale(plan, overtaken) ? undefined : this.commit(plan, terms, unsure);
+          },
+        );
+        if (planned) return planned;
+        this.onConflict();
+      }
+      throw new RpcError(status.ABORTED, "the nodes kept changing while the plan was made; try again");
+    });
+    this.lastTurn = turn.catch(() => {});
+    return turn;
+  }
+
+  private async plan({ pods, pinned }: Submission, avoided: readonly string[]): Promise<Plan> {
+    const warnings = new Warnings();
+    const context = this.cluster.context(warnings);
+    const [placements, unplaced, held] = [[] as Placement[], [] as Unplaced[], new Set<Reservation>()];
+    const objects = new Map<Member, PodObject>();
+    for (const object of pods) {
+      const key = keyOf(object);
+      const [reservation, node] = [
+        this.reservations.holding(key),
+        this.cluster.occupants.get(key)?.node ?? object.nodeName,
+      ];
+      const obstacle = object.meta.terminating
+        ? "it is being deleted"
+        : object.phase !== "active"
+          ? "it has finished"
+          : object.gate && `the scheduling gate ${object.gate} holds it`;
+      if (reservation) held.add(reservation);
+      if (node !== undefined) placements.push(reservation?.seats.get(key)?.placement ?? { pod: object.meta.id, node });
+      else if (obstacle)
+        unplaced.push({
+          pod: object.meta.id,
+          code: "incomplete",
+          message: `Pod ${object.meta.id} is not tried: ${obstacle}.`,
+        });
+      else objects.set(pin(toMember(object, object.meta, 0, context), pinned.get(object.meta.id)), object);
+    }
+
+    const pending = [...objects.keys()];
+    const { gangs, ungrouped } = groupPods([...this.cluster.occupants.near(pending), ...pending], context, []);
+    const { levels } = this.cluster.settings;
+    const queue = queueOf({
+      lone: ungrouped.filter(isPending),
+      gangs: levels ? gangs.map((gang) => ({ ...gang, levels })) : gangs,
+    });
+    const made = await placeQueue(this.requestFor(queue, avoided, warnings), queue, this.solver);
+    const result = {
+      ...made,
+      placements: [...placements, ...made.placements],
+      unplaced: [...unplaced, ...made.unplaced],
+    };
+    return { result, queue, objects, held: [...held] };
+  }
+
+  private requestFor(queue: readonly Work[], avoided: readonly string[], warnings: Warnings): Request {
+    const { scenes, occupants, objects, bars } = this.cluster;
+    const barredNodes =
+      bars.isEmpty && avoided.length === 0 ? undefined : (pod: Pod): string[] => [...bars.nodesFor(pod), ...avoided];
+    const surroundings = {
+      bound: occupants,
+      repulsions: occupants.repulsions,
+      barredNodes,
+      gangs: [],
+      namespaces: objects.all(namespaceKind),
+    };
+    return new Request(scenes.sceneFor(resourcesOf(queue)), queue, surroundings, warnings);
+  }
+
+  private isStale({ result, objects, held }: Plan, overtaken: ReadonlySet<string>): boolean {
+    return (
+      result.placements.some(({ node }) => overtaken.has(node)) ||
+      [...objects.values()].some((object) => this.cluster.occupants.get(keyOf(object))) ||
+      held.some(({ id }) => !this.reservations.get(id))
+    );
+  }
+
+  /** A node whose kubelet is not sure to admit its pods is added to `unsure`, and nothing is committed. */
+  private commit({ result, queue, objects, held }: Plan, terms: Terms, unsure: string[]): Planned | undefined {
+    const epoch = terms.epoch();
+    const turns = new Map(
+      queue.flatMap((work) => work.pending.map((pod) => [pod.id, { work, pod: pod as Member }] as const)),
+    );
+    const granted: Reservation[] = [];
+    for (const [work, placements] of groupBy(result.placements, ({ pod }) => turns.get(pod)?.work)) {
+      if (!work) continue;
+      const seats = placements.flatMap((placement) => {
+        const pod = turns.get(placement.pod)?.pod;
+        const object = pod && objects.get(pod);
+        return pod && object ? { pod, object, placement } : [];
+      });
+      const outcome = this.reservations.grant(epoch, seats, terms.ttlMs);
+      if (typeof outcome === "string") {
+        for (const reservation of granted) this.reservations.release(reservation);
+        unsure.push(outcome);
+        return undefined;
+      }
+      granted.push(outcome);
+    }
+    return { ...result, reservations: [...held, ...granted] };
+  }
+}
+
+function pin(pod: Member, node: string | undefined): Member {
+  if (node === undefined) return pod;
+  const { nodeRules } = pod.shape;
+  const only = { key: "metadata.name", operator: "In", values: [node] } as const;
+  const terms = (nodeRules.required ?? [undefined]).flatMap((term) =>
+    term && term.labels.length + term.name.length === 0
+      ? []
+      : { labels: term?.labels ?? [], name: [...(term?.name ?? []), only] },
+  );
+  return { ...pod, shape: { ...pod.shape, nodeRules: { ...nodeRules, required: terms } } };
+}

@@ -1,0 +1,158 @@
+// Puts the service together, runs it, and takes it down in order.
+import { randomBytes } from "node:crypto";
+import { setMaxListeners } from "node:events";
+import { hostname } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+import { HealthImplementation } from "grpc-health-check";
+import { type Logger, pino } from "pino";
+import { MAX_WORKERS, WorkerPool } from "../engine/pool.js";
+import { checkCount, checkSettings } from "../engine/settings.js";
+import { checkLevels } from "../formats/topology/levels.js";
+import type { KubeClient } from "../kube/client.js";
+import { Election } from "../kube/lease.js";
+import type { Timing } from "../kube/reflector.js";
+import { parseAddress } from "../wire/address.js";
+import { serverCredentials, type ServerTls } from "../wire/tls.js";
+import { Cluster, type ClusterSettings } from "./cluster.js";
+import { Feed } from "./feed.js";
+import { Leadership } from "./leadership.js";
+import { listenForGrpc, listenForHttp, SERVICE_NAME } from "./listen.js";
+import { Metrics } from "./metrics.js";
+import { Service } from "./service.js";
+import { Transport } from "./transport.js";
+
+export interface ServeOptions extends ClusterSettings, Timing, ServerTls {
+  readonly listen: string;
+  readonly httpListen?: string | undefined;
+  /** Follow this API server. Without one, objects come from `paths` and from clients. */
+  readonly client?: KubeClient | undefined;
+  readonly paths?: readonly string[] | undefined;
+  /** `name` or `namespace/name`. Without it, this replica always leads. */
+  readonly lease?: string | undefined;
+  readonly leaseMs: number;
+  readonly graceMs: number;
+  readonly maxCalls: number;
+  readonly workers?: number | undefined;
+  readonly logLevel: string;
+}
+
+export interface Running {
+  readonly port: number;
+  readonly httpPort: number | undefined;
+  stop(): Promise<void>;
+}
+
+const TICK_MS = 100;
+const SHUTDOWN_MS = 5000;
+
+export async function serve(options: ServeOptions): Promise<Running> {
+  const { client, paths = [] } = options;
+  checkSettings(options);
+  checkCount("workers", options.workers, 1, MAX_WORKERS);
+  if (options.levels) checkLevels(options.levels);
+  const address = parseAddress(options.listen, "--listen");
+  const httpAddress = options.httpListen === undefined ? undefined : parseAddress(options.httpListen, "--http-listen");
+  const credentials = serverCredentials(address, options);
+
+  const log = pino(
+    {
+      level: options.logLevel,
+      formatters: { level: (level) => ({ level }) },
+      timestamp: pino.stdTimeFunctions.isoTime,
+    },
+    process.stderr,
+  );
+  const metrics = new Metrics();
+  const cluster = new Cluster(options, log);
+  const feed = new Feed(cluster, metrics, log);
+  const warnings = await feed.push(async (inventory) => {
+    for (const path of paths) await inventory.addPath(path);
+  });
+  for (const warning of warnings) log.warn(warning);
+
+  const stopping = new AbortController();
+  setMaxListeners(0, stopping.signal);
+  const election = electionFor(options, log);
+  // A lone replica's first term begins when it can first answer, since its grace period is for clients to use.
+  let hasSynced = false;
+  const leadership = new Leadership(
+    () => (election ? election.currentTerm : (hasSynced ||= feed.synced) ? 1 : undefined),
+    client ? options.graceMs : 0,
+  );
+  const pool = new WorkerPool(options.workers);
+  const service = new Service(cluster, feed, leadership, pool, metrics);
+  const transport = new Transport(service, options.maxCalls, metrics, log);
+  leadership.onChange = (leads) => {
+    service.forgetPromises();
+    log.info(leads ? "leading" : "no longer leading");
+  };
+
+  const isReady = (): boolean => feed.synced && !stopping.signal.aborted;
+  const isLeader = (): boolean => isReady() && leadership.epoch !== undefined;
+  metrics.gauge("topofit_synced", "Whether every cache is in step with the API server.", () => feed.synced);
+  metrics.gauge("topofit_leader", "Whether this replica leads.", isLeader);
+  metrics.gauge("topofit_reserved_pods", "Pods that room is held for.", () => service.reservations.heldPods);
+  metrics.gauge(
+    "topofit_unsettled_pods",
+    "Pods that their node's report may not show yet.",
+    () => cluster.ledger.unsettledPods,
+  );
+
+  const health = new HealthImplementation();
+  let lastState = "";
+  const tick = (): void => {
+    service.tick();
+    const state = String([isReady(), isLeader(), leadership.inGrace]);
+    if (state === lastState) return;
+    lastState = state;
+    health.setStatus("", isReady() ? "SERVING" : "NOT_SERVING");
+    health.setStatus(SERVICE_NAME, isLeader() ? "SERVING" : "NOT_SERVING");
+    cluster.changes.announce();
+  };
+  const background = [
+    client && feed.follow(client, options, stopping.signal),
+    election?.run(stopping.signal, () => feed.synced),
+  ];
+  tick();
+  const ticker = setInterval(tick, TICK_MS);
+
+  const closers: (() => Promise<void> | void)[] = [];
+  const stop = async (): Promise<void> => {
+    stopping.abort();
+    tick();
+    clearInterval(ticker);
+    for (const close of closers) await close();
+    await Promise.all([pool.close(), ...background.flatMap((task) => task ?? [])]);
+  };
+  try {
+    const grpc = await listenForGrpc(address, credentials, transport.handlers, health);
+    closers.push(async () => {
+      transport.endStreams();
+      // A connection that failed its TLS handshake can keep `tryShutdown` from ever calling back.
+      await Promise.race([new Promise((resolve) => grpc.server.tryShutdown(resolve)), sleep(SHUTDOWN_MS)]);
+      grpc.server.forceShutdown();
+    });
+    const probes = new Map([
+      ["/livez", () => true],
+      ["/readyz", isReady],
+      ["/leaderz", isLeader],
+    ]);
+    const http = httpAddress && (await listenForHttp(httpAddress, probes, metrics));
+    closers.push(() => http?.server.close().closeAllConnections());
+    log.info({ port: grpc.port, httpPort: http?.port }, "listening");
+    return { port: grpc.port, httpPort: http?.port, stop };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}
+
+function electionFor({ client, lease, leaseMs }: ServeOptions, log: Logger): Election | undefined {
+  if (!client || lease === undefined) return undefined;
+  const [name = "", namespace = client.namespace] = lease.split("/").reverse();
+  return new Election(
+    client,
+    { namespace, name, identity: `${hostname()}_${randomBytes(4).toString("hex")}`, durationMs: leaseMs },
+    log,
+  );
+}

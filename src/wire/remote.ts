@@ -1,0 +1,78 @@
+// `place`, `explain` and `capacity`, answered by a running service.
+import { type CallOptions, Metadata, type ServiceError, status } from "@grpc/grpc-js";
+import type { CapacityResult } from "../engine/capacity.js";
+import type { Explanation } from "../engine/explain.js";
+import type { PlaceResult } from "../engine/results.js";
+import { checkCount, checkSettings } from "../engine/settings.js";
+import { sourcesAt } from "../formats/text/sources.js";
+import { type File, PlacementServiceClient, type Scenario } from "../generated/topofit/v1/service.js";
+import { InputError, UnreachableError } from "../model/errors.js";
+import type { CapacityOptions, Input, Options } from "../topofit.js";
+import { parseAddress } from "./address.js";
+import { MAX_MESSAGE_BYTES } from "./limits.js";
+import { capacityFromWire, explanationFromWire, resultFromWire } from "./results.js";
+import { scenarioOf } from "./scenario.js";
+import { clientCredentials, type ClientTls } from "./tls.js";
+
+const TIMEOUT_MS = 600_000;
+
+export class Remote {
+  private readonly client: PlacementServiceClient;
+
+  constructor(
+    private readonly server: string,
+    tls: ClientTls,
+  ) {
+    const credentials = clientCredentials(parseAddress(server, "--server"), tls);
+    this.client = new PlacementServiceClient(server, credentials, { "grpc.max_receive_message_length": -1 });
+  }
+
+  async place(input: Input, options: Options): Promise<PlaceResult> {
+    const request = { scenario: await scenarioFor(input, options) };
+    return resultFromWire(await this.call((...rest) => this.client.preview(request, ...rest)));
+  }
+
+  async explain(name: string, input: Input, options: Options): Promise<Explanation> {
+    const request = { name, scenario: await scenarioFor(input, options) };
+    return explanationFromWire(await this.call((...rest) => this.client.explain(request, ...rest)));
+  }
+
+  async capacity(input: Input, options: CapacityOptions): Promise<CapacityResult> {
+    checkCount("maxCopies", options.maxCopies, 1, 2 ** 31);
+    const request = { scenario: await scenarioFor(input, options), maxCopies: options.maxCopies };
+    return capacityFromWire(await this.call((...rest) => this.client.capacity(request, ...rest)));
+  }
+
+  close(): void {
+    this.client.close();
+  }
+
+  private call<T>(
+    send: (metadata: Metadata, options: CallOptions, done: (error: ServiceError | null, response: T) => void) => void,
+  ): Promise<T> {
+    return new Promise((resolve, reject) =>
+      send(new Metadata(), { deadline: Date.now() + TIMEOUT_MS }, (error, response) => {
+        if (!error) resolve(response);
+        else if (error.code === status.INVALID_ARGUMENT) reject(new InputError(error.details));
+        else reject(new UnreachableError(`${this.server}: ${status[error.code]}: ${error.details}`));
+      }),
+    );
+  }
+}
+
+async function scenarioFor({ paths = [] }: Input, options: Options): Promise<Scenario> {
+  checkSettings(options);
+  for (const { like, count } of options.addNodes ?? []) checkCount(`the copies of ${like}`, count, 1, 2 ** 31);
+  const files: File[] = [];
+  let bytes = 0;
+  for (const path of paths) {
+    for (const source of await sourcesAt(path)) {
+      const value = await source.read();
+      bytes += value.length;
+      if (bytes >= MAX_MESSAGE_BYTES)
+        throw new InputError(`${source.name}: a service takes at most ${MAX_MESSAGE_BYTES / 2 ** 20} MiB of files`);
+      files.push({ name: source.name, content: { $case: "data", value }, lenient: source.foundInFolder });
+    }
+  }
+  return scenarioOf(files, options);
+}

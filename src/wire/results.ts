@@ -1,0 +1,80 @@
+// The engine's results, to and from the wire. The messages have the results' fields in the results' order, so little
+// more is needed than to wrap lists of zones and to drop what is absent.
+import type { CapacityResult } from "../engine/capacity.js";
+import type { Explanation } from "../engine/explain.js";
+import type { Placement, PlaceResult, Refusal } from "../engine/results.js";
+import type * as results from "../generated/topofit/v1/results.js";
+import type * as v1 from "../generated/topofit/v1/service.js";
+
+type Outcomes = Pick<Explanation, "placements" | "unplaced" | "gangs" | "warnings">;
+
+function placementToWire({ numa = {}, ...placement }: Placement): results.Placement {
+  return {
+    ...placement,
+    numa: Object.fromEntries(Object.entries(numa).map(([container, ids]) => [container, { ids: [...ids] }])),
+  };
+}
+
+function refusalToWire<T extends Refusal>(refusal: T): T & { causes: results.NodeCount[] } {
+  return { ...refusal, causes: [...(refusal.causes ?? [])] };
+}
+
+export function resultToWire({ placements, unplaced, gangs, warnings }: Outcomes): v1.PreviewResponse {
+  return {
+    placements: placements.map(placementToWire),
+    unplaced: unplaced.map(refusalToWire),
+    gangs: gangs as results.GangSummary[],
+    warnings: [...warnings],
+  };
+}
+
+export function explanationToWire(explanation: Explanation): v1.ExplainResponse {
+  const { verdict, subject, turn, whenEmpty, group } = explanation;
+  // A survey's fields are part of the explanation, and encoding ignores the others.
+  const survey = group === undefined ? undefined : (explanation as unknown as results.Survey);
+  return { verdict, subject, turn, ...resultToWire(explanation), survey, whenEmpty };
+}
+
+export function capacityToWire({ workloads, warnings }: CapacityResult): v1.CapacityResponse {
+  return {
+    workloads: workloads.map(({ limit, domains, nodes, ...counted }) => ({
+      ...counted,
+      limit: limit && refusalToWire(limit),
+      domains: [...domains],
+      nodes: [...nodes],
+    })),
+    warnings,
+  };
+}
+
+/** A message has every field, where a result leaves out those that are absent or empty. */
+function trimmed<T>(message: object): T {
+  const trim = (key: string, value: unknown): unknown =>
+    key === "causes" && Array.isArray(value) && value.length === 0 ? undefined : value;
+  return JSON.parse(JSON.stringify(message, trim)) as T;
+}
+
+function placementsFromWire(placements: readonly results.Placement[]): object[] {
+  return placements.map((placement) => {
+    const zones = Object.entries(placement.numa).map(([container, { ids }]) => [container, ids] as const);
+    return { ...placement, numa: zones.length > 0 ? Object.fromEntries(zones) : undefined };
+  });
+}
+
+export function resultFromWire({ placements, unplaced, gangs, warnings }: v1.PreviewResponse): PlaceResult {
+  return trimmed({ placements: placementsFromWire(placements), unplaced, evictions: [], gangs, warnings });
+}
+
+export function explanationFromWire({ survey, whenEmpty, warnings, ...explanation }: v1.ExplainResponse): Explanation {
+  return trimmed({
+    ...explanation,
+    placements: placementsFromWire(explanation.placements),
+    ...survey,
+    warnings,
+    whenEmpty,
+  });
+}
+
+export function capacityFromWire(response: v1.CapacityResponse): CapacityResult {
+  return trimmed(response);
+}

@@ -1,0 +1,47 @@
+// The commands' options, to and from the wire.
+import type { Settings } from "../engine/settings.js";
+import type { SnapshotOptions } from "../formats/snapshot.js";
+import type { File, Scenario } from "../generated/topofit/v1/service.js";
+
+type Options = Settings & SnapshotOptions;
+
+export function scenarioOf(files: File[], options: Options): Scenario {
+  const {
+    strategy,
+    searchBudget,
+    cpuManagerPolicy,
+    memoryManagerPolicy,
+    fullPcpusOnly,
+    threadsPerCore,
+    preferClosestNumaNodes,
+  } = options;
+  return {
+    ...{
+      files,
+      strategy,
+      searchBudget,
+      cpuManagerPolicy,
+      memoryManagerPolicy,
+      fullPcpusOnly,
+      threadsPerCore,
+      preferClosestNumaNodes,
+    },
+    levels: [...(options.levels ?? [])],
+    weights: { ...options.weights },
+    removeNodes: (options.removeNodes ?? []).map((target) =>
+      typeof target === "string" ? { name: target, labels: {} } : { name: "", labels: target },
+    ),
+    addNodes: (options.addNodes ?? []).map(({ like, count, labels = {} }) => ({ like, count, labels })),
+  };
+}
+
+/** Only what the scenario sets. The names of strategies and policies are checked where they are used. */
+export function optionsOf({ files: _files, levels, weights, removeNodes, ...others }: Scenario): Options {
+  const given = {
+    ...others,
+    levels: levels.length > 0 ? levels : undefined,
+    weights: Object.keys(weights).length > 0 ? weights : undefined,
+    removeNodes: removeNodes.map(({ name, labels }) => (Object.keys(labels).length > 0 ? labels : name)),
+  };
+  return Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined));
+}

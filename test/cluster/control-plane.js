@@ -1,0 +1,195 @@
+// A real etcd and kube-apiserver on loopback, in a folder of their own. No kubeconfig of the user's is read or written.
+import { execFileSync, spawn } from "node:child_process";
+import { generateKeyPairSync, randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { existsSync, mkdtempSync, openSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
+import { homedir, tmpdir } from "node:os";
+import path from "node:path";
+import { KubeClient } from "../../dist/kube/client.js";
+import { eventually } from "../support/service.js";
+
+const CACHE = path.join(process.env.XDG_CACHE_HOME ?? path.join(homedir(), ".cache"), "topofit");
+const PACKAGES = { etcd: "etcd", "kube-apiserver": "kubernetes-server=1.34", grpcurl: "grpcurl", openssl: "openssl" };
+
+/** From KUBEBUILDER_ASSETS or PATH, or else installed from conda-forge. */
+export function program(name) {
+  const prefix = path.join(CACHE, name);
+  const folders = [process.env.KUBEBUILDER_ASSETS, ...process.env.PATH.split(path.delimiter), path.join(prefix, "bin")];
+  const find = () =>
+    folders
+      .filter(Boolean)
+      .map((folder) => path.join(folder, name))
+      .find(existsSync);
+  try {
+    if (!find())
+      execFileSync(
+        "micromamba",
+        ["create", "-y", "-q", "-p", prefix, "--override-channels", "-c", "conda-forge", PACKAGES[name]],
+        { stdio: "ignore" },
+      );
+  } catch (cause) {
+    throw new Error(
+      `${name} is needed: put it on PATH or in KUBEBUILDER_ASSETS (see setup-envtest), or install micromamba`,
+      { cause },
+    );
+  }
+  return find();
+}
+
+async function freePorts(count) {
+  const servers = Array.from({ length: count }, () => createServer().listen(0, "127.0.0.1"));
+  await Promise.all(servers.map((server) => once(server, "listening")));
+  const ports = servers.map((server) => server.address().port);
+  await Promise.all(servers.map((server) => once(server.close(), "close")));
+  return ports;
+}
+
+const PLURALS = { NodeResourceTopology: "noderesourcetopologies" };
+const CLUSTER_WIDE = ["Node", "NodeResourceTopology", "CustomResourceDefinition"];
+
+export class ControlPlane {
+  folder = mkdtempSync(path.join(tmpdir(), "topofit-cluster-"));
+  token = randomUUID();
+  children = {};
+
+  async start() {
+    const [port, client, peer] = await freePorts(3);
+    [this.port, this.etcd] = [port, `http://127.0.0.1:${client}`];
+    writeFileSync(
+      this.file("sa.key"),
+      generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ type: "pkcs1", format: "pem" }),
+    );
+    writeFileSync(this.file("tokens.csv"), `${this.token},admin,admin,system:masters\n`);
+    this.run("etcd", {
+      "data-dir": "etcd",
+      "listen-client-urls": this.etcd,
+      "advertise-client-urls": this.etcd,
+      "listen-peer-urls": `http://127.0.0.1:${peer}`,
+      "unsafe-no-fsync": true,
+    });
+    this.client = await KubeClient.connect(this.kubeconfig(port));
+    await this.startApiServer();
+    return this;
+  }
+
+  async startApiServer() {
+    this.run("kube-apiserver", {
+      "etcd-servers": this.etcd,
+      "cert-dir": "certs",
+      "bind-address": "127.0.0.1",
+      "advertise-address": "127.0.0.1",
+      "secure-port": this.port,
+      "endpoint-reconciler-type": "none",
+      "token-auth-file": "tokens.csv",
+      "authorization-mode": "RBAC",
+      "service-cluster-ip-range": "10.96.0.0/16",
+      "service-account-key-file": "sa.key",
+      "service-account-signing-key-file": "sa.key",
+      "service-account-issuer": "https://localhost",
+      // The gate needs watch progress requests, which etcd 3.4 lacks.
+      "feature-gates": "SizeBasedListCostEstimate=false",
+      // No kubelet or controller runs to lift the not-ready taint or to make service accounts.
+      "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
+    });
+    await eventually(() => this.client.lines("/readyz", new AbortController().signal, 1000), 120_000);
+    await eventually(() => this.request("GET", "/api/v1/namespaces/default"));
+  }
+
+  /** `port` may be a proxy's. */
+  kubeconfig(port) {
+    const cluster = { server: `https://127.0.0.1:${port}`, "certificate-authority": this.file("certs/apiserver.crt") };
+    const config = {
+      apiVersion: "v1",
+      kind: "Config",
+      clusters: [{ name: "test", cluster }],
+      users: [{ name: "test", user: { token: this.token } }],
+      contexts: [{ name: "test", context: { cluster: "test", user: "test" } }],
+      "current-context": "test",
+    };
+    writeFileSync(this.file(`kubeconfig-${port}`), JSON.stringify(config));
+    return this.file(`kubeconfig-${port}`);
+  }
+
+  request(method, url, body) {
+    return this.client.request(method, url, new AbortController().signal, body);
+  }
+
+  collectionOf({ apiVersion, kind }) {
+    const scope = CLUSTER_WIDE.includes(kind) ? "" : "/namespaces/default";
+    return `${apiVersion === "v1" ? "/api" : "/apis"}/${apiVersion}${scope}/${PLURALS[kind] ?? `${kind.toLowerCase()}s`}`;
+  }
+
+  urlOf(object) {
+    return `${this.collectionOf(object)}/${object.metadata.name}`;
+  }
+
+  /** Returns the objects as stored. */
+  async create(...objects) {
+    const stored = [];
+    for (const object of objects.flat(Infinity)) {
+      for (const container of object.spec?.containers ?? []) container.image = "example.com/app";
+      stored.push(await this.request("POST", this.collectionOf(object), object));
+    }
+    return stored;
+  }
+
+  async update(object, change, subresource = "") {
+    return this.request("PUT", this.urlOf(object) + subresource, {
+      ...(await this.request("GET", this.urlOf(object))),
+      ...change,
+    });
+  }
+
+  delete(object) {
+    return this.request("DELETE", `${this.urlOf(object)}?gracePeriodSeconds=0`);
+  }
+
+  bind(pod, node) {
+    return this.request("POST", `${this.urlOf(pod)}/binding`, {
+      apiVersion: "v1",
+      kind: "Binding",
+      metadata: { name: pod.metadata.name },
+      target: { name: node },
+    });
+  }
+
+  /** A definition that takes any fields, for the kind of this object. */
+  async define(example) {
+    const [[group, version], plural] = [example.apiVersion.split("/"), this.collectionOf(example).split("/").at(-1)];
+    const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
+    const [definition] = await this.create({
+      apiVersion: "apiextensions.k8s.io/v1",
+      kind: "CustomResourceDefinition",
+      metadata: { name: `${plural}.${group}`, annotations: { "api-approved.kubernetes.io": "unapproved, for tests" } },
+      spec: {
+        group,
+        scope: CLUSTER_WIDE.includes(example.kind) ? "Cluster" : "Namespaced",
+        names: { kind: example.kind, plural },
+        versions: [{ name: version, served: true, storage: true, schema }],
+      },
+    });
+    await eventually(() => this.request("GET", this.collectionOf(example)));
+    return definition;
+  }
+
+  file(name) {
+    return path.join(this.folder, name);
+  }
+
+  run(name, flags) {
+    const log = openSync(this.file(`${name}.log`), "a");
+    const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
+    this.children[name] = spawn(program(name), args, { cwd: this.folder, stdio: ["ignore", log, log] });
+  }
+
+  async kill(name) {
+    const child = this.children[name];
+    if (child?.kill("SIGKILL")) await once(child, "exit");
+  }
+
+  async stop() {
+    for (const name of ["kube-apiserver", "etcd"]) await this.kill(name);
+    rmSync(this.folder, { recursive: true });
+  }
+}
