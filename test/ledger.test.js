@@ -149,11 +149,11 @@ test("a deleted member ends its gang's reservation", async () => {
 
 test("a plan is made again if its node fills while the worker is busy", async () => {
   let meanwhile;
-  const live = await serviceOn(cluster, {
+  const live = await serviceOn([cluster, group], {
     solve: async (task) => (await meanwhile?.(), (meanwhile = undefined), kernel.solve(task)),
   });
   meanwhile = () => live.bind(gpus("other", 2), "x-a-0");
-  assert.equal((await live.reserve(gpus("p", 2))).placements[0].node, "x-b-0");
+  assert.equal((await live.reserve(members)).placements[0].node, "x-b-0");
 });
 
 test("a call whose deadline passes while it is planned reserves nothing", async () => {

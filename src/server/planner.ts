@@ -1,5 +1,6 @@
 // Places the pods that a client submits. Workers plan; this thread alone commits, after checking what has changed since.
 import { status } from "@grpc/grpc-js";
+import { Kernel } from "../engine/kernel.js";
 import { placeQueue } from "../engine/place.js";
 import type { Solver } from "../engine/pool.js";
 import { type NodeRanking, rankNodes } from "../engine/rank.js";
@@ -46,6 +47,8 @@ interface Plan {
 export class Planner {
   /** Called when a plan had to be made again. */
   onConflict: () => void = () => {};
+  /** A pod on its own needs no search and at most one scan, which is less than a worker's round trip costs. */
+  private readonly nearby = new Kernel();
   private lastTurn: Promise<unknown> = Promise.resolve();
 
   constructor(
@@ -124,7 +127,8 @@ export class Planner {
       lone: ungrouped.filter(isPending),
       gangs: levels ? gangs.map((gang) => ({ ...gang, levels })) : gangs,
     });
-    const made = await placeQueue(this.requestFor(queue, avoided, warnings), queue, this.solver);
+    const solver = queue.length <= 1 && !queue[0]?.gang ? this.nearby : this.solver;
+    const made = await placeQueue(this.requestFor(queue, avoided, warnings), queue, solver);
     const result = {
       ...made,
       placements: [...placements, ...made.placements],

@@ -75,10 +75,11 @@ export async function serve(options: ServeOptions): Promise<Running> {
   const election = electionFor(options, log);
   // A lone replica's first term begins when it can first answer, since its grace period is for clients to use.
   let hasSynced = false;
-  const leadership = new Leadership(
-    () => (election ? election.currentTerm : (hasSynced ||= feed.synced) ? 1 : undefined),
-    client ? options.graceMs : 0,
-  );
+  const loneTerm = (): number | undefined => {
+    hasSynced ||= feed.synced;
+    return hasSynced ? 1 : undefined;
+  };
+  const leadership = new Leadership(election ? () => election.currentTerm : loneTerm, client ? options.graceMs : 0);
   const pool = new WorkerPool(options.workers);
   const service = new Service(cluster, feed, leadership, pool, metrics);
   const transport = new Transport(service, options.maxCalls, metrics, log);

@@ -1,11 +1,11 @@
 // The pod-set fingerprint that exporters put in a NodeResourceTopology.
 import xxhash from "xxhash-wasm";
 
-const { h64, h64Raw } = await xxhash();
+const hasher = await xxhash();
 
 export function hashOfPod(id: string): bigint {
   const slash = id.indexOf("/");
-  return h64(id.slice(slash + 1), h64(id.slice(0, slash)));
+  return hasher.h64(id.slice(slash + 1), hasher.h64(id.slice(0, slash)));
 }
 
 export function fingerprintOf(hashes: readonly bigint[]): string {
@@ -13,5 +13,5 @@ export function fingerprintOf(hashes: readonly bigint[]): string {
   BigUint64Array.from(hashes)
     .sort()
     .forEach((hash, index) => bytes.writeBigUInt64LE(hash, 8 * index));
-  return `pfp0v001${h64Raw(bytes).toString(16).padStart(16, "0")}`;
+  return `pfp0v001${hasher.h64Raw(bytes).toString(16).padStart(16, "0")}`;
 }
