@@ -46,11 +46,18 @@ async function freePorts(count) {
 }
 
 const PLURALS = { NodeResourceTopology: "noderesourcetopologies" };
-const CLUSTER_WIDE = ["Node", "NodeResourceTopology", "CustomResourceDefinition"];
+const CLUSTER_WIDE = [
+  "Node",
+  "NodeResourceTopology",
+  "CustomResourceDefinition",
+  "ClusterRoleBinding",
+  "FlowSchema",
+  "PriorityLevelConfiguration",
+];
 
 export class ControlPlane {
   folder = mkdtempSync(path.join(tmpdir(), "topofit-cluster-"));
-  token = randomUUID();
+  tokens = { admin: randomUUID(), tenant: randomUUID() };
   children = {};
 
   async start() {
@@ -60,7 +67,10 @@ export class ControlPlane {
       this.file("sa.key"),
       generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ type: "pkcs1", format: "pem" }),
     );
-    writeFileSync(this.file("tokens.csv"), `${this.token},admin,admin,system:masters\n`);
+    writeFileSync(
+      this.file("tokens.csv"),
+      `${this.tokens.admin},admin,admin,system:masters\n${this.tokens.tenant},tenant,tenant\n`,
+    );
     this.run("etcd", {
       "data-dir": "etcd",
       "listen-client-urls": this.etcd,
@@ -96,19 +106,20 @@ export class ControlPlane {
     await eventually(() => this.request("GET", "/api/v1/namespaces/default"));
   }
 
-  /** `port` may be a proxy's. */
-  kubeconfig(port) {
+  /** `port` may be a proxy's. The user `tenant` has no rights until it is given some. */
+  kubeconfig(port, user = "admin") {
     const cluster = { server: `https://127.0.0.1:${port}`, "certificate-authority": this.file("certs/apiserver.crt") };
     const config = {
       apiVersion: "v1",
       kind: "Config",
       clusters: [{ name: "test", cluster }],
-      users: [{ name: "test", user: { token: this.token } }],
+      users: [{ name: "test", user: { token: this.tokens[user] } }],
       contexts: [{ name: "test", context: { cluster: "test", user: "test" } }],
       "current-context": "test",
     };
-    writeFileSync(this.file(`kubeconfig-${port}`), JSON.stringify(config));
-    return this.file(`kubeconfig-${port}`);
+    const file = this.file(`kubeconfig-${user}-${port}`);
+    writeFileSync(file, JSON.stringify(config));
+    return file;
   }
 
   request(method, url, body) {
@@ -171,6 +182,39 @@ export class ControlPlane {
     });
     await eventually(() => this.request("GET", this.collectionOf(example)));
     return definition;
+  }
+
+  authorizeTenant() {
+    return this.create({
+      apiVersion: "rbac.authorization.k8s.io/v1",
+      kind: "ClusterRoleBinding",
+      metadata: { name: "tenant" },
+      roleRef: { kind: "ClusterRole", name: "cluster-admin" },
+      subjects: [{ kind: "User", name: "tenant" }],
+    });
+  }
+
+  /** With no share of the server, a request of the tenant's gets 429 whenever another is being served. */
+  throttleTenant() {
+    const common = { apiVersion: "flowcontrol.apiserver.k8s.io/v1", metadata: { name: "tenant" } };
+    const limited = { nominalConcurrencyShares: 0, borrowingLimitPercent: 0, limitResponse: { type: "Reject" } };
+    const rule = {
+      subjects: [{ kind: "User", user: { name: "tenant" } }],
+      resourceRules: [{ verbs: ["*"], apiGroups: ["*"], resources: ["*"], clusterScope: true }],
+      nonResourceRules: [{ verbs: ["*"], nonResourceURLs: ["*"] }],
+    };
+    return this.create(
+      { ...common, kind: "PriorityLevelConfiguration", spec: { type: "Limited", limited } },
+      { ...common, kind: "FlowSchema", spec: { priorityLevelConfiguration: { name: "tenant" }, rules: [rule] } },
+    );
+  }
+
+  async throttledRequests() {
+    let count = 0;
+    for await (const line of await this.client.lines("/metrics", new AbortController().signal, 10_000))
+      if (/^apiserver_flowcontrol_rejected_requests_total.*"tenant"/.test(line))
+        count += Number(line.split(" ").at(-1));
+    return count;
   }
 
   file(name) {

@@ -126,6 +126,17 @@ test("on a slow API server, a new replica decides nothing until it has listed ev
   }
 });
 
+test("a replica that is forbidden, and then throttled, is unready and then catches up", async (t) => {
+  await plane.throttleTenant();
+  const tenant = await startService("--kubeconfig", plane.kubeconfig(plane.port, "tenant"), ...FAST);
+  t.after(() => tenant.stop());
+  await eventually(() => assert.ok(tenant.log.some(({ cause }) => /forbidden/.test(cause))));
+  assert.equal((await tenant.get("/readyz")).status, 503);
+  await plane.authorizeTenant();
+  await equalsFreshList(tenant);
+  assert.ok((await plane.throttledRequests()) > 0);
+});
+
 test("a pod made again under its name does not inherit the reservation", async () => {
   const [, first] = await plane.create(gpuNode("again"), pod("again", on("again", 8)));
   await equalsFreshList(service);
