@@ -2,19 +2,16 @@
 import { once } from "node:events";
 import { createServer, type Server as HttpServer } from "node:http";
 import type { AddressInfo } from "node:net";
-import { fileURLToPath } from "node:url";
 import { Server, type ServerCredentials } from "@grpc/grpc-js";
-import { loadSync } from "@grpc/proto-loader";
-import { ReflectionService } from "@grpc/reflection";
-import { type HealthImplementation, protoPath as healthProto } from "grpc-health-check";
+import type { HealthImplementation } from "grpc-health-check";
 import { type PlacementServiceServer, PlacementServiceService } from "../generated/topofit/v1/service.js";
 import { UnreachableError } from "../model/errors.js";
 import type { Address } from "../wire/address.js";
 import { MAX_MESSAGE_BYTES } from "../wire/limits.js";
 import type { Metrics } from "./metrics.js";
+import { reflection } from "./reflection.js";
 
 export const SERVICE_NAME = "topofit.v1.PlacementService";
-const PROTO_ROOT = fileURLToPath(new URL("../../proto", import.meta.url));
 
 export async function listenForGrpc(
   address: Address,
@@ -32,9 +29,7 @@ export async function listenForGrpc(
   });
   server.addService(PlacementServiceService, handlers);
   health.addToServer(server);
-  new ReflectionService(
-    loadSync(["topofit/v1/service.proto", healthProto], { includeDirs: [PROTO_ROOT], keepCase: true }),
-  ).addToServer(server);
+  reflection().addToServer(server);
   const port = await new Promise<number>((resolve, reject) =>
     server.bindAsync(address.text, credentials, (error, bound) =>
       error ? reject(cannotListen(address, error)) : resolve(bound),

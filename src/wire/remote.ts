@@ -54,7 +54,12 @@ export class Remote {
       send(new Metadata(), { deadline: Date.now() + TIMEOUT_MS }, (error, response) => {
         if (!error) resolve(response);
         else if (error.code === status.INVALID_ARGUMENT) reject(new InputError(error.details));
-        else reject(new UnreachableError(`${this.server}: ${status[error.code]}: ${error.details}`));
+        else
+          reject(
+            new UnreachableError(
+              `${this.server}: ${status[error.code]}: ${error.details.replace(/ Resolution note: $/, "")}`,
+            ),
+          );
       }),
     );
   }

@@ -102,6 +102,8 @@ test("grpcurl needs nothing but the address", async (t) => {
     JSON.parse(
       execFileSync(program("grpcurl"), ["-plaintext", "-d", JSON.stringify(request), service.address, method]),
     );
+  const described = execFileSync(program("grpcurl"), ["-plaintext", service.address, "describe"], { encoding: "utf8" });
+  assert.match(described, /\/\/ .+\n *rpc Place /);
   assert.equal(call("grpc.health.v1.Health/Check", {}).status, "SERVING");
   const { placements, reservations } = call("topofit.v1.PlacementService/Place", {
     request_id: "1",
