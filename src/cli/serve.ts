@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { InputError } from "../model/errors.js";
 import type { ServeOptions } from "../server/serve.js";
@@ -64,6 +65,8 @@ async function run(flags: Flags): Promise<void> {
       "--lease-duration and --watch-timeout must be at least 1s, --discovery-interval 100ms, and --max-calls 1",
     );
   }
+  // V8 would let garbage reach three times the live heap, which a container's memory limit would have to cover.
+  setFlagsFromString("--heap-growing-percent=25");
   // Loaded only now, since they take longer than a whole dry run.
   const { serve } = await import("../server/serve.js");
   const client = follows ? await (await import("../kube/client.js")).KubeClient.connect(flags.kubeconfig) : undefined;

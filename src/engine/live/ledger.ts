@@ -6,7 +6,7 @@ import { type Container, pinnedAmount, type Shape } from "../../model/shape.js";
 import { isPinned } from "../encode/node.js";
 import type { KubeletSettings } from "../settings.js";
 import { type Arrival, OrderFollower } from "./orders.js";
-import { type Event, PodHistory } from "./pod-history.js";
+import { type Event, PodHistory, type Trace } from "./pod-history.js";
 
 interface Charge {
   readonly pod: Pod;
@@ -201,7 +201,7 @@ export class Ledger {
     const numa = this.nodes.reported(name)?.numa;
     if (!numa?.fingerprint || account.history.isEmpty) return;
     const { value, exclusiveOnly } = numa.fingerprint;
-    const counts = ({ shape }: Pod): boolean =>
+    const counts = ({ shape }: Trace): boolean =>
       !exclusiveOnly ||
       this.pins(
         numa,

@@ -3,8 +3,10 @@ import { fingerprintOf, hashOfPod } from "./fingerprint.js";
 
 const MAX_EVENTS = 256;
 
+export type Trace = Pick<Pod, "id" | "shape">;
+
 export interface Event {
-  readonly pod: Pod;
+  readonly pod: Trace;
   readonly started: boolean;
   readonly atMs: number;
 }
@@ -17,7 +19,9 @@ export class PodHistory {
     return this.events.length === 0;
   }
 
-  record(event: Event): Event {
+  record({ pod: { id, shape }, started, atMs }: Event): Event {
+    // Keeping the pod itself would keep its labels and annotations for minutes after it has gone.
+    const event = { pod: { id, shape }, started, atMs };
     if (this.events.push(event) > MAX_EVENTS) this.events.shift();
     return event;
   }
@@ -30,7 +34,7 @@ export class PodHistory {
    * Returns the events after the moment that has this fingerprint, or undefined if none has it.
    * Fingerprints ignore UIDs, so a pod made again under its name can repeat one. The earliest moment is the safe guess.
    */
-  eventsAfter(fingerprint: string, running: Iterable<Pod>, counts: (pod: Pod) => boolean): Set<Event> | undefined {
+  eventsAfter(fingerprint: string, running: Iterable<Pod>, counts: (pod: Trace) => boolean): Set<Event> | undefined {
     const hashes = [...running].filter(counts).map(({ id }) => hashOfPod(id));
     let earliest = fingerprintOf(hashes) === fingerprint ? this.events.length : undefined;
     for (const [index, { pod, started }] of [...this.events.entries()].reverse()) {
