@@ -30,19 +30,18 @@ export function placePod(): bool {
     return false;
   }
   const node = cluster.nodes[id];
-  const guessed = node.splitGuessed;
   assert(admit(shape, node) == 0, "a ranked node refused the pod");
   cluster.noteChange(node);
   if (rules) rules.count(id, 1);
-  writeAdmission(shape, guessed);
+  writeAdmission(shape);
   return true;
 }
 
 /** Writes the latest admission. `guessed` says whether it rests on an earlier allocation of unknown split. */
-export function writeAdmission(shape: Shape, guessed: bool): void {
+export function writeAdmission(shape: Shape): void {
   output.int(admission.alignment);
   if (admission.alignment == Alignment.NotNeeded) return;
-  output.int(i32(guessed));
+  output.int(i32(admission.guessed));
   for (let container = 0; container < shape.containers.length; container++) output.mask(admission.masks[container]);
 }
 

@@ -23,7 +23,8 @@ export class Node {
   policy: Policy = Policy.None;
   podScope: bool = false;
   preferClosest: bool = false;
-  threadsPerCore: i32 = 1;
+  /** 0 unless the kubelet hands out whole cores only. */
+  threadsPerCore: i32 = 0;
   zones: i32 = 0;
   /** The zone count rounded up to whole vectors. The spare lane holds -1, which nothing fits. */
   lanes: i32 = 0;
@@ -111,7 +112,7 @@ export class Node {
       this.state[resource] = input.amount();
     }
     this.pinned.fill(false);
-    this.traits = this.threadsPerCore > 1 ? Trait.WholeCoresOnly : 0;
+    this.traits = this.threadsPerCore > 0 ? Trait.WholeCoresOnly : 0;
     if (this.zones > 0) this.readZones(cpuResource);
     this.given = new StaticArray<f64>(this.state.length);
     this.saveTo(changetype<usize>(this.given));

@@ -65,7 +65,7 @@ async function latencies(call, samples) {
     await timed(pings, () => call());
     const { value } = await timed(places, () => call("place", request));
     assert.equal(value.reservations?.length, 1, value.message);
-    await call("release", { requestId: randomUUID(), reservation: value.reservations[0].id });
+    await call("release", { requestId: randomUUID(), reservation: value.reservations[0].id, unbound: [] });
   }
   const quantile = (list, share) => list.toSorted((a, b) => a - b)[Math.floor(share * list.length)];
   return { ping: quantile(pings, 0.5), median: quantile(places, 0.5), p99: quantile(places, 0.99) };

@@ -57,7 +57,7 @@ test("reserving, confirming, vetoing and releasing", async (t) => {
     assert.deepEqual(refused, [{ reasons: ["Insufficient nvidia.com/gpu"], nodes: ["x-a-0"] }]);
   });
 
-  const veto = ({ id }, pod) => service.call("veto", { reservation: id, pod: `default/${pod}`, nodes: [] });
+  const veto = (reservation, pod) => service.veto(reservation, `default/${pod}`);
   let plan;
   await t.test("a veto moves the whole gang", async () => {
     ({ plan } = await veto(first.reservations[0], "g-0"));
@@ -98,7 +98,7 @@ test("bad requests name their field, and change nothing", async (t) => {
     ["place", placing(pod("a"), { requestId: "" }), /^request_id/],
     ["place", placing(pod("a"), { ttlMs: 4e9 }), /^ttl_ms/],
     ["place", placing(pod("a"), { pinned: { b: "n" } }), /^pinned/],
-    ["release", { reservation: "" }, /^reservation/],
+    ["release", { reservation: "", unbound: [] }, /^reservation/],
     ["explain", { name: "" }, /^name/],
     [
       "push",
@@ -133,7 +133,13 @@ test("a watcher hears of room that an expired reservation frees", async (t) => {
   );
   const [{ id }] = (await service.reserve(members, { ttlMs: 50 })).reservations;
   await eventually(() =>
-    assert.deepEqual(news.at(-1), { nodes: ["x-a-0"], groups: [], lostReservations: [id], everything: false }),
+    assert.deepEqual(news.at(-1), {
+      nodes: ["x-a-0"],
+      groups: [],
+      lostReservations: [id],
+      everything: false,
+      standing: undefined,
+    }),
   );
 });
 

@@ -260,7 +260,6 @@ function apply(draft: Draft): void {
     while (lot.roles[turns[lot.id]].wanted == 0) turns[lot.id]++;
     const role = lot.roles[turns[lot.id]];
     const node = gang.tree.nodeOf(host);
-    const guessed = node.splitGuessed;
     assert(plan.push(lot, host), "a planned pod was refused");
     role.wanted--;
     role.placed++;
@@ -268,6 +267,6 @@ function apply(draft: Draft): void {
     output.int(GangRecord.Placement);
     output.int(role.index);
     output.int(node.id);
-    writeAdmission(lot.kind.shape, guessed);
+    writeAdmission(lot.kind.shape);
   }
 }

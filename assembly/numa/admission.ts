@@ -5,8 +5,11 @@ class Admission {
   alignment: Alignment = Alignment.NotNeeded;
   /** By container: the zones that it is aligned to, or 0. */
   masks: StaticArray<u64> = new StaticArray<u64>(8);
+  /** It rests on a guess of how an earlier container was split among zones. */
+  guessed: bool = false;
 
-  @inline begin(containers: i32): void {
+  @inline begin(containers: i32, guessed: bool): void {
+    this.guessed = guessed;
     if (containers > this.masks.length) this.masks = new StaticArray<u64>(containers);
     this.alignment = Alignment.NotNeeded;
   }

@@ -52,7 +52,7 @@ export function slotsInZones(shape: Shape, node: Node): f64 {
 /** Charges the zone, or with NONE records that nothing of the pod is pinned. */
 export function admitToZone(shape: Shape, node: Node, zone: i32): void {
   const containers = shape.containers.length;
-  admission.begin(containers);
+  admission.begin(containers, node.splitGuessed);
   if (zone == NONE) {
     for (let container = 0; container < containers; container++) admission.masks[container] = 0;
     return;

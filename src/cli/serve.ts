@@ -67,6 +67,8 @@ async function run(flags: Flags): Promise<void> {
   }
   // V8 would let garbage reach three times the live heap, which a container's memory limit would have to cover.
   setFlagsFromString("--heap-growing-percent=25");
+  // As pods come and go they leave pages half empty, which V8 otherwise compacts only below 30% use.
+  setFlagsFromString("--optimize-for-size");
   // Loaded only now, since they take longer than a whole dry run.
   const { serve } = await import("../server/serve.js");
   const client = follows ? await (await import("../kube/client.js")).KubeClient.connect(flags.kubeconfig) : undefined;

@@ -116,7 +116,7 @@ export class OutcomeReader {
     placement.alignment = alignment === Alignment.Aligned ? "aligned" : "admitted";
     if (guessed && numa.policy !== "none") {
       this.warnings.add(
-        "An earlier pod spans zones in a way that its kubelet decides, so the zones are an estimate for",
+        "An earlier container spans zones in a way that its kubelet decides, so the zones are an estimate for",
         pod.id,
       );
     }

@@ -4,8 +4,7 @@ import { Hierarchy } from "../model/hierarchy.js";
 import { Levels } from "../model/levels.js";
 import type { Node } from "../model/node.js";
 import type { Pod } from "../model/pod.js";
-import { MEMORY } from "../model/quantity.js";
-import { containerTotal, pinnedAmount, type Shape } from "../model/shape.js";
+import type { Shape } from "../model/shape.js";
 import { MAX_NODES, NONE, Op } from "./codes.js";
 import { type Filter, Filters } from "./encode/filters.js";
 import { writeNode } from "./encode/node.js";
@@ -49,7 +48,7 @@ export class Scene {
   private readonly knownFilters = new Map<string, Filter & { id: number }>();
   private readonly hierarchies = new Map<string, { id: number; hierarchy: Hierarchy }>();
   private readonly domainMaps = new Map<string, DomainMap>();
-  private readonly footprints = new WeakMap<Shape, { amounts: number[]; podPin: number; containerPin: number }>();
+  private readonly footprints = new WeakMap<Shape, number[]>();
 
   /** `resources` are those that pending work asks for. No others are tracked. */
   constructor(
@@ -85,16 +84,14 @@ export class Scene {
   }
 
   /** Every node has to be described before any work. Its labels and taints must be those that the scene began with. */
-  describeNode(index: number, node: Node, pods: Iterable<Pod>): void {
+  describeNode(index: number, node: Node, pods: readonly Pod[]): void {
     const used = this.resources.map(() => 0);
-    let widestPin = 0;
     for (const { shape } of pods) {
-      const { amounts, podPin, containerPin } = getOrCreate(this.footprints, shape, () => this.footprintOf(shape));
+      const amounts = getOrCreate(this.footprints, shape, () => this.footprintOf(shape));
       amounts.forEach((amount, resource) => (used[resource] = (used[resource] ?? 0) + amount));
-      widestPin = Math.max(widestPin, node.numa?.scope === "pod" ? podPin : containerPin);
     }
     this.nodes[index] = node;
-    writeNode(this.log, index, node, { used, widestPin }, this.resources, this.settings);
+    writeNode(this.log, index, node, { used, pods }, this.resources, this.settings);
   }
 
   shapeOf(shape: Shape): KnownShape {
@@ -141,13 +138,8 @@ export class Scene {
     return { sceneId: this.id, log: this.log.view(), work: work.put(Op.Revert).view(), progress };
   }
 
-  private footprintOf(shape: Shape): { amounts: number[]; podPin: number; containerPin: number } {
-    const pins = shape.containers.map((container) => pinnedAmount(shape, container, MEMORY) ?? 0);
-    return {
-      amounts: this.resources.map((resource) => shape.requests.get(resource) ?? 0),
-      podPin: shape.exclusive ? (containerTotal(shape.containers).get(MEMORY) ?? 0) : 0,
-      containerPin: Math.max(...pins),
-    };
+  private footprintOf({ requests }: Shape): number[] {
+    return this.resources.map((resource) => requests.get(resource) ?? 0);
   }
 
   private defineShape(shape: Shape): KnownShape {

@@ -35,6 +35,8 @@ export interface Gang {
   /** Replaces its members' priority in the queue. */
   readonly priority?: number | undefined;
   readonly minResources?: Amounts | undefined;
+  /** How long its members may take to be bound once it is placed. */
+  readonly timeoutMs?: number | undefined;
   /** Why it cannot be tried at all. */
   readonly hold?: Hold | undefined;
 }

@@ -1,5 +1,6 @@
 import type { WatchResponse } from "../generated/topofit/v1/service.js";
 
+export type News = Omit<WatchResponse, "standing">;
 type Topic = "nodes" | "groups" | "lostReservations";
 
 const MAX_NAMES = 1000;
@@ -12,7 +13,7 @@ class Subscription {
   private busy = false;
 
   /** `send` resolves when the reader can take more. */
-  constructor(private readonly send: (changes: WatchResponse) => Promise<void>) {}
+  constructor(private readonly send: (changes: News) => Promise<void>) {}
 
   add(topic?: Topic, name = ""): void {
     if (topic && this.names[topic].size < MAX_NAMES) this.names[topic].add(name);
@@ -43,7 +44,7 @@ export class Changes {
   private readonly subscriptions = new Set<Subscription>();
 
   /** Returns what ends the subscription. */
-  subscribe(send: (changes: WatchResponse) => Promise<void>): () => void {
+  subscribe(send: (changes: News) => Promise<void>): () => void {
     const subscription = new Subscription(send);
     this.subscriptions.add(subscription);
     subscription.add();

@@ -18,10 +18,12 @@ import { topologiesOf } from "../formats/snapshot.js";
 import { hyperNodeKind, labelByHyperNodes } from "../formats/topology/hyper-nodes.js";
 import { topologyKinds } from "../formats/topology/levels.js";
 import { InputError } from "../model/errors.js";
-import type { Node } from "../model/node.js";
+import type { Node, NumaLayout } from "../model/node.js";
 import { Warnings } from "../model/warnings.js";
+import { AlignedResources } from "./aligned-resources.js";
 import { Changes } from "./changes.js";
 import { keyOf, type Occupant, Occupants } from "./occupants.js";
+import { Waiting } from "./waiting.js";
 
 export interface ClusterSettings extends Settings {
   readonly levels?: readonly string[] | undefined;
@@ -31,6 +33,8 @@ export interface ClusterSettings extends Settings {
 export class Cluster {
   readonly objects = new Objects();
   readonly occupants = new Occupants();
+  readonly waiting = new Waiting();
+  readonly alignedResources: AlignedResources;
   readonly changes = new Changes();
   readonly bars = new Bars();
   readonly ledger: Ledger;
@@ -45,6 +49,7 @@ export class Cluster {
     private readonly log: Logger,
     readonly now: () => number = Date.now,
   ) {
+    this.alignedResources = new AlignedResources(settings);
     const startedOn = (name: string): Occupant["pod"][] =>
       this.occupants.on(name).flatMap(({ pod, state }) => (state === "started" ? pod : []));
     this.ledger = new Ledger(
@@ -78,7 +83,8 @@ export class Cluster {
     if (changed === nodeKind) return this.nodeChanged(id, before as Node | undefined, value as Node | undefined);
     if (changed === hyperNodeKind) return this.reshape();
     if (isDeepStrictEqual(before, value)) return;
-    if (changed === zoneReportKind) this.reportChanged(id);
+    if (changed === zoneReportKind)
+      this.reportChanged(id, before as NumaLayout | undefined, value as NumaLayout | undefined);
     else if (GANG_KINDS.includes(changed)) this.changes.announce("groups", id);
     else if (topologyKinds.some((topology) => topology === changed)) this.reshape();
     else this.changes.announce();
@@ -92,8 +98,8 @@ export class Cluster {
   }
 
   /** For a reservation. Its zones are promised separately, by the ledger. */
-  occupy(key: string, occupant: Occupant): void {
-    this.occupants.set(key, occupant);
+  occupy(occupant: Occupant): void {
+    this.occupants.set(occupant.key, occupant);
     this.touch(occupant.node, false);
   }
 
@@ -134,7 +140,8 @@ export class Cluster {
     this.touch(name, after !== undefined);
   }
 
-  private reportChanged(name: string): void {
+  private reportChanged(name: string, before: NumaLayout | undefined, after: NumaLayout | undefined): void {
+    if (this.alignedResources.replace(before, after)) this.changes.announce();
     this.bars.reportChanged(name);
     this.ledger.reportChanged(name);
     this.touch(name, true);
@@ -143,6 +150,8 @@ export class Cluster {
   private podChanged(before: PodObject | undefined, after: PodObject | undefined): void {
     const isSame = before !== undefined && after !== undefined && keyOf(before) === keyOf(after);
     if (before && !isSame) this.podLeft(keyOf(before));
+    for (const circle of this.waiting.replace(before, after, (pod) => toMember(pod, pod.meta, 0, this.context())))
+      this.changes.announce("groups", circle);
     if (!after) return;
     const key = keyOf(after);
     if (after.phase === "active" && after.nodeName !== undefined) return this.podBound(key, after, after.nodeName);
@@ -173,7 +182,7 @@ export class Cluster {
     const before = this.occupants.get(key);
     const state = object.startedMs === undefined && before?.state !== "started" ? "bound" : "started";
     const pod = toMember(object, object.meta, 0, this.context());
-    this.occupants.set(key, { pod, node, state });
+    this.occupants.set(key, { key, pod, node, state });
     if (state !== before?.state) this.ledger.bound(node, key, pod, object.startedMs, this.now());
     if (state !== before?.state || pod.shape !== before.pod.shape)
       this.touch(node, before !== undefined && pod.shape !== before.pod.shape);

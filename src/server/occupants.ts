@@ -9,6 +9,7 @@ export function keyOf({ meta }: PodObject): string {
 }
 
 export interface Occupant {
+  readonly key: string;
   readonly pod: Member;
   readonly node: string;
   readonly state: "reserved" | "bound" | "started";
@@ -47,10 +48,13 @@ export class Occupants {
   /** Those that may be in a gang with any of these pods. One that bears the name of such a pod is on its way out. */
   near(pods: readonly Member[]): Member[] {
     const ids = new Set(pods.map(({ id }) => id));
-    const circles = new Set(pods.map(circleOf));
-    return [...circles]
-      .flatMap((circle) => [...(this.byCircle.get(circle ?? "") ?? [])].map(({ pod }) => pod))
-      .filter(({ id, terminating }) => !terminating && !ids.has(id));
+    return [...new Set(pods.map(circleOf))]
+      .flatMap((circle) => this.inCircle(circle).map(({ pod }) => pod))
+      .filter(({ id }) => !ids.has(id));
+  }
+
+  inCircle(circle: string | undefined): Occupant[] {
+    return [...(this.byCircle.get(circle ?? "") ?? [])].filter(({ pod }) => !pod.terminating);
   }
 
   *[Symbol.iterator](): Iterator<Member> {

@@ -5,27 +5,21 @@ import { placeQueue } from "../engine/place.js";
 import type { Solver } from "../engine/pool.js";
 import { type NodeRanking, rankNodes } from "../engine/rank.js";
 import { Request, resourcesOf } from "../engine/request.js";
-import type { Placement, PlaceResult, Unplaced } from "../engine/results.js";
+import type { PlaceResult } from "../engine/results.js";
 import { namespaceKind } from "../formats/core/classes.js";
 import type { Member, PodObject } from "../formats/core/pod.js";
-import { groupPods } from "../formats/grouping.js";
 import { toMember } from "../formats/members.js";
 import { groupBy } from "../model/collections.js";
-import { isPending, type Pod } from "../model/pod.js";
-import { loneWork, queueOf, type Work } from "../model/queue.js";
+import type { Pod } from "../model/pod.js";
+import { loneWork, type Work } from "../model/queue.js";
 import { Warnings } from "../model/warnings.js";
 import type { Cluster } from "./cluster.js";
 import { type Call, RpcError } from "./errors.js";
+import { intake, type Submission } from "./intake.js";
 import { keyOf } from "./occupants.js";
-import type { Reservation, Reservations } from "./reservations.js";
+import type { Offer, Reservation, Reservations } from "./reservations.js";
 
 const MAX_ATTEMPTS = 8;
-
-export interface Submission {
-  readonly pods: readonly PodObject[];
-  /** By pod id, the only node that it may have. */
-  readonly pinned: ReadonlyMap<string, string>;
-}
 
 export interface Terms {
   readonly ttlMs: number;
@@ -93,48 +87,17 @@ export class Planner {
     return turn;
   }
 
-  private async plan({ pods, pinned }: Submission, avoided: readonly string[]): Promise<Plan> {
+  private async plan(submission: Submission, avoided: readonly string[]): Promise<Plan> {
     const warnings = new Warnings();
-    const context = this.cluster.context(warnings);
-    const [placements, unplaced, held] = [[] as Placement[], [] as Unplaced[], new Set<Reservation>()];
-    const objects = new Map<Member, PodObject>();
-    for (const object of pods) {
-      const key = keyOf(object);
-      const [reservation, node] = [
-        this.reservations.holding(key),
-        this.cluster.occupants.get(key)?.node ?? object.nodeName,
-      ];
-      const obstacle = object.meta.terminating
-        ? "it is being deleted"
-        : object.phase !== "active"
-          ? "it has finished"
-          : object.gate && `the scheduling gate ${object.gate} holds it`;
-      if (reservation) held.add(reservation);
-      if (node !== undefined) placements.push(reservation?.seats.get(key)?.placement ?? { pod: object.meta.id, node });
-      else if (obstacle)
-        unplaced.push({
-          pod: object.meta.id,
-          code: "incomplete",
-          message: `Pod ${object.meta.id} is not tried: ${obstacle}.`,
-        });
-      else objects.set(pin(toMember(object, object.meta, 0, context), pinned.get(object.meta.id)), object);
-    }
-
-    const pending = [...objects.keys()];
-    const { gangs, ungrouped } = groupPods([...this.cluster.occupants.near(pending), ...pending], context, []);
-    const { levels } = this.cluster.settings;
-    const queue = queueOf({
-      lone: ungrouped.filter(isPending),
-      gangs: levels ? gangs.map((gang) => ({ ...gang, levels })) : gangs,
-    });
+    const { queue, objects, held, answered, annotate } = intake(submission, this.cluster, this.reservations, warnings);
     const solver = queue.length <= 1 && !queue[0]?.gang ? this.nearby : this.solver;
     const made = await placeQueue(this.requestFor(queue, avoided, warnings), queue, solver);
     const result = {
       ...made,
-      placements: [...placements, ...made.placements],
-      unplaced: [...unplaced, ...made.unplaced],
+      placements: [...answered.placements, ...made.placements],
+      unplaced: [...answered.unplaced, ...annotate(made.unplaced)],
     };
-    return { result, queue, objects, held: [...held] };
+    return { result, queue, objects, held };
   }
 
   private requestFor(queue: readonly Work[], avoided: readonly string[], warnings: Warnings): Request {
@@ -165,7 +128,7 @@ export class Planner {
     const turns = new Map(
       queue.flatMap((work) => work.pending.map((pod) => [pod.id, { work, pod: pod as Member }] as const)),
     );
-    const granted: Reservation[] = [];
+    const [granted, taken] = [new Set(held), [] as Offer[][]];
     for (const [work, placements] of groupBy(result.placements, ({ pod }) => turns.get(pod)?.work)) {
       if (!work) continue;
       const seats = placements.flatMap((placement) => {
@@ -173,26 +136,16 @@ export class Planner {
         const object = pod && objects.get(pod);
         return pod && object ? { pod, object, placement } : [];
       });
-      const outcome = this.reservations.grant(epoch, seats, terms.ttlMs);
+      const outcome = this.reservations.grant(epoch, seats, work.gang, terms.ttlMs);
       if (typeof outcome === "string") {
-        for (const reservation of granted) this.reservations.release(reservation);
+        this.reservations.takeBack(taken.flat());
         unsure.push(outcome);
         return undefined;
       }
-      granted.push(outcome);
+      granted.add(outcome);
+      taken.push(seats);
     }
-    return { ...result, reservations: [...held, ...granted] };
+    for (const reservation of held) this.reservations.renew(reservation);
+    return { ...result, reservations: [...granted] };
   }
-}
-
-function pin(pod: Member, node: string | undefined): Member {
-  if (node === undefined) return pod;
-  const { nodeRules } = pod.shape;
-  const only = { key: "metadata.name", operator: "In", values: [node] } as const;
-  const terms = (nodeRules.required ?? [undefined]).flatMap((term) =>
-    term && term.labels.length + term.name.length === 0
-      ? []
-      : { labels: term?.labels ?? [], name: [...(term?.name ?? []), only] },
-  );
-  return { ...pod, shape: { ...pod.shape, nodeRules: { ...nodeRules, required: terms } } };
 }

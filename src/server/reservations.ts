@@ -1,12 +1,16 @@
 import type { Placement } from "../engine/results.js";
 import type { Member, PodObject } from "../formats/core/pod.js";
-import type { Reservation as ReservationMessage } from "../generated/topofit/v1/service.js";
-import { groupBy } from "../model/collections.js";
+import { annotatePlacement } from "../formats/placement-annotation.js";
+import type { Reservation as ReservationMessage, Seat as SeatMessage } from "../generated/topofit/v1/service.js";
+import { at, groupBy } from "../model/collections.js";
+import type { Gang } from "../model/gang.js";
 import type { Cluster } from "./cluster.js";
 import { keyOf } from "./occupants.js";
 
-/** How long a pod that its client has bound is waited for in the watch. */
+/** How long a confirmed pod is waited for in the watch. */
 const CONFIRMED_MS = 300_000;
+/** The longest that kube-scheduler lets a pod wait for its gang. */
+const MAX_TIMEOUT_MS = 900_000;
 
 export interface Seat {
   readonly object: PodObject;
@@ -16,9 +20,14 @@ export interface Seat {
   state: "held" | "confirmed" | "bound";
 }
 
+export type Offer = Omit<Seat, "state">;
+
 export interface Reservation {
   readonly id: string;
   readonly ttlMs: number;
+  readonly gang: string | undefined;
+  /** The gang's own, by which it outlasts `ttlMs`. */
+  readonly timeoutMs: number | undefined;
   /** By the pod's key. */
   readonly seats: Map<string, Seat>;
   renewedMs: number;
@@ -28,6 +37,7 @@ export interface Reservation {
 export class Reservations {
   private readonly byId = new Map<string, Reservation>();
   private readonly byPod = new Map<string, Reservation>();
+  private readonly latestOfGang = new Map<string | undefined, Reservation>();
   private made = 0;
 
   constructor(private readonly cluster: Cluster) {
@@ -52,82 +62,114 @@ export class Reservations {
   }
 
   /** Takes all the seats, in binding order, or none. In that case it returns the node that could not be promised. */
-  grant(epoch: string, offered: readonly Omit<Seat, "state">[], ttlMs: number): Reservation | string {
-    const seats = new Map(
-      offered.map((seat) => [
-        keyOf(seat.object),
-        { ...seat, pod: { ...seat.pod, nodeName: seat.placement.node }, state: "held" as const },
-      ]),
-    );
-    const reservation = { id: `${epoch}-${++this.made}`, ttlMs, seats, renewedMs: this.cluster.now() };
-    this.byId.set(reservation.id, reservation);
-    for (const [key, { pod, placement }] of seats) {
+  grant(epoch: string, offered: readonly Offer[], gang: Gang | undefined, ttlMs: number): Reservation | string {
+    const reservation = this.openFor(gang) ?? this.begin(epoch, gang, ttlMs);
+    const seats = offered.map((seat) => ({ ...seat, pod: { ...seat.pod, nodeName: seat.placement.node } }));
+    for (const seat of seats) {
+      const key = keyOf(seat.object);
+      reservation.seats.set(key, { ...seat, state: "held" });
       this.byPod.set(key, reservation);
-      this.cluster.occupy(key, { pod, node: placement.node, state: "reserved" });
+      this.cluster.occupy({ key, pod: seat.pod, node: seat.placement.node, state: "reserved" });
     }
-    for (const [node, own] of groupBy(seats, ([, { placement }]) => placement.node)) {
-      if (
-        this.cluster.ledger.promise(
-          node,
-          own.map(([key, { pod }]) => [key, pod]),
-        )
-      )
-        continue;
-      this.release(reservation);
+    for (const [node, own] of groupBy(seats, ({ placement }) => placement.node)) {
+      const pods = own.map(({ object, pod }) => [keyOf(object), pod] as const);
+      if (this.cluster.ledger.promise(node, pods)) continue;
+      this.takeBack(offered);
       return node;
     }
+    this.renew(reservation);
     return reservation;
+  }
+
+  /** Leaves the other seats of their reservation as they are. */
+  takeBack(seats: readonly Offer[]): void {
+    for (const { object } of seats) {
+      const key = keyOf(object);
+      const reservation = this.byPod.get(key);
+      reservation?.seats.delete(key);
+      this.byPod.delete(key);
+      this.cluster.vacate(key);
+      if (reservation?.seats.size === 0) this.end(reservation);
+    }
+  }
+
+  renew(reservation: Reservation): void {
+    reservation.renewedMs = this.cluster.now();
   }
 
   confirm(reservation: Reservation, seats: readonly Seat[]): void {
     for (const seat of seats) if (seat.state === "held") seat.state = "confirmed";
-    reservation.renewedMs = this.cluster.now();
+    this.renew(reservation);
+  }
+
+  unconfirm({ seats }: Reservation, pods: readonly string[]): void {
+    const ids = new Set(pods);
+    for (const seat of seats.values()) if (seat.state === "confirmed" && ids.has(seat.pod.id)) seat.state = "held";
   }
 
   /** Gives up the seats that are only held, and returns them. */
   release(reservation: Reservation, alsoConfirmed = false): Seat[] {
-    const released = [...reservation.seats].filter(
-      ([, { state }]) => state === "held" || (alsoConfirmed && state === "confirmed"),
+    const released = [...reservation.seats.values()].filter(
+      ({ state }) => state === "held" || (alsoConfirmed && state === "confirmed"),
     );
-    for (const [key] of released) {
-      reservation.seats.delete(key);
-      this.byPod.delete(key);
-      this.cluster.vacate(key);
-    }
-    if (reservation.seats.size === 0) this.byId.delete(reservation.id);
-    return released.map(([, seat]) => seat);
+    this.takeBack(released);
+    return released;
   }
 
   /** Another leader may have promised the same room since. */
   clear(): void {
     for (const reservation of this.byId.values()) this.release(reservation, true);
     this.byId.clear();
+    this.latestOfGang.clear();
   }
 
   tick(): void {
     const nowMs = this.cluster.now();
     for (const reservation of this.byId.values()) {
       const ageMs = nowMs - reservation.renewedMs;
-      if (ageMs < reservation.ttlMs) continue;
+      if (ageMs < lifeOf(reservation)) continue;
       this.lose(reservation, ageMs >= CONFIRMED_MS);
-      if ([...reservation.seats.values()].every(({ state }) => state === "bound")) this.byId.delete(reservation.id);
+      if ([...reservation.seats.values()].every(({ state }) => state === "bound")) this.end(reservation);
     }
   }
 
-  describe({ id, seats, ttlMs, renewedMs }: Reservation): ReservationMessage {
-    return {
-      id,
-      seats: [...seats].map(
-        ([
-          key,
-          {
-            placement: { pod, node },
-            state,
-          },
-        ]) => ({ pod, node, bindAfter: this.cluster.ledger.mustWaitFor(node, key), confirmed: state !== "held" }),
-      ),
-      expiresInMs: Math.max(0, Math.round(renewedMs + ttlMs - this.cluster.now())),
-    };
+  describe(reservation: Reservation): ReservationMessage {
+    const { id, gang, timeoutMs, renewedMs } = reservation;
+    const seats = [...reservation.seats.values()];
+    const expiresInMs = Math.max(0, Math.round(renewedMs + lifeOf(reservation) - this.cluster.now()));
+    const describeSeat = ({ object, placement, state }: Seat, index: number): SeatMessage => ({
+      pod: placement.pod,
+      node: placement.node,
+      bindAfter: this.cluster.ledger.mustWaitFor(placement.node, keyOf(object)),
+      confirmed: state !== "held",
+      uid: object.meta.uid ?? "",
+      annotations: annotatePlacement({
+        plan: id,
+        gang,
+        numa: placement.numa,
+        next: seats.length > 1 ? keyOf(at(seats, (index + 1) % seats.length).object) : undefined,
+      }),
+    });
+    return { id, seats: seats.map(describeSeat), expiresInMs, gang, timeoutMs };
+  }
+
+  private openFor(gang: Gang | undefined): Reservation | undefined {
+    const latest = this.latestOfGang.get(gang?.id);
+    return [...(latest?.seats.values() ?? [])].some(({ state }) => state !== "bound") ? latest : undefined;
+  }
+
+  private begin(epoch: string, gang: Gang | undefined, ttlMs: number): Reservation {
+    const timeoutMs = gang?.timeoutMs && Math.min(gang.timeoutMs, MAX_TIMEOUT_MS);
+    const id = `${epoch}-${++this.made}`;
+    const reservation = { id, ttlMs, gang: gang?.id, timeoutMs, seats: new Map<string, Seat>(), renewedMs: 0 };
+    this.byId.set(id, reservation);
+    if (gang) this.latestOfGang.set(gang.id, reservation);
+    return reservation;
+  }
+
+  private end(reservation: Reservation): void {
+    this.byId.delete(reservation.id);
+    if (this.latestOfGang.get(reservation.gang) === reservation) this.latestOfGang.delete(reservation.gang);
   }
 
   private podSeen(key: string, isBound: boolean): void {
@@ -137,8 +179,7 @@ export class Reservations {
     this.byPod.delete(key);
     if (isBound && this.cluster.occupants.get(key)?.node === seat.placement.node) {
       seat.state = "bound";
-      reservation.renewedMs = this.cluster.now();
-      return;
+      return this.renew(reservation);
     }
     // Without this member where it was planned, the rest would be part of a gang, or in the wrong domain.
     reservation.seats.delete(key);
@@ -150,4 +191,8 @@ export class Reservations {
     if (this.release(reservation, alsoConfirmed).length > 0)
       this.cluster.changes.announce("lostReservations", reservation.id);
   }
+}
+
+function lifeOf({ ttlMs, timeoutMs = 0 }: Reservation): number {
+  return ttlMs + timeoutMs;
 }

@@ -103,7 +103,7 @@ export async function serve(options: ServeOptions): Promise<Running> {
   let lastState = "";
   const tick = (): void => {
     service.tick();
-    const state = String([isReady(), isLeader(), leadership.inGrace]);
+    const state = String([isReady(), leadership.epoch, leadership.inGrace]);
     if (state === lastState) return;
     lastState = state;
     health.setStatus("", isReady() ? "SERVING" : "NOT_SERVING");

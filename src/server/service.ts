@@ -17,13 +17,16 @@ import { snapshotFor } from "./dry-runs.js";
 import { type Call, RpcError } from "./errors.js";
 import type { Feed } from "./feed.js";
 import { Idempotency } from "./idempotency.js";
+import type { Submission } from "./intake.js";
 import type { Leadership } from "./leadership.js";
 import type { Metrics } from "./metrics.js";
-import { type Planned, Planner, type Submission } from "./planner.js";
+import { type Planned, Planner } from "./planner.js";
 import { addFiles, Mentions, readPod, readPods } from "./requests.js";
 import { type Reservation, Reservations, type Seat } from "./reservations.js";
+import { findStranded } from "./stranded.js";
 
 const DEFAULT_TTL_MS = 30_000;
+const DEFAULT_AVOID_MS = 60_000;
 const MAX_TTL_MS = 3_600_000;
 /** Each copies the whole cluster. */
 const MAX_WHOLE_CLUSTER_CALLS = 2;
@@ -84,7 +87,8 @@ export class Service {
     this.leadership.require();
     return this.answers.once("Confirm", request, [v1.ConfirmRequest, v1.ConfirmResponse], () => {
       const reservation = this.reservationNamed(request.reservation);
-      const seats = request.pods.map((pod, index) => seatOf(reservation, pod, `pods[${index}]`));
+      const seatOf = seatFinder(reservation);
+      const seats = request.pods.map((pod, index) => seatOf(pod, `pods[${index}]`));
       this.reservations.confirm(reservation, seats.length > 0 ? seats : [...reservation.seats.values()]);
       return {};
     });
@@ -95,7 +99,9 @@ export class Service {
     return this.answers.once("Release", request, [v1.ReleaseRequest, v1.ReleaseResponse], () => {
       if (request.reservation === "") throw new InputError("reservation: expected an id");
       const reservation = this.reservations.get(request.reservation);
-      if (reservation) this.reservations.release(reservation);
+      if (!reservation) return {};
+      this.reservations.unconfirm(reservation, request.unbound);
+      this.reservations.release(reservation);
       return {};
     });
   }
@@ -103,18 +109,31 @@ export class Service {
   veto(request: v1.VetoRequest, call: Call): Promise<v1.VetoResponse> {
     this.requireSynced();
     this.leadership.require();
+    if (request.avoidMs > MAX_TTL_MS) throw new InputError(`avoid_ms: the limit is ${MAX_TTL_MS}`);
     return this.answers.once("Veto", request, [v1.VetoRequest, v1.VetoResponse], async () => {
       // Within its turn, so that no other request takes the room between the release and the new plan.
       const resubmit = (): Submission => {
         const reservation = this.reservationNamed(request.reservation);
-        const { pod, placement, state } = seatOf(reservation, request.pod, "pod");
-        if (state !== "held") throw new RpcError(status.FAILED_PRECONDITION, `pod: ${pod.id} is bound already`);
-        for (const node of request.nodes.length > 0 ? request.nodes : [placement.node])
-          this.cluster.bars.veto(pod, node, this.cluster.now());
+        const { pod, placement, state } = seatFinder(reservation)(request.pod, "pod");
+        if (state === "bound" || (state === "confirmed" && !request.unbound.includes(pod.id)))
+          throw new RpcError(status.FAILED_PRECONDITION, `pod: ${pod.id} is bound already`);
+        this.reservations.unconfirm(reservation, request.unbound);
+        const nodes = request.nodes.length > 0 ? request.nodes : [placement.node];
+        this.cluster.bars.veto(pod, nodes, request.reason, this.cluster.now() + (request.avoidMs || DEFAULT_AVOID_MS));
         return { pods: this.reservations.release(reservation).map(({ object }) => object), pinned: new Map() };
       };
       return { plan: await this.reserve(resubmit, this.reservationNamed(request.reservation).ttlMs, call) };
     });
+  }
+
+  checkGang({ pod }: v1.CheckGangRequest): v1.CheckGangResponse {
+    this.requireSynced();
+    return findStranded(readPod(pod, "pod"), this.cluster);
+  }
+
+  standing(): v1.Standing {
+    const epoch = this.feed.synced ? this.leadership.epoch : undefined;
+    return { epoch: epoch ?? "", alignedResources: this.cluster.alignedResources.list() };
   }
 
   preview({ scenario }: v1.PreviewRequest): Promise<v1.PreviewResponse> {
@@ -219,10 +238,14 @@ function submissionOf(request: v1.PlaceRequest): Submission {
   const pinned = new Map(Object.entries(request.pinned));
   const ids = new Set(pinned.size > 0 ? pods.map(({ meta }) => meta.id) : []);
   for (const id of pinned.keys()) if (!ids.has(id)) throw new InputError(`pinned: ${id} is not among the pods`);
-  return { pods, pinned };
+  return { pods, pinned, siblingsExcept: request.withSiblings ? new Map(Object.entries(request.withheld)) : undefined };
 }
 
-function seatOf({ id, seats }: Reservation, pod: string, field: string): Seat {
-  for (const seat of seats.values()) if (seat.pod.id === pod) return seat;
-  throw new InputError(`${field}: "${pod}" is not in reservation ${id}`);
+function seatFinder({ id, seats }: Reservation): (pod: string, field: string) => Seat {
+  const byPod = new Map([...seats.values()].map((seat) => [seat.pod.id, seat]));
+  return (pod, field) => {
+    const seat = byPod.get(pod);
+    if (!seat) throw new InputError(`${field}: "${pod}" is not in reservation ${id}`);
+    return seat;
+  };
 }

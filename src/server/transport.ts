@@ -36,6 +36,7 @@ export class Transport {
       confirm: this.unary("confirm", (request) => service.confirm(request)),
       release: this.unary("release", (request) => service.release(request)),
       veto: this.unary("veto", (request, call) => service.veto(request, call)),
+      checkGang: this.unary("checkGang", (request) => Promise.resolve(service.checkGang(request))),
       preview: this.unary("preview", (request) => service.preview(request)),
       explain: this.unary("explain", (request) => service.explain(request)),
       capacity: this.unary("capacity", (request) => service.capacity(request)),
@@ -125,9 +126,10 @@ export class Transport {
 
   private watch(stream: ServerWritableStream<WatchRequest, WatchResponse>): void {
     if (!this.admit(stream, () => stream.end())) return;
-    const unsubscribe = this.service.cluster.changes.subscribe(
-      (changes) => new Promise((resolve) => (stream.writable ? stream.write(changes, () => resolve()) : resolve())),
-    );
+    const unsubscribe = this.service.cluster.changes.subscribe((news) => {
+      const message = { ...news, standing: news.everything ? this.service.standing() : undefined };
+      return new Promise((resolve) => (stream.writable ? stream.write(message, () => resolve()) : resolve()));
+    });
     stream.on("close", unsubscribe);
   }
 

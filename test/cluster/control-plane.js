@@ -10,11 +10,18 @@ import { KubeClient } from "../../dist/kube/client.js";
 import { eventually } from "../support/service.js";
 
 const CACHE = path.join(process.env.XDG_CACHE_HOME ?? path.join(homedir(), ".cache"), "topofit");
-const PACKAGES = { etcd: "etcd", "kube-apiserver": "kubernetes-server=1.34", grpcurl: "grpcurl", openssl: "openssl" };
+const SERVER = "kubernetes-server=1.34";
+const PACKAGES = {
+  etcd: "etcd",
+  "kube-apiserver": SERVER,
+  "kube-scheduler": SERVER,
+  grpcurl: "grpcurl",
+  openssl: "openssl",
+};
 
 /** From KUBEBUILDER_ASSETS or PATH, or else installed from conda-forge. */
 export function program(name) {
-  const prefix = path.join(CACHE, name);
+  const prefix = path.join(CACHE, PACKAGES[name]);
   const folders = [process.env.KUBEBUILDER_ASSETS, ...process.env.PATH.split(path.delimiter), path.join(prefix, "bin")];
   const find = () =>
     folders
@@ -37,7 +44,7 @@ export function program(name) {
   return find();
 }
 
-async function freePorts(count) {
+export async function freePorts(count) {
   const servers = Array.from({ length: count }, () => createServer().listen(0, "127.0.0.1"));
   await Promise.all(servers.map((server) => once(server, "listening")));
   const ports = servers.map((server) => server.address().port);
@@ -45,19 +52,26 @@ async function freePorts(count) {
   return ports;
 }
 
-const PLURALS = { NodeResourceTopology: "noderesourcetopologies" };
+const pluralOf = (kind) => `${kind.toLowerCase().replace(/y$/, "ie").replace(/s$/, "se")}s`;
 const CLUSTER_WIDE = [
   "Node",
   "NodeResourceTopology",
   "CustomResourceDefinition",
   "ClusterRoleBinding",
+  "DeviceClass",
   "FlowSchema",
+  "PersistentVolume",
+  "PriorityClass",
+  "ResourceSlice",
+  "Topology",
+  "ValidatingAdmissionPolicy",
+  "ValidatingAdmissionPolicyBinding",
   "PriorityLevelConfiguration",
 ];
 
 export class ControlPlane {
   folder = mkdtempSync(path.join(tmpdir(), "topofit-cluster-"));
-  tokens = { admin: randomUUID(), tenant: randomUUID() };
+  tokens = { admin: randomUUID(), tenant: randomUUID(), scheduler: randomUUID() };
   children = {};
 
   async start() {
@@ -69,7 +83,7 @@ export class ControlPlane {
     );
     writeFileSync(
       this.file("tokens.csv"),
-      `${this.tokens.admin},admin,admin,system:masters\n${this.tokens.tenant},tenant,tenant\n`,
+      `${this.tokens.admin},admin,admin,system:masters\n${this.tokens.tenant},tenant,tenant\n${this.tokens.scheduler},system:kube-scheduler,scheduler\n`,
     );
     this.run("etcd", {
       "data-dir": "etcd",
@@ -128,7 +142,7 @@ export class ControlPlane {
 
   collectionOf({ apiVersion, kind }) {
     const scope = CLUSTER_WIDE.includes(kind) ? "" : "/namespaces/default";
-    return `${apiVersion === "v1" ? "/api" : "/apis"}/${apiVersion}${scope}/${PLURALS[kind] ?? `${kind.toLowerCase()}s`}`;
+    return `${apiVersion === "v1" ? "/api" : "/apis"}/${apiVersion}${scope}/${pluralOf(kind)}`;
   }
 
   urlOf(object) {
@@ -221,10 +235,28 @@ export class ControlPlane {
     return path.join(this.folder, name);
   }
 
-  run(name, flags) {
+  async list(example) {
+    const { items } = await this.request("GET", this.collectionOf(example));
+    return items.map((item) => ({ apiVersion: example.apiVersion, kind: example.kind, ...item }));
+  }
+
+  run(name, flags, file = program(name)) {
     const log = openSync(this.file(`${name}.log`), "a");
     const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
-    this.children[name] = spawn(program(name), args, { cwd: this.folder, stdio: ["ignore", log, log] });
+    this.children[name] = spawn(file, args, { cwd: this.folder, stdio: ["ignore", log, log] });
+  }
+
+  /** With the rights of the stock scheduler, and no more. `config` holds fields of a KubeSchedulerConfiguration. */
+  runScheduler(name, { clientConnection, ...config }, file) {
+    const whole = {
+      apiVersion: "kubescheduler.config.k8s.io/v1",
+      kind: "KubeSchedulerConfiguration",
+      leaderElection: { leaderElect: false },
+      clientConnection: { kubeconfig: this.kubeconfig(this.port, "scheduler"), qps: -1, ...clientConnection },
+      ...config,
+    };
+    writeFileSync(this.file(`${name}.json`), JSON.stringify(whole));
+    this.run(name, { config: `${name}.json`, "secure-port": 0, v: process.env.SCHEDULER_VERBOSITY ?? 0 }, file);
   }
 
   async kill(name) {
@@ -233,7 +265,7 @@ export class ControlPlane {
   }
 
   async stop() {
-    for (const name of ["kube-apiserver", "etcd"]) await this.kill(name);
+    for (const name of Object.keys(this.children).reverse()) await this.kill(name);
     rmSync(this.folder, { recursive: true });
   }
 }

@@ -45,7 +45,9 @@ export class Kubelet {
       if (policy !== "none" && scope === "container") hint = next.merge(demand);
       if (!hint.preferred && (policy === "restricted" || policy === "single-numa-node")) return undefined;
       if (!next.allocate(demand, hint, container.kind === "init")) return undefined;
-      if (hint.preferred && hint.informed) next.numa[container.name] = hint.mask ?? this.all;
+      const mask = hint.mask ?? this.all;
+      const spilt = Object.keys(demand).some(isMemory) && !same(next.groups[mask[0]] ?? [], mask);
+      if (hint.preferred && hint.informed && !spilt) next.numa[container.name] = mask;
     }
     return next;
   }
@@ -175,9 +177,16 @@ export class Kubelet {
     );
   }
 
+  hasWholeCores(amount) {
+    const threads = this.machine.threadsPerCore;
+    const besideReserved = ({ cpu }) => (threads - ((cpu.capacity - cpu.allocatable) % threads)) % threads;
+    const free = (zone, id) => Math.max(0, this.free[id].cpu - besideReserved(zone));
+    return !threads || (amount % threads === 0 && sum(this.machine.zones.map(free)) >= amount);
+  }
+
   /** Within a wide mask it follows the rule of thumb that docs/numa.md states, since the real split is not knowable. */
   allocateCounted(resource, amount, mask, isInit) {
-    if (resource === "cpu" && amount % (this.machine.threadsPerCore ?? 1) !== 0) return false;
+    if (resource === "cpu" && !this.hasWholeCores(amount)) return false;
     const pool = this.pooled(resource);
     const outside = this.all.filter((zone) => !mask.includes(zone));
     const taken = this.all.map(() => 0);

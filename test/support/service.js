@@ -20,6 +20,8 @@ export const placing = (pods, fields) => ({
   reserve: true,
   ttlMs: 0,
   pinned: {},
+  withSiblings: false,
+  withheld: {},
   ...fields,
 });
 
@@ -49,7 +51,9 @@ export class Client {
 
   reserve = (pods, fields) => this.call("place", placing(pods, fields));
   dryRun = (pods) => this.reserve(pods, { reserve: false });
-  release = ({ id }) => this.call("release", { reservation: id });
+  release = ({ id }, unbound = []) => this.call("release", { reservation: id, unbound });
+  veto = ({ id }, pod, fields) =>
+    this.call("veto", { reservation: id, pod, nodes: [], avoidMs: 0, reason: "", unbound: [], ...fields });
   push = (objects, deletions = []) => this.call("push", { files: [fileOf(objects)], deletions: [fileOf(deletions)] });
   rank = (pod, nodes = []) => this.call("rank", { pod: JSON.stringify(pod), nodes });
 

@@ -1,5 +1,7 @@
 import type { Node, NumaLayout, Zone, ZoneResource } from "../../model/node.js";
-import { CPU, isExtended, isMemoryType, MAX_AMOUNT, MEMORY } from "../../model/quantity.js";
+import type { Pod } from "../../model/pod.js";
+import { type Amounts, CPU, isExtended, isMemoryType, MAX_AMOUNT, MEMORY } from "../../model/quantity.js";
+import { containerTotal, type Shape } from "../../model/shape.js";
 import { Op, Policy } from "../codes.js";
 import { DEFAULT_THREADS_PER_CORE, type KubeletSettings } from "../settings.js";
 import type { TapeWriter } from "../tape.js";
@@ -17,8 +19,7 @@ const UNKNOWN_DISTANCE = 255;
 export interface Load {
   /** In the order of the scene's resources. */
   readonly used: ArrayLike<number>;
-  /** The most memory that any of them has pinned under one mask. */
-  readonly widestPin: number;
+  readonly pods: readonly Pick<Pod, "shape">[];
 }
 
 export function writeNode(
@@ -35,7 +36,7 @@ export function writeNode(
     kubelet.cpuManagerPolicy === "static" || (kubelet.cpuManagerPolicy !== "none" && (!numa || isListed(numa, CPU)));
   const zones = numa && pinned.includes(true) ? numa.zones : [];
   tape.put(Op.Node).put(id).put(zones.length);
-  tape.put(kubelet.fullPcpusOnly && hasStaticCpus ? (kubelet.threadsPerCore ?? DEFAULT_THREADS_PER_CORE) : 1);
+  tape.put(kubelet.fullPcpusOnly && hasStaticCpus ? (kubelet.threadsPerCore ?? DEFAULT_THREADS_PER_CORE) : 0);
   resources.forEach((resource, index) => {
     const allocatable = Math.min(node.allocatable.get(resource) ?? 0, MAX_AMOUNT);
     tape.put(allocatable).put(allocatable - (load.used[index] ?? 0));
@@ -91,12 +92,28 @@ export function isPinned(
 }
 
 /** The report does not show groups. A zone in use is taken to be a group alone, unless a resident cannot fit in one. */
-function memoryGroups({ policy, zones }: NumaLayout, { widestPin }: Load): number[][] {
+function memoryGroups(numa: NumaLayout, { pods }: Load): number[][] {
+  const { policy, zones } = numa;
   const inUse = zones.map(({ resources }) =>
     resources.some(({ name, available, allocatable }) => available < allocatable && isMemoryType(name)),
   );
-  const isWide =
-    policy !== "single-numa-node" && zones.every((zone) => widestPin > (entryOf(zone, MEMORY)?.allocatable ?? 0));
+  const isWide = policy !== "single-numa-node" && pods.some(({ shape }) => hasWideMemory(shape, numa));
   const all = isWide ? zones.flatMap((_, index) => (inUse[index] ? [index] : [])) : undefined;
   return inUse.map((used, index) => (used ? (all ?? [index]) : []));
+}
+
+function hasWideMemory({ exclusive, containers }: Shape, { policy, scope, zones }: NumaLayout): boolean {
+  if (!exclusive) return false;
+  // An init container's memory is freed when it ends, and its group with it.
+  const units = containers.flatMap(({ kind, requests }) => (kind === "init" ? [] : [requests]));
+  const isHinted = (name: string): boolean =>
+    containers.some(({ kind, requests }) => kind === "app" && requests.has(name));
+  if (scope === "pod" && policy !== "none")
+    units.push(new Map([...containerTotal(containers)].filter(([name]) => isHinted(name))));
+  const holds = (zone: Zone, amounts: Amounts): boolean =>
+    [...amounts].every(([name, amount]) => {
+      if (!isMemoryType(name) || !zones.some((other) => entryOf(other, name))) return true;
+      return amount <= (entryOf(zone, name)?.allocatable ?? 0);
+    });
+  return units.some((amounts) => !zones.some((zone) => holds(zone, amounts)));
 }

@@ -2,7 +2,6 @@ import { getOrCreate } from "../../model/collections.js";
 import type { Pod } from "../../model/pod.js";
 import type { Shape } from "../../model/shape.js";
 
-const VETO_MS = 60_000;
 /** For a node without a report, whose change would otherwise lift the hold. */
 const HOLD_MS = 300_000;
 
@@ -11,12 +10,20 @@ export class Bars {
   /** By pod or shape, and node: until when. */
   private readonly bars = new Map<string, Map<string, number>>();
 
+  /** By pod: why it was last vetoed. */
+  private readonly reasons = new Map<string, string>();
+
   get isEmpty(): boolean {
     return this.bars.size === 0;
   }
 
-  veto(pod: Pod, node: string, nowMs: number): void {
-    this.add(pod.id, node, nowMs + VETO_MS);
+  veto({ id }: Pod, nodes: readonly string[], reason: string, untilMs: number): void {
+    for (const node of nodes) this.add(id, node, untilMs);
+    if (reason) this.reasons.set(id, reason);
+  }
+
+  reasonFor({ id }: Pod): string | undefined {
+    return this.reasons.get(id);
   }
 
   hold({ shape }: Pod, node: string, hasReport: boolean, nowMs: number): void {
@@ -44,7 +51,9 @@ export class Bars {
     const lifted: string[] = [];
     for (const [key, nodes] of this.bars) {
       for (const [node, untilMs] of nodes) if (isOver(node, untilMs) && nodes.delete(node)) lifted.push(node);
-      if (nodes.size === 0) this.bars.delete(key);
+      if (nodes.size > 0) continue;
+      this.bars.delete(key);
+      this.reasons.delete(key);
     }
     return lifted;
   }

@@ -34,7 +34,7 @@ interface Account {
 export interface Nodes {
   /** With its report as the exporter wrote it. */
   reported(name: string): Node | undefined;
-  startedOn(name: string): Iterable<Pod>;
+  startedOn(name: string): readonly Pod[];
   /** Called when some of a node's charges have ended. */
   settled(name: string): void;
 }
@@ -191,6 +191,7 @@ export class Ledger {
     const { allFit, least } = this.orders.follow(
       node,
       node.numa,
+      this.nodes.startedOn(node.name),
       batches.map(([, charges]) => charges.map(arrivalOf)),
     );
     account.least = { report: node.numa, layout: least };

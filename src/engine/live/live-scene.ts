@@ -14,7 +14,7 @@ export interface SceneSource {
   layout(): { nodes: readonly Node[]; topologies: readonly (readonly string[])[] };
   /** The node with its present amounts and charges, given as it was when the layout was taken. */
   current(node: Node): Node;
-  podsOn(name: string): Iterable<Pod>;
+  podsOn(name: string): readonly Pod[];
 }
 
 /** Keeps a scene in step with a cluster. Changes are only noted, and written to the log when a request needs them. */

@@ -1,5 +1,6 @@
 import { at, groupBy } from "../../model/collections.js";
 import type { Node, NumaLayout } from "../../model/node.js";
+import type { Pod } from "../../model/pod.js";
 import { MAX_AMOUNT } from "../../model/quantity.js";
 import type { Shape } from "../../model/shape.js";
 import { Op, Orders } from "../codes.js";
@@ -29,6 +30,7 @@ export class OrderFollower {
   follow(
     node: Node,
     numa: NumaLayout,
+    residents: readonly Pod[],
     batches: readonly (readonly Arrival[])[],
   ): { allFit: boolean; least: NumaLayout } {
     const resources = resourceList(batches.flat().flatMap(({ shape }) => [...shape.requests.keys()]));
@@ -36,7 +38,7 @@ export class OrderFollower {
     writeCluster(tape, 1, resources);
     // The node's totals come out the same in any order, so they are left out of it.
     const allocatable = new Map(resources.map((resource) => [resource, MAX_AMOUNT]));
-    writeNode(tape, 0, { ...node, allocatable, numa }, { used: [], widestPin: 0 }, resources, this.kubelet);
+    writeNode(tape, 0, { ...node, allocatable, numa }, { used: [], pods: residents }, resources, this.kubelet);
     tape.put(Op.Orders).put(0).put(batches.length);
     for (const batch of batches) {
       const operands = batch.map(({ shape, optional, mustFit, leaves }) => [

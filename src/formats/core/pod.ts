@@ -6,6 +6,7 @@ import type { Meta } from "../meta.js";
 import { type PodSpec, readPodSpec } from "./pod-spec.js";
 
 const OWN_GATE = "topofit.io/placement";
+const DEFAULT_SCHEDULER = "default-scheduler";
 
 /** What a pod has in common with a template for pods. */
 export interface Template {
@@ -25,6 +26,8 @@ export interface PodObject extends Template {
   readonly startedMs: number | undefined;
   /** A scheduling gate that is not topofit's. */
   readonly gate: string | undefined;
+  /** Who is to bind it; undefined while it has any scheduling gate, and once it is bound. */
+  readonly awaitedScheduler: string | undefined;
 }
 
 /** A pod, with what the readers of gang formats need to know of it. */
@@ -41,6 +44,11 @@ export const podKind: Kind<PodObject> = {
     const [spec, status] = [object.get("spec"), object.get("status")];
     const phase = status.get("phase").optionalChoice(["Pending", "Running", "Succeeded", "Failed", "Unknown"]);
     const nodeName = spec.get("nodeName").optionalName();
+    const gates = spec
+      .get("schedulingGates")
+      .items()
+      .map((gate) => gate.get("name").name());
+    const isSchedulable = nodeName === undefined && gates.length === 0;
     return {
       meta,
       labels: meta.labels,
@@ -51,11 +59,8 @@ export const podKind: Kind<PodObject> = {
       phase:
         phase === "Succeeded" ? "succeeded" : phase !== "Failed" ? "active" : isRefusal(status) ? "refused" : "failed",
       startedMs: status.get("startTime").timeMs() ?? (phase === "Pending" || nodeName === undefined ? undefined : 0),
-      gate: spec
-        .get("schedulingGates")
-        .items()
-        .map((gate) => gate.get("name").name())
-        .find((name) => name !== OWN_GATE),
+      gate: gates.find((name) => name !== OWN_GATE),
+      awaitedScheduler: isSchedulable ? (spec.get("schedulerName").optionalName() ?? DEFAULT_SCHEDULER) : undefined,
     };
   },
 };

@@ -11,6 +11,7 @@ interface PodGroup {
   readonly minMember: number;
   readonly minResources: Amounts;
   readonly constraint: Constraint;
+  readonly timeoutSeconds?: number | undefined;
 }
 
 const kinds = ["scheduling.x-k8s.io", "scheduling.sigs.k8s.io"].map((apiGroup): Kind<PodGroup> => ({
@@ -21,6 +22,10 @@ const kinds = ["scheduling.x-k8s.io", "scheduling.sigs.k8s.io"].map((apiGroup): 
     minMember: object.get("spec").get("minMember").optionalInteger() ?? 0,
     minResources: object.get("spec").get("minResources").amounts(),
     constraint: annotatedConstraint(meta.annotations),
+    timeoutSeconds: object
+      .get("spec")
+      .get("scheduleTimeoutSeconds")
+      .optionalInteger(-(2 ** 31)),
   }),
 }));
 
@@ -46,6 +51,7 @@ export const coscheduling: GangFormat = {
         id,
         root: group(id, { ...podGroup.constraint, members, minPods: podGroup.minMember }),
         minResources: stillNeeded(podGroup.minResources, podGroup.minMember, members),
+        timeoutMs: 1000 * Math.max(0, podGroup.timeoutSeconds ?? 0) || undefined,
       };
     },
   }),

@@ -56,8 +56,8 @@ export interface PlaceRequest {
   /** Needed with `reserve`. */
   requestId: string;
   /**
-   * Pods as JSON: for a gang, all of its members that wait. Members that are bound or reserved count by themselves.
-   * A pod that is bound or reserved already gets the answer that it has.
+   * Pods as JSON: for a gang, all of its members that wait, or any of them and `with_siblings`. Members that are bound
+   * or reserved count by themselves. A pod that is bound or reserved already gets the answer that it has.
    */
   pods: string[];
   /** Without it, this is a dry run. */
@@ -69,9 +69,21 @@ export interface PlaceRequest {
    * reserves only for requests whose pods are all pinned.
    */
   pinned: { [key: string]: string };
+  /**
+   * Also place the other members of the pods' gangs that the service has seen waiting for the same scheduler,
+   * unless they have a scheduling gate.
+   */
+  withSiblings: boolean;
+  /** By pod, why the caller cannot bind it for now. Such a sibling is left out, and a refusal of its gang says so. */
+  withheld: { [key: string]: string };
 }
 
 export interface PlaceRequest_PinnedEntry {
+  key: string;
+  value: string;
+}
+
+export interface PlaceRequest_WithheldEntry {
   key: string;
   value: string;
 }
@@ -81,7 +93,10 @@ export interface PlaceResponse {
   placements: Placement[];
   unplaced: Unplaced[];
   gangs: GangSummary[];
-  /** One for each gang, and each pod on its own, that was placed. */
+  /**
+   * One for each gang, and each pod on its own, that was placed. Members that are placed while their gang has a
+   * reservation join it, since they count on the rest.
+   */
   reservations: Reservation[];
   warnings: string[];
 }
@@ -92,6 +107,12 @@ export interface Reservation {
   id: string;
   seats: Seat[];
   expiresInMs: number;
+  /** Absent for a pod on its own. */
+  gang?:
+    | string
+    | undefined;
+  /** How long the gang allows for its binding, if it says. The reservation lasts that much longer than `ttl_ms`. */
+  timeoutMs?: number | undefined;
 }
 
 /** One pod's part of a reservation. */
@@ -101,6 +122,15 @@ export interface Seat {
   /** The kubelet is sure to admit the pod only after these, so bind it once each has status.startTime or is gone. */
   bindAfter: string[];
   confirmed: boolean;
+  /** Empty for a pod that has none. */
+  uid: string;
+  /** To be put on the pod's Binding. */
+  annotations: { [key: string]: string };
+}
+
+export interface Seat_AnnotationsEntry {
+  key: string;
+  value: string;
 }
 
 export interface ConfirmRequest {
@@ -117,6 +147,8 @@ export interface ConfirmResponse {
 export interface ReleaseRequest {
   requestId: string;
   reservation: string;
+  /** Pods that were confirmed but not bound after all, which are given up too. */
+  unbound: string[];
 }
 
 export interface ReleaseResponse {
@@ -127,8 +159,14 @@ export interface VetoRequest {
   /** It ends, except for its confirmed pods. */
   reservation: string;
   pod: string;
-  /** The nodes that the pod must avoid for the next minute; its planned node if empty. */
+  /** The nodes that the pod must avoid; its planned node if empty. */
   nodes: string[];
+  /** For how long; 0 for a minute. */
+  avoidMs: number;
+  /** Why, for the message of a refusal that follows. */
+  reason: string;
+  /** Pods that were confirmed but not bound after all, which are planned again too. */
+  unbound: string[];
 }
 
 export interface VetoResponse {
@@ -176,12 +214,41 @@ export interface WatchRequest {
 export interface WatchResponse {
   /** Nodes that may have more room. */
   nodes: string[];
-  /** The names of groups, as namespace/name, that were made or changed. */
+  /** The names of groups, as namespace/name, that were made or changed, or whose waiting pods were. */
   groups: string[];
   /** Reservations that expired, or ended because a member was deleted. */
   lostReservations: string[];
   /** Anything may have changed, the leader too: try all waiting work again. */
   everything: boolean;
+  /** Sent with `everything`. */
+  standing: Standing | undefined;
+}
+
+/** What a scheduler has to know between its calls. */
+export interface Standing {
+  /** Empty unless this replica leads and is ready. When it changes, the old leader's reservations are gone. */
+  epoch: string;
+  /** The resources that some kubelet aligns to its zones. A pod on its own that pins none needs no placing here. */
+  alignedResources: string[];
+}
+
+export interface CheckGangRequest {
+  /** Any member as JSON, even one that has been deleted. */
+  pod: string;
+}
+
+export interface CheckGangResponse {
+  /** If the gang's bound members are below its minimum, all of them; otherwise none. */
+  stranded: PodReference[];
+  /** The annotations of those pods show that a member which still waits was planned with them. */
+  interrupted: boolean;
+}
+
+/** One pod, as opposed to another of its name. */
+export interface PodReference {
+  /** As namespace/name. */
+  pod: string;
+  uid: string;
 }
 
 /** Objects to add for one call, and the commands' flags. An absent setting is the service's own. */
@@ -586,7 +653,7 @@ export const RefusingNodes: MessageFns<RefusingNodes> = {
 };
 
 function createBasePlaceRequest(): PlaceRequest {
-  return { requestId: "", pods: [], reserve: false, ttlMs: 0, pinned: {} };
+  return { requestId: "", pods: [], reserve: false, ttlMs: 0, pinned: {}, withSiblings: false, withheld: {} };
 }
 
 export const PlaceRequest: MessageFns<PlaceRequest> = {
@@ -605,6 +672,12 @@ export const PlaceRequest: MessageFns<PlaceRequest> = {
     }
     globalThis.Object.entries(message.pinned).forEach(([key, value]: [string, string]) => {
       PlaceRequest_PinnedEntry.encode({ key: key as any, value }, writer.uint32(42).fork()).join();
+    });
+    if (message.withSiblings !== false) {
+      writer.uint32(48).bool(message.withSiblings);
+    }
+    globalThis.Object.entries(message.withheld).forEach(([key, value]: [string, string]) => {
+      PlaceRequest_WithheldEntry.encode({ key: key as any, value }, writer.uint32(58).fork()).join();
     });
     return writer;
   },
@@ -665,6 +738,25 @@ export const PlaceRequest: MessageFns<PlaceRequest> = {
             }
             continue;
           }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.withSiblings = reader.bool();
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            const entry7 = PlaceRequest_WithheldEntry.decode(reader, reader.uint32());
+            if (entry7.value !== undefined) {
+              message.withheld[entry7.key] = entry7.value;
+            }
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -703,6 +795,63 @@ export const PlaceRequest_PinnedEntry: MessageFns<PlaceRequest_PinnedEntry> = {
     try {
       const end = length === undefined ? reader.len : reader.pos + length;
       const message = createBasePlaceRequest_PinnedEntry();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.value = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBasePlaceRequest_WithheldEntry(): PlaceRequest_WithheldEntry {
+  return { key: "", value: "" };
+}
+
+export const PlaceRequest_WithheldEntry: MessageFns<PlaceRequest_WithheldEntry> = {
+  encode(message: PlaceRequest_WithheldEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.value !== "") {
+      writer.uint32(18).string(message.value);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PlaceRequest_WithheldEntry {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePlaceRequest_WithheldEntry();
       while (reader.pos < end) {
         const tag = reader.uint32();
         switch (tag >>> 3) {
@@ -826,7 +975,7 @@ export const PlaceResponse: MessageFns<PlaceResponse> = {
 };
 
 function createBaseReservation(): Reservation {
-  return { id: "", seats: [], expiresInMs: 0 };
+  return { id: "", seats: [], expiresInMs: 0, gang: undefined, timeoutMs: undefined };
 }
 
 export const Reservation: MessageFns<Reservation> = {
@@ -839,6 +988,12 @@ export const Reservation: MessageFns<Reservation> = {
     }
     if (message.expiresInMs !== 0) {
       writer.uint32(24).uint32(message.expiresInMs);
+    }
+    if (message.gang !== undefined) {
+      writer.uint32(34).string(message.gang);
+    }
+    if (message.timeoutMs !== undefined) {
+      writer.uint32(40).uint32(message.timeoutMs);
     }
     return writer;
   },
@@ -880,6 +1035,22 @@ export const Reservation: MessageFns<Reservation> = {
             message.expiresInMs = reader.uint32();
             continue;
           }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.gang = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.timeoutMs = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -894,7 +1065,7 @@ export const Reservation: MessageFns<Reservation> = {
 };
 
 function createBaseSeat(): Seat {
-  return { pod: "", node: "", bindAfter: [], confirmed: false };
+  return { pod: "", node: "", bindAfter: [], confirmed: false, uid: "", annotations: {} };
 }
 
 export const Seat: MessageFns<Seat> = {
@@ -911,6 +1082,12 @@ export const Seat: MessageFns<Seat> = {
     if (message.confirmed !== false) {
       writer.uint32(32).bool(message.confirmed);
     }
+    if (message.uid !== "") {
+      writer.uint32(42).string(message.uid);
+    }
+    globalThis.Object.entries(message.annotations).forEach(([key, value]: [string, string]) => {
+      Seat_AnnotationsEntry.encode({ key: key as any, value }, writer.uint32(50).fork()).join();
+    });
     return writer;
   },
 
@@ -957,6 +1134,82 @@ export const Seat: MessageFns<Seat> = {
             }
 
             message.confirmed = reader.bool();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.uid = reader.string();
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            const entry6 = Seat_AnnotationsEntry.decode(reader, reader.uint32());
+            if (entry6.value !== undefined) {
+              message.annotations[entry6.key] = entry6.value;
+            }
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseSeat_AnnotationsEntry(): Seat_AnnotationsEntry {
+  return { key: "", value: "" };
+}
+
+export const Seat_AnnotationsEntry: MessageFns<Seat_AnnotationsEntry> = {
+  encode(message: Seat_AnnotationsEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.value !== "") {
+      writer.uint32(18).string(message.value);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Seat_AnnotationsEntry {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSeat_AnnotationsEntry();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.value = reader.string();
             continue;
           }
         }
@@ -1076,7 +1329,7 @@ export const ConfirmResponse: MessageFns<ConfirmResponse> = {
 };
 
 function createBaseReleaseRequest(): ReleaseRequest {
-  return { requestId: "", reservation: "" };
+  return { requestId: "", reservation: "", unbound: [] };
 }
 
 export const ReleaseRequest: MessageFns<ReleaseRequest> = {
@@ -1086,6 +1339,9 @@ export const ReleaseRequest: MessageFns<ReleaseRequest> = {
     }
     if (message.reservation !== "") {
       writer.uint32(18).string(message.reservation);
+    }
+    for (const v of message.unbound) {
+      writer.uint32(26).string(v!);
     }
     return writer;
   },
@@ -1117,6 +1373,14 @@ export const ReleaseRequest: MessageFns<ReleaseRequest> = {
             }
 
             message.reservation = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.unbound.push(reader.string());
             continue;
           }
         }
@@ -1168,7 +1432,7 @@ export const ReleaseResponse: MessageFns<ReleaseResponse> = {
 };
 
 function createBaseVetoRequest(): VetoRequest {
-  return { requestId: "", reservation: "", pod: "", nodes: [] };
+  return { requestId: "", reservation: "", pod: "", nodes: [], avoidMs: 0, reason: "", unbound: [] };
 }
 
 export const VetoRequest: MessageFns<VetoRequest> = {
@@ -1184,6 +1448,15 @@ export const VetoRequest: MessageFns<VetoRequest> = {
     }
     for (const v of message.nodes) {
       writer.uint32(34).string(v!);
+    }
+    if (message.avoidMs !== 0) {
+      writer.uint32(40).uint32(message.avoidMs);
+    }
+    if (message.reason !== "") {
+      writer.uint32(50).string(message.reason);
+    }
+    for (const v of message.unbound) {
+      writer.uint32(58).string(v!);
     }
     return writer;
   },
@@ -1231,6 +1504,30 @@ export const VetoRequest: MessageFns<VetoRequest> = {
             }
 
             message.nodes.push(reader.string());
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.avoidMs = reader.uint32();
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.reason = reader.string();
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.unbound.push(reader.string());
             continue;
           }
         }
@@ -1613,7 +1910,7 @@ export const WatchRequest: MessageFns<WatchRequest> = {
 };
 
 function createBaseWatchResponse(): WatchResponse {
-  return { nodes: [], groups: [], lostReservations: [], everything: false };
+  return { nodes: [], groups: [], lostReservations: [], everything: false, standing: undefined };
 }
 
 export const WatchResponse: MessageFns<WatchResponse> = {
@@ -1629,6 +1926,9 @@ export const WatchResponse: MessageFns<WatchResponse> = {
     }
     if (message.everything !== false) {
       writer.uint32(32).bool(message.everything);
+    }
+    if (message.standing !== undefined) {
+      Standing.encode(message.standing, writer.uint32(42).fork()).join();
     }
     return writer;
   },
@@ -1676,6 +1976,231 @@ export const WatchResponse: MessageFns<WatchResponse> = {
             }
 
             message.everything = reader.bool();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.standing = Standing.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseStanding(): Standing {
+  return { epoch: "", alignedResources: [] };
+}
+
+export const Standing: MessageFns<Standing> = {
+  encode(message: Standing, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.epoch !== "") {
+      writer.uint32(10).string(message.epoch);
+    }
+    for (const v of message.alignedResources) {
+      writer.uint32(18).string(v!);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Standing {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseStanding();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.epoch = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.alignedResources.push(reader.string());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseCheckGangRequest(): CheckGangRequest {
+  return { pod: "" };
+}
+
+export const CheckGangRequest: MessageFns<CheckGangRequest> = {
+  encode(message: CheckGangRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.pod !== "") {
+      writer.uint32(10).string(message.pod);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): CheckGangRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseCheckGangRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.pod = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseCheckGangResponse(): CheckGangResponse {
+  return { stranded: [], interrupted: false };
+}
+
+export const CheckGangResponse: MessageFns<CheckGangResponse> = {
+  encode(message: CheckGangResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.stranded) {
+      PodReference.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.interrupted !== false) {
+      writer.uint32(16).bool(message.interrupted);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): CheckGangResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseCheckGangResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.stranded.push(PodReference.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.interrupted = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBasePodReference(): PodReference {
+  return { pod: "", uid: "" };
+}
+
+export const PodReference: MessageFns<PodReference> = {
+  encode(message: PodReference, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.pod !== "") {
+      writer.uint32(10).string(message.pod);
+    }
+    if (message.uid !== "") {
+      writer.uint32(18).string(message.uid);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PodReference {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePodReference();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.pod = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.uid = reader.string();
             continue;
           }
         }
@@ -3067,7 +3592,10 @@ export const PlacementServiceService = {
     responseSerialize: (value: PlaceResponse): Buffer => Buffer.from(PlaceResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): PlaceResponse => PlaceResponse.decode(value),
   },
-  /** Says that pods of a reservation have been bound, and renews it for the others. */
+  /**
+   * Says that pods of a reservation are bound or about to be, and renews it for the others. Confirm a gang before
+   * binding it: the room of confirmed pods is kept even if a member is deleted meanwhile.
+   */
   confirm: {
     path: "/topofit.v1.PlacementService/Confirm" as const,
     requestStream: false as const,
@@ -3077,7 +3605,7 @@ export const PlacementServiceService = {
     responseSerialize: (value: ConfirmResponse): Buffer => Buffer.from(ConfirmResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): ConfirmResponse => ConfirmResponse.decode(value),
   },
-  /** Gives up the pods of a reservation that are not bound. An unknown reservation is no error. */
+  /** Gives up the pods of a reservation that are not confirmed. An unknown reservation is no error. */
   release: {
     path: "/topofit.v1.PlacementService/Release" as const,
     requestStream: false as const,
@@ -3116,6 +3644,16 @@ export const PlacementServiceService = {
     requestDeserialize: (value: Buffer): WatchRequest => WatchRequest.decode(value),
     responseSerialize: (value: WatchResponse): Buffer => Buffer.from(WatchResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): WatchResponse => WatchResponse.decode(value),
+  },
+  /** Says whether a gang is bound only in part. */
+  checkGang: {
+    path: "/topofit.v1.PlacementService/CheckGang" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: CheckGangRequest): Buffer => Buffer.from(CheckGangRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): CheckGangRequest => CheckGangRequest.decode(value),
+    responseSerialize: (value: CheckGangResponse): Buffer => Buffer.from(CheckGangResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): CheckGangResponse => CheckGangResponse.decode(value),
   },
   /** `topofit place` on the cluster, with all of its pending pods, and any further objects. */
   preview: {
@@ -3174,9 +3712,12 @@ export interface PlacementServiceServer extends UntypedServiceImplementation {
   rank: handleUnaryCall<RankRequest, RankResponse>;
   /** Places the given pods, gangs whole or not at all, and optionally holds the room for them. */
   place: handleUnaryCall<PlaceRequest, PlaceResponse>;
-  /** Says that pods of a reservation have been bound, and renews it for the others. */
+  /**
+   * Says that pods of a reservation are bound or about to be, and renews it for the others. Confirm a gang before
+   * binding it: the room of confirmed pods is kept even if a member is deleted meanwhile.
+   */
   confirm: handleUnaryCall<ConfirmRequest, ConfirmResponse>;
-  /** Gives up the pods of a reservation that are not bound. An unknown reservation is no error. */
+  /** Gives up the pods of a reservation that are not confirmed. An unknown reservation is no error. */
   release: handleUnaryCall<ReleaseRequest, ReleaseResponse>;
   /** Says that a pod cannot have its node, and plans the reservation's unbound pods again. */
   veto: handleUnaryCall<VetoRequest, VetoResponse>;
@@ -3184,6 +3725,8 @@ export interface PlacementServiceServer extends UntypedServiceImplementation {
   session: handleBidiStreamingCall<SessionRequest, SessionResponse>;
   /** A stream of changes after which waiting work may fit. The first message says `everything`. */
   watch: handleServerStreamingCall<WatchRequest, WatchResponse>;
+  /** Says whether a gang is bound only in part. */
+  checkGang: handleUnaryCall<CheckGangRequest, CheckGangResponse>;
   /** `topofit place` on the cluster, with all of its pending pods, and any further objects. */
   preview: handleUnaryCall<PreviewRequest, PreviewResponse>;
   /** `topofit explain`, likewise. */
@@ -3226,7 +3769,10 @@ export interface PlacementServiceClient extends Client {
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: PlaceResponse) => void,
   ): ClientUnaryCall;
-  /** Says that pods of a reservation have been bound, and renews it for the others. */
+  /**
+   * Says that pods of a reservation are bound or about to be, and renews it for the others. Confirm a gang before
+   * binding it: the room of confirmed pods is kept even if a member is deleted meanwhile.
+   */
   confirm(
     request: ConfirmRequest,
     callback: (error: ServiceError | null, response: ConfirmResponse) => void,
@@ -3242,7 +3788,7 @@ export interface PlacementServiceClient extends Client {
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: ConfirmResponse) => void,
   ): ClientUnaryCall;
-  /** Gives up the pods of a reservation that are not bound. An unknown reservation is no error. */
+  /** Gives up the pods of a reservation that are not confirmed. An unknown reservation is no error. */
   release(
     request: ReleaseRequest,
     callback: (error: ServiceError | null, response: ReleaseResponse) => void,
@@ -3282,6 +3828,22 @@ export interface PlacementServiceClient extends Client {
     metadata?: Metadata,
     options?: Partial<CallOptions>,
   ): ClientReadableStream<WatchResponse>;
+  /** Says whether a gang is bound only in part. */
+  checkGang(
+    request: CheckGangRequest,
+    callback: (error: ServiceError | null, response: CheckGangResponse) => void,
+  ): ClientUnaryCall;
+  checkGang(
+    request: CheckGangRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: CheckGangResponse) => void,
+  ): ClientUnaryCall;
+  checkGang(
+    request: CheckGangRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: CheckGangResponse) => void,
+  ): ClientUnaryCall;
   /** `topofit place` on the cluster, with all of its pending pods, and any further objects. */
   preview(
     request: PreviewRequest,

@@ -1,0 +1,106 @@
+package topofit
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	pb "topofit.io/shim/internal/topofitv1"
+)
+
+const (
+	pollInterval      = 10 * time.Millisecond
+	bindRetryInterval = 500 * time.Millisecond
+)
+
+// Bind waits until the whole gang is ready and the pods that must reach the kubelet first have started. Then it binds,
+// with the plan in an annotation.
+func (p *Plugin) Bind(ctx context.Context, state fwk.CycleState, pod *v1.Pod, node string) *fwk.Status {
+	s := seatIn(state)
+	if s == nil {
+		return fwk.NewStatus(fwk.Skip)
+	}
+	annotations, err := p.awaitTurn(ctx, s)
+	if err != nil {
+		return fwk.AsStatus(err)
+	}
+	binding := &v1.Binding{
+		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Annotations: annotations},
+		Target:     v1.ObjectReference{Kind: "Node", Name: node},
+	}
+	if err := p.post(ctx, s, binding); err != nil {
+		p.giveUpSeat(pod, s, err.Error())
+		state.Delete(seatKey)
+		return fwk.AsStatus(err)
+	}
+	switch plan, orphaned, complete := p.book.setBound(s); {
+	case orphaned && plan.gang != "":
+		p.suspects.add(plan.gang, pod, time.Now().Add(plan.timeout), true)
+	case complete:
+		p.finish(plan)
+	}
+	return nil
+}
+
+func (p *Plugin) awaitTurn(ctx context.Context, s *seat) (annotations map[string]string, err error) {
+	err = wait.PollUntilContextCancel(ctx, pollInterval, true, func(context.Context) (bool, error) {
+		step := p.book.nextInBind(s)
+		switch {
+		case step.lost != "":
+			return false, errors.New(withdrawn(step.lost))
+		case step.unsafe != "":
+			p.release(step.plan, step.unsafe)
+		case step.confirm != nil:
+			p.confirm(step.plan, step.confirm)
+		}
+		annotations = step.annotations
+		return step.bind, nil
+	})
+	return annotations, err
+}
+
+// confirm makes sure, just before the point of no return, that the service still holds the room and will keep it.
+func (p *Plugin) confirm(plan *plan, seats []*seat) {
+	session, err := p.link.Session()
+	if err == nil {
+		err = session.Confirm(&pb.ConfirmRequest{Reservation: plan.id, Pods: podsOf(seats)})
+	}
+	if code := status.Code(err); code == codes.NotFound || code == codes.InvalidArgument {
+		p.release(plan, "the topofit service no longer held it")
+	}
+	if err != nil {
+		seats = nil
+		time.Sleep(bindRetryInterval)
+	}
+	p.book.confirmed(plan, seats)
+}
+
+// post keeps the seat through failures that may pass, since the pod's siblings are being bound meanwhile.
+func (p *Plugin) post(ctx context.Context, s *seat, binding *v1.Binding) (failure error) {
+	pods := p.handle.ClientSet().CoreV1().Pods(binding.Namespace)
+	_ = wait.PollUntilContextCancel(ctx, bindRetryInterval, true, func(ctx context.Context) (bool, error) {
+		failure = pods.Bind(ctx, binding, metav1.CreateOptions{})
+		if apierrors.IsConflict(failure) {
+			// An earlier attempt may have succeeded without its answer arriving.
+			pod, err := pods.Get(ctx, binding.Name, metav1.GetOptions{})
+			if err == nil && pod.UID == s.uid && pod.Spec.NodeName == s.node {
+				failure = nil
+			}
+		}
+		return failure == nil || isFinal(failure) || !p.book.mayRetry(s), nil
+	})
+	return failure
+}
+
+func isFinal(err error) bool {
+	var answer apierrors.APIStatus
+	return errors.As(err, &answer) && answer.Status().Code < 500 && !apierrors.IsTooManyRequests(err)
+}

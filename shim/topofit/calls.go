@@ -1,0 +1,190 @@
+package topofit
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"google.golang.org/grpc/status"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+
+	"topofit.io/shim/internal/link"
+	pb "topofit.io/shim/internal/topofitv1"
+)
+
+// A reservation outlasts its plan by the time that the service may need to notice a stalled watch.
+const reservationMargin = time.Minute
+
+// place has the service plan the pod and its waiting siblings, and enters the answer.
+func (p *Plugin) place(pod *v1.Pod) error {
+	session, err := p.link.Session()
+	if err == nil {
+		request := p.reserving(jsonOf(pod))
+		if request.WithSiblings = mayBeInGang(pod); request.WithSiblings {
+			request.Withheld = p.setbacks.withheldIn(pod.Namespace)
+		}
+		p.calls.Lock()
+		defer p.calls.Unlock()
+		err = p.enter(plan{witness: pod}, func() (*pb.PlaceResponse, error) { return session.Place(request) })
+	}
+	if err != nil {
+		p.waitlist.retryOnNews(idOf(pod))
+		return errors.New(status.Convert(err).Message())
+	}
+	return nil
+}
+
+func (p *Plugin) reserving(pods ...string) *pb.PlaceRequest {
+	ttl := p.args.GangTimeout.Duration + reservationMargin
+	return &pb.PlaceRequest{Pods: pods, Reserve: true, TtlMs: uint32(ttl.Milliseconds())}
+}
+
+// enter makes a call and records what it placed and refused. `before` has the witness, and any deadline to be kept.
+func (p *Plugin) enter(before plan, call func() (*pb.PlaceResponse, error)) error {
+	mark, asked := p.waitlist.mark(), time.Now()
+	response, err := call()
+	if err != nil {
+		return err
+	}
+	now := time.Now()
+	for _, reservation := range response.GetReservations() {
+		fresh := before
+		if fresh.deadline.IsZero() {
+			fresh.timeout = p.args.GangTimeout.Duration
+			if reservation.TimeoutMs != nil {
+				fresh.timeout = time.Duration(reservation.GetTimeoutMs()) * time.Millisecond
+			}
+			fresh.deadline = now.Add(fresh.timeout)
+		}
+		p.book.adopt(reservation, fresh)
+		for _, seat := range reservation.Seats {
+			p.waitlist.remove(seat.Pod)
+		}
+	}
+	p.waitlist.refuse(response.GetUnplaced(), mark, asked, now)
+	for _, gang := range response.GetGangs() {
+		if gang.Running > 0 && gang.Placed == 0 {
+			p.suspects.add(gang.Gang, before.witness, now.Add(p.args.GangTimeout.Duration), false)
+		}
+	}
+	return nil
+}
+
+// release gives up the unbound part of a plan. Its pods are tried again.
+func (p *Plugin) release(plan *plan, why string) {
+	p.revise(plan, why, func(session *link.Session, unbound []string) (*pb.PlaceResponse, error) {
+		return nil, session.Release(&pb.ReleaseRequest{Reservation: plan.id, Unbound: unbound})
+	})
+}
+
+// veto has the unbound part of a plan placed again, beside the bound part.
+func (p *Plugin) veto(plan *plan, request *pb.VetoRequest) {
+	why := "pod " + request.Pod + " was refused its node: " + request.Reason
+	p.revise(plan, why, func(session *link.Session, unbound []string) (*pb.PlaceResponse, error) {
+		request.Reservation, request.Unbound = plan.id, unbound
+		response, err := session.Veto(request)
+		if err != nil {
+			err = errors.Join(err, session.Release(&pb.ReleaseRequest{Reservation: plan.id, Unbound: unbound}))
+		}
+		return response, err
+	})
+}
+
+// revise stops a plan at once and replaces it in the background, when its bindings in flight have landed.
+// If the service cannot be told, the reservation expires, or comes back as the answer to the pods' next attempt.
+func (p *Plugin) revise(plan *plan, why string, call func(*link.Session, []string) (*pb.PlaceResponse, error)) {
+	if !p.book.beginRevision(plan) {
+		return
+	}
+	logger := klog.FromContext(p.ctx).WithValues("plan", plan.id, "gang", plan.gang)
+	logger.V(2).Info("Withdrawing a plan", "cause", why)
+	go func() {
+		_ = wait.PollUntilContextCancel(p.ctx, pollInterval, true, func(context.Context) (bool, error) {
+			return !p.book.tally(plan).inFlight, nil
+		})
+		p.calls.Lock()
+		defer p.calls.Unlock()
+		session, err := p.link.Session()
+		err = p.replace(plan, why, func(unbound []*seat) (*pb.PlaceResponse, error) {
+			if err != nil {
+				return nil, err
+			}
+			return call(session, podsOf(unbound))
+		})
+		if err != nil {
+			logger.V(2).Info("The service could not be told that a plan is withdrawn", "err", err)
+		}
+	}()
+}
+
+// replace enters the call's answer in place of the plan, whose deadline it inherits.
+func (p *Plugin) replace(old *plan, why string, call func(unbound []*seat) (*pb.PlaceResponse, error)) error {
+	tally := p.book.tally(old)
+	if old.gang != "" {
+		p.suspects.add(old.gang, old.witness, time.Now().Add(old.timeout), tally.anyBound)
+	}
+	// Listed first, so that the answer can overrule it.
+	p.waitlist.retry(podsOf(tally.unbound)...)
+	kept := false
+	err := p.enter(plan{witness: old.witness, timeout: old.timeout, deadline: old.deadline}, func() (*pb.PlaceResponse, error) {
+		response, err := call(tally.unbound)
+		for _, reservation := range response.GetReservations() {
+			kept = kept || reservation.Id == old.id
+		}
+		return response, err
+	})
+	if !kept {
+		p.book.drop(old, why)
+	}
+	return err
+}
+
+func (p *Plugin) finish(plan *plan) {
+	p.book.drop(plan, "it is complete")
+	p.suspects.remove(plan.gang)
+}
+
+// Connected reasserts the plans in progress, of which a new leader knows nothing.
+func (p *Plugin) Connected(session *link.Session) {
+	p.calls.Lock()
+	defer p.calls.Unlock()
+	for _, plan := range p.book.steadyPlans() {
+		err := p.replace(plan, "the topofit service could no longer hold it", func(unbound []*seat) (*pb.PlaceResponse, error) {
+			request := p.reserving()
+			request.Pinned = map[string]string{}
+			for _, s := range unbound {
+				if pod := p.pods.live(s.pod, s.uid); pod != nil {
+					request.Pods, request.Pinned[s.pod] = append(request.Pods, jsonOf(pod)), s.node
+				}
+			}
+			if len(request.Pods) == 0 {
+				return nil, nil
+			}
+			response, err := session.Place(request)
+			// A refusal of these nodes says nothing of others.
+			return &pb.PlaceResponse{Reservations: response.GetReservations()}, err
+		})
+		if err != nil {
+			klog.FromContext(p.ctx).Error(err, "Could not reassert a plan", "plan", plan.id, "gang", plan.gang)
+		}
+	}
+}
+
+// Heard takes the service's news.
+func (p *Plugin) Heard(news *pb.WatchResponse) {
+	if news.Standing != nil {
+		p.standing.Store(news.Standing)
+	}
+	p.waitlist.hear()
+	for _, id := range news.LostReservations {
+		// The news may overtake the answer that granted the reservation.
+		p.calls.Lock()
+		plan := p.book.planNamed(id)
+		p.calls.Unlock()
+		if plan != nil {
+			p.release(plan, "one of its pods was deleted or bound elsewhere")
+		}
+	}
+}

@@ -1,0 +1,71 @@
+package topofit
+
+import (
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+)
+
+// doChores moves the scheduler's queue and its waiting pods to where the book and the waitlist want them.
+func (p *Plugin) doChores() {
+	now := time.Now()
+	todo := p.book.review(now)
+	for _, pod := range todo.absent {
+		p.setbacks.withhold(pod, "the scheduler has not got to it, perhaps because a resource claim is missing")
+	}
+	for plan, why := range todo.release {
+		p.release(plan, why)
+	}
+	for _, plan := range todo.complete {
+		p.finish(plan)
+	}
+	for uid, why := range todo.reject {
+		if waiting := p.handle.GetWaitingPod(uid); waiting != nil {
+			waiting.Reject(Name, withdrawn(why))
+		}
+	}
+	p.allow(todo.allow)
+	if _, err := p.link.Session(); err == nil {
+		todo.activate = append(todo.activate, p.waitlist.due(now)...)
+	}
+	p.activate(todo.activate, now)
+}
+
+func (p *Plugin) tidy() {
+	p.waitlist.prune()
+	p.setbacks.prune(p.pods)
+	p.checkSuspects()
+}
+
+func (p *Plugin) allow(pods []types.UID) {
+	for _, uid := range pods {
+		if waiting := p.handle.GetWaitingPod(uid); waiting != nil {
+			waiting.Allow(Name)
+		}
+	}
+}
+
+// activate wakes the pods in one step, so that the queue orders them by priority.
+func (p *Plugin) activate(pods []*v1.Pod, now time.Time) {
+	byID := make(map[string]*v1.Pod, len(pods))
+	for _, pod := range pods {
+		if !p.setbacks.isResting(pod, now) {
+			byID[idOf(pod)] = pod
+		}
+	}
+	if len(byID) > 0 {
+		p.handle.Activate(klog.FromContext(p.ctx), byID)
+	}
+}
+
+func withdrawn(why string) string {
+	return "topofit withdrew its plan because " + why
+}
+
+// withoutFullStop is for text that the scheduler puts in a sentence of its own.
+func withoutFullStop(text string) string {
+	return strings.TrimSuffix(text, ".")
+}

@@ -1,0 +1,176 @@
+// Package topofit is a kube-scheduler plugin that carries out the placement service's decisions, and makes none.
+package topofit
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
+
+	"topofit.io/shim/internal/link"
+	pb "topofit.io/shim/internal/topofitv1"
+)
+
+// Name is the plugin's name in a profile.
+const Name = "Topofit"
+
+const (
+	seatKey  fwk.StateKey = Name + "/seat"
+	askedKey fwk.StateKey = Name + "/asked"
+
+	choreInterval = 50 * time.Millisecond
+	tidyInterval  = time.Second
+)
+
+// Plugin serves one profile.
+type Plugin struct {
+	ctx      context.Context
+	args     Args
+	handle   framework.Handle
+	pods     podCache
+	link     *link.Link
+	standing atomic.Pointer[pb.Standing]
+
+	// calls keeps a call that grants or ends a reservation in one piece with its entry in the book.
+	calls    sync.Mutex
+	book     *book
+	waitlist *waitlist
+	setbacks setbacks
+	suspects suspects
+}
+
+var _ interface {
+	framework.EnqueueExtensions
+	framework.PreFilterPlugin
+	framework.FilterPlugin
+	framework.PostFilterPlugin
+	framework.ReservePlugin
+	framework.PermitPlugin
+	framework.BindPlugin
+} = &Plugin{}
+
+// New is the plugin's factory. A scheduler that does not lead gets no pods, so its loops find nothing to do.
+func New(ctx context.Context, config runtime.Object, handle framework.Handle) (framework.Plugin, error) {
+	args, err := readArgs(config)
+	if err != nil {
+		return nil, err
+	}
+	pods := podCache{handle.SharedInformerFactory().Core().V1().Pods().Lister()}
+	p := &Plugin{
+		ctx:      ctx,
+		args:     args,
+		handle:   handle,
+		pods:     pods,
+		link:     link.New(args.link()),
+		book:     newBook(pods),
+		waitlist: newWaitlist(pods),
+	}
+	go p.link.Run(ctx, p)
+	go wait.Until(p.doChores, choreInterval, ctx.Done())
+	go wait.Until(p.tidy, tidyInterval, ctx.Done())
+	return p, nil
+}
+
+func (p *Plugin) Name() string { return Name }
+
+// EventsToRegister asks only for a pod's own changes. The service's news wakes pods for everything else, since its
+// cache may lag behind the scheduler's.
+func (p *Plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
+	hint := func(_ klog.Logger, pod *v1.Pod, oldObj, newObj any) (fwk.QueueingHint, error) {
+		before, after, err := schedutil.As[*v1.Pod](oldObj, newObj)
+		if err != nil || after.UID != pod.UID || isAlike(before, after) {
+			return fwk.QueueSkip, err
+		}
+		p.waitlist.remove(idOf(pod))
+		return fwk.Queue, nil
+	}
+	return []fwk.ClusterEventWithHint{
+		{Event: fwk.ClusterEvent{Resource: fwk.Pod, ActionType: fwk.Update}, QueueingHintFn: hint},
+	}, nil
+}
+
+func isAlike(a, b *v1.Pod) bool {
+	return equality.Semantic.DeepEqual([]any{a.Labels, a.Annotations, a.Spec}, []any{b.Labels, b.Annotations, b.Spec})
+}
+
+// asked marks a cycle in which the earlier plugins let the pod through to this one.
+type asked struct{}
+
+func (asked) Clone() fwk.StateData { return asked{} }
+
+// PreFilter narrows the search to the pod's planned node. The first member of a gang to get here has all of it placed.
+func (p *Plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *v1.Pod, _ []fwk.NodeInfo) (*framework.PreFilterResult, *fwk.Status) {
+	s := p.book.seatOf(pod.UID)
+	if s == nil && !needsService(pod, p.standing.Load()) {
+		p.waitlist.remove(idOf(pod))
+		return nil, fwk.NewStatus(fwk.Skip)
+	}
+	state.Write(askedKey, asked{})
+	p.setbacks.reinstate(pod)
+	if s == nil {
+		refusal, isRefused := p.waitlist.tell(idOf(pod), time.Now())
+		if !isRefused {
+			// An error is retried after a backoff, and unlike a refusal it asks no autoscaler for nodes.
+			if err := p.place(pod); err != nil {
+				return nil, fwk.AsStatus(err)
+			}
+			s = p.book.seatOf(pod.UID)
+			refusal, isRefused = p.waitlist.tell(idOf(pod), time.Now())
+		}
+		if s == nil && isRefused {
+			return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, withoutFullStop(refusal))
+		}
+		if s == nil {
+			return nil, fwk.AsStatus(errors.New("the topofit service has seen the pod bound, or has just changed its plan"))
+		}
+	}
+	state.Write(seatKey, s)
+	return &framework.PreFilterResult{NodeNames: sets.New(s.node)}, nil
+}
+
+func (p *Plugin) PreFilterExtensions() framework.PreFilterExtensions { return nil }
+
+// Filter matters for a nominated node, which is tried ahead of PreFilter's choice.
+func (p *Plugin) Filter(_ context.Context, state fwk.CycleState, _ *v1.Pod, node fwk.NodeInfo) *fwk.Status {
+	if s := seatIn(state); s != nil && s.node != node.Node().Name {
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) were not the one that topofit planned")
+	}
+	return nil
+}
+
+// Reserve has nothing to do: the service holds the room.
+func (p *Plugin) Reserve(context.Context, fwk.CycleState, *v1.Pod, string) *fwk.Status { return nil }
+
+// Permit holds a pod until all of its gang has passed the filters.
+func (p *Plugin) Permit(_ context.Context, state fwk.CycleState, _ *v1.Pod, _ string) (*fwk.Status, time.Duration) {
+	s := seatIn(state)
+	if s == nil {
+		return nil, 0
+	}
+	patience, siblings, err := p.book.assume(s, time.Now())
+	if err != nil {
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, withdrawn(err.Error())), 0
+	}
+	if patience > 0 {
+		return fwk.NewStatus(fwk.Wait), patience
+	}
+	p.allow(siblings)
+	return nil, 0
+}
+
+func seatIn(state fwk.CycleState) *seat {
+	data, _ := state.Read(seatKey)
+	s, _ := data.(*seat)
+	return s
+}

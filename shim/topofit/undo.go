@@ -1,0 +1,135 @@
+package topofit
+
+import (
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
+
+	pb "topofit.io/shim/internal/topofitv1"
+)
+
+const reasonPartlyBound = "GangPartlyBound"
+
+// suspect is a gang whose binding may have stopped halfway.
+type suspect struct {
+	witness    *v1.Pod
+	since, due time.Time
+	// certain is set if this scheduler saw it stop. Otherwise the gang may have started whole and lost members since,
+	// which is for its own controller to judge.
+	certain bool
+}
+
+type suspects struct {
+	mu     sync.Mutex
+	byGang map[string]suspect
+}
+
+// add keeps an earlier due time, so that a gang whose plans keep failing is not partial for ever.
+func (s *suspects) add(gang string, witness *v1.Pod, due time.Time, certain bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.byGang == nil {
+		s.byGang = map[string]suspect{}
+	}
+	entry, isKnown := s.byGang[gang]
+	if !isKnown {
+		entry = suspect{witness: witness, since: time.Now(), due: due}
+	} else if certain && !entry.certain {
+		entry.since = time.Now()
+	}
+	entry.certain = entry.certain || certain
+	s.byGang[gang] = entry
+}
+
+func (s *suspects) remove(gang string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.byGang, gang)
+}
+
+// acquit removes the entry unless it has changed since it was read.
+func (s *suspects) acquit(gang string, checked suspect) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.byGang[gang].certain == checked.certain {
+		delete(s.byGang, gang)
+	}
+}
+
+func (s *suspects) all() map[string]suspect {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return maps.Clone(s.byGang)
+}
+
+// checkSuspects undoes the gangs that have been partly bound for too long. It deletes nothing without the service's word.
+func (p *Plugin) checkSuspects() {
+	for gang, suspect := range p.suspects.all() {
+		session, err := p.link.Session()
+		if err != nil {
+			return
+		}
+		now := time.Now()
+		// The service has to have seen the bindings that stopped halfway before it can acquit the gang.
+		if now.Sub(suspect.since) < tidyInterval {
+			continue
+		}
+		found, err := session.CheckGang(&pb.CheckGangRequest{Pod: jsonOf(suspect.witness)})
+		switch {
+		case err != nil:
+			klog.FromContext(p.ctx).V(2).Info("Could not check a gang", "gang", gang, "err", err)
+		case len(found.Stranded) == 0 || !(suspect.certain || found.Interrupted):
+			p.suspects.acquit(gang, suspect)
+		case now.After(suspect.due) && p.undo(gang, found.Stranded):
+			// A plan in progress may yet bind the rest, which would then be stranded in turn.
+			p.suspects.remove(gang)
+			p.suspects.add(gang, suspect.witness, now.Add(p.args.GangTimeout.Duration), true)
+		}
+	}
+}
+
+// undo deletes the members that a controller will make again, and reports the others. It is false if it must be repeated.
+func (p *Plugin) undo(gang string, members []*pb.PodReference) bool {
+	logger, done := klog.FromContext(p.ctx), true
+	for _, member := range members {
+		pod := p.pods.live(member.Pod, types.UID(member.Uid))
+		if pod == nil {
+			continue
+		}
+		note := fmt.Sprintf("Gang %s was bound only in part and could not be completed in time", gang)
+		if metav1.GetControllerOf(pod) == nil {
+			p.handle.EventRecorder().Eventf(pod, nil, v1.EventTypeWarning, reasonPartlyBound, "Scheduling",
+				"%s; this pod is left running because no controller would replace it", note)
+		} else if err := p.evict(pod, note); err != nil && !apierrors.IsNotFound(err) {
+			logger.Error(err, "Could not delete a member of a partly bound gang", "pod", klog.KObj(pod))
+			done = false
+		}
+	}
+	return done
+}
+
+// evict marks the pod as disrupted first, so that a Job's failure policy need not count it.
+func (p *Plugin) evict(pod *v1.Pod, note string) error {
+	client, marked := p.handle.ClientSet(), pod.Status.DeepCopy()
+	podutil.UpdatePodCondition(marked, &v1.PodCondition{
+		Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: reasonPartlyBound, Message: note,
+	})
+	if err := schedutil.PatchPodStatus(p.ctx, client, pod.Name, pod.Namespace, &pod.Status, marked); err != nil {
+		return err
+	}
+	onlyThisPod := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
+	if err := client.CoreV1().Pods(pod.Namespace).Delete(p.ctx, pod.Name, onlyThisPod); err != nil {
+		return err
+	}
+	p.handle.EventRecorder().Eventf(pod, nil, v1.EventTypeWarning, reasonPartlyBound, "Deleting", "%s", note)
+	return nil
+}

@@ -1,0 +1,174 @@
+package topofit
+
+import (
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	pb "topofit.io/shim/internal/topofitv1"
+)
+
+const (
+	answerLifetime = 30 * time.Second
+	// What a refusal costs the scheduler beside the call: an event and a status patch.
+	refusalCost = 2 * time.Millisecond
+	// Retries that fail get at most one part in this many of the scheduler's time.
+	retryShare = 5
+	maxPause   = 10 * time.Second
+	// A refusal whose figures alone have changed is not told again sooner than this, and this much more per member.
+	retellAfter, retellPerPod = 2 * time.Second, 50 * time.Millisecond
+)
+
+// answer is one refusal of a gang or a lone pod.
+type answer struct {
+	at   time.Time
+	pods int
+	// news is how much the service had announced when it was asked.
+	news uint64
+	// spent means that the next member to get a turn asks again.
+	spent bool
+}
+
+type waiter struct {
+	answer        *answer
+	code, message string
+	// What the pod's own condition says, and since when.
+	toldCode, toldMessage string
+	toldAt, nudgeAt       time.Time
+}
+
+// waitlist remembers refusals, so that one call answers for a whole gang and one member's retry stands for all.
+type waitlist struct {
+	pods podCache
+
+	mu       sync.Mutex
+	waiters  map[string]*waiter
+	news     uint64
+	resumeAt time.Time
+}
+
+func newWaitlist(pods podCache) *waitlist {
+	return &waitlist{pods: pods, waiters: map[string]*waiter{}}
+}
+
+// hear notes that waiting work may fit now.
+func (w *waitlist) hear() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.news++
+}
+
+// mark is taken before a call, so that news which overtakes the answer still counts.
+func (w *waitlist) mark() uint64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.news
+}
+
+func (w *waitlist) refuse(unplaced []*pb.Unplaced, mark uint64, asked, now time.Time) {
+	if len(unplaced) == 0 {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	shared := &answer{at: now, pods: len(unplaced), news: mark}
+	for _, pod := range unplaced {
+		entry := w.entry(pod.Pod)
+		entry.answer, entry.code, entry.message = shared, pod.Code, pod.Message
+	}
+	w.resumeAt = later(w.resumeAt, asked).Add(retryShare * (now.Sub(asked) + refusalCost))
+	if limit := now.Add(maxPause); w.resumeAt.After(limit) {
+		w.resumeAt = limit
+	}
+}
+
+// retry lists pods that have no answer, to be tried at the next opportunity.
+func (w *waitlist) retry(pods ...string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	shared := &answer{spent: true}
+	for _, id := range pods {
+		w.waiters[id] = &waiter{answer: shared}
+	}
+}
+
+// retryOnNews is for a pod whose call failed. Its own backoff retries it too.
+func (w *waitlist) retryOnNews(id string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.waiters[id] = &waiter{answer: &answer{news: w.news}}
+}
+
+func (w *waitlist) entry(id string) *waiter {
+	if w.waiters[id] == nil {
+		w.waiters[id] = &waiter{}
+	}
+	return w.waiters[id]
+}
+
+func (w *waitlist) remove(id string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.waiters, id)
+}
+
+// tell returns the pod's refusal if it still stands. The caller passes it on.
+func (w *waitlist) tell(id string, now time.Time) (string, bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	entry := w.waiters[id]
+	if entry == nil || entry.answer.spent || now.Sub(entry.answer.at) > answerLifetime {
+		return "", false
+	}
+	entry.toldCode, entry.toldMessage, entry.toldAt = entry.code, entry.message, now
+	return entry.message, true
+}
+
+// due returns one pod for each refusal that may be out of date, and the pods whose conditions are.
+func (w *waitlist) due(now time.Time) (pods []*v1.Pod) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	woken := map[*answer]bool{}
+	for id, entry := range w.waiters {
+		answer := entry.answer
+		wakes := (answer.spent || answer.news < w.news) && !woken[answer] && !now.Before(w.resumeAt)
+		if !wakes && !entry.isBehind(now) {
+			continue
+		}
+		pod := w.pods.unbound(id)
+		if pod == nil {
+			continue
+		}
+		if wakes {
+			answer.spent, woken[answer] = true, true
+		}
+		entry.nudgeAt = now.Add(nudgeInterval)
+		pods = append(pods, pod)
+	}
+	return pods
+}
+
+func (entry *waiter) isBehind(now time.Time) bool {
+	patience := retellAfter + time.Duration(entry.answer.pods)*retellPerPod
+	return entry.message != entry.toldMessage && now.After(entry.nudgeAt) &&
+		(entry.code != entry.toldCode || now.Sub(entry.toldAt) > patience)
+}
+
+// prune forgets the pods that no longer wait.
+func (w *waitlist) prune() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for id := range w.waiters {
+		if w.pods.unbound(id) == nil {
+			delete(w.waiters, id)
+		}
+	}
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

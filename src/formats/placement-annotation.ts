@@ -1,0 +1,35 @@
+// `topofit.io/placement`, which a pod gets with its binding. It outlives releases, so fields may only be added.
+import { labelOf, type Labels } from "../model/selector.js";
+import { isMapping } from "./field.js";
+
+const KEY = "topofit.io/placement";
+const VERSION = 1;
+
+export interface PlacementRecord {
+  /** The reservation. */
+  readonly plan: string;
+  readonly gang?: string | undefined;
+  /** By container: its zones, if the node's pods arrived in the order planned. */
+  readonly numa?: Readonly<Record<string, readonly number[]>> | undefined;
+  /** The UID of another pod of the plan. These form a ring, so a binding that stopped halfway leaves a loose end. */
+  readonly next?: string | undefined;
+}
+
+export function annotatePlacement(record: PlacementRecord): Record<string, string> {
+  return { [KEY]: JSON.stringify({ version: VERSION, ...record }) };
+}
+
+/** Anyone may edit an annotation, so one that cannot be read counts as absent. */
+export function readPlacement(annotations: Labels): Pick<PlacementRecord, "next"> | undefined {
+  const value = parse(labelOf(annotations, KEY));
+  if (!isMapping(value) || value["version"] !== VERSION) return undefined;
+  return { next: typeof value["next"] === "string" ? value["next"] : undefined };
+}
+
+function parse(text: string | undefined): unknown {
+  try {
+    return text && JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}

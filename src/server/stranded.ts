@@ -1,0 +1,35 @@
+import type { Member, PodObject } from "../formats/core/pod.js";
+import { circleOf, groupPods } from "../formats/grouping.js";
+import { toMember } from "../formats/members.js";
+import { readPlacement } from "../formats/placement-annotation.js";
+import type { CheckGangResponse } from "../generated/topofit/v1/service.js";
+import { mapGroups, membersOf, missingMembers } from "../model/gang.js";
+import type { Pod } from "../model/pod.js";
+import type { Cluster } from "./cluster.js";
+import { keyOf } from "./occupants.js";
+
+/** The bound members of this pod's gang, if they are too few to be of use. */
+export function findStranded(witness: PodObject, cluster: Cluster): CheckGangResponse {
+  const context = cluster.context();
+  const member = toMember(witness, witness.meta, 0, context);
+  const circle = circleOf(member);
+  const occupants = cluster.occupants.inCircle(circle).filter(({ state }) => state !== "reserved");
+  const keys = new Map<Pod, string>(occupants.map(({ pod, key }) => [pod, key]));
+  const waiting = cluster.waiting.inCircle(circle);
+  // Where a gang is all the pods that there are, the waiting ones set its minimum.
+  const pods = [...occupants.map(({ pod }) => pod), ...waiting.map((pod) => toMember(pod, pod.meta, 0, context))];
+  if (!pods.some(({ id }) => id === member.id)) pods.push(member);
+  const gang = groupPods(pods, context, []).gangs.find(({ root }) =>
+    membersOf(root).some(({ id }) => id === member.id),
+  );
+  // Without its definition, a gang's minimum is not known.
+  if (!gang || gang.hold) return { stranded: [], interrupted: false };
+
+  const root = mapGroups(gang.root, (group) => ({ ...group, members: group.members.filter((pod) => keys.has(pod)) }));
+  const stranded = missingMembers(root) === undefined ? [] : (membersOf(root) as Member[]);
+  const unbound = new Set<string | undefined>(waiting.map(keyOf));
+  return {
+    stranded: stranded.map((pod) => ({ pod: pod.id, uid: keys.get(pod) ?? "" })),
+    interrupted: stranded.some(({ annotations }) => unbound.has(readPlacement(annotations)?.next)),
+  };
+}

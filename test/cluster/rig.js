@@ -1,0 +1,154 @@
+// A control plane with `topofit serve`, `topofit-scheduler` and node agents, which each test leaves empty again.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { after, afterEach, before } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { GPU, node, object, pod, podGang, podGroup, range, topology, zoneReport } from "../support/objects.js";
+import { shimProgram } from "../support/oracle.js";
+import { eventually, startService } from "../support/service.js";
+import { ControlPlane, freePorts } from "./control-plane.js";
+import { NodeAgent } from "./node-agent.js";
+
+const SCHEDULER = "topofit-scheduler";
+const CUSTOM = [podGroup("any", 1), podGang("any", { roles: [] })[0], zoneReport("any", []), topology()];
+const RESERVED = { reservedCpus: 1, reservedMemory: 1 };
+
+/** Two zones, each with 16 CPUs, 64 GiB and `gpus` GPUs to give. */
+export const gpuMachine = ({ gpus = 4, policy = "single-numa-node", scope = "container" } = {}) => ({
+  policy,
+  scope,
+  staticCpus: true,
+  staticMemory: true,
+  zones: range(2, () => ({ cpus: 17, memory: 65, devices: { [GPU]: gpus }, ...RESERVED })),
+});
+
+export class Rig {
+  plane = new ControlPlane();
+
+  /** Registers the test file's hooks. */
+  constructor({ profile = "default-scheduler", serve = [] } = {}) {
+    Object.assign(this, { profile, serveFlags: serve });
+    before(() => this.start());
+    afterEach(() => this.checkAndClear());
+    after(() => this.stop());
+  }
+
+  async start() {
+    await this.plane.start();
+    for (const example of CUSTOM) await this.plane.define(example);
+    // With no node at all, the scheduler asks no plugin.
+    await this.plane.create(node("cordoned", { has: { memory: 0 }, spec: { unschedulable: true } }));
+    this.agent = new NodeAgent(this.plane);
+    this.addresses = (await freePorts(2)).map((port) => `127.0.0.1:${port}`);
+    await this.startService();
+    await this.startScheduler();
+  }
+
+  async startService(address = this.addresses[0], ...flags) {
+    const kubeconfig = this.plane.kubeconfig(this.plane.port);
+    const common = ["--listen", address, "--kubeconfig", kubeconfig, "--grace", "1s", ...this.serveFlags];
+    const service = (this.service = await startService(...common, ...flags));
+    await eventually(async () => assert.ok((await service.call("status")).synced));
+    return service;
+  }
+
+  async startScheduler({ args, ...config } = {}) {
+    await this.plane.kill(SCHEDULER);
+    const profile = {
+      schedulerName: this.profile,
+      plugins: { multiPoint: { enabled: [{ name: "Topofit" }] } },
+      pluginConfig: [{ name: "Topofit", args: { servers: this.addresses, ...args } }],
+    };
+    this.plane.runScheduler(SCHEDULER, { profiles: [profile], ...config }, shimProgram(SCHEDULER));
+    this.isUsual = !args && Object.keys(config).length === 0;
+  }
+
+  killScheduler() {
+    this.isUsual = false;
+    return this.plane.kill(SCHEDULER);
+  }
+
+  create(...objects) {
+    return this.plane.create(...objects);
+  }
+
+  pods() {
+    return this.plane.list(pod("any"));
+  }
+
+  /** Each bound pod's node, by name. */
+  async nodesOf() {
+    const bound = (await this.pods()).filter(({ spec }) => spec.nodeName);
+    return Object.fromEntries(bound.map(({ metadata, spec }) => [metadata.name, spec.nodeName]));
+  }
+
+  /** Waits until exactly these pods run, and returns their nodes. */
+  async runs(...objects) {
+    const wanted = namesOf(objects);
+    await this.eventually(async () => {
+      const bound = (await this.pods()).filter(({ spec, status }) => spec.nodeName && status.phase !== "Succeeded");
+      assert.deepEqual(namesOf(bound), wanted);
+      assert.deepEqual(namesOf(bound.filter(({ status }) => status.phase === "Running")), wanted);
+    });
+    return this.nodesOf();
+  }
+
+  /** Waits until each of these pods is unbound, and has both a condition and an event that give this reason. */
+  waits(objects, reason) {
+    return this.eventually(async () => {
+      const [pods, events] = [await this.pods(), await this.events("FailedScheduling")];
+      for (const name of namesOf(objects)) {
+        const { metadata, spec, status } = pods.find(({ metadata }) => metadata.name === name);
+        assert.equal(spec.nodeName, undefined);
+        assert.match(status.conditions?.find(({ type }) => type === "PodScheduled")?.message ?? "", reason);
+        const own = events.filter(({ involvedObject }) => involvedObject.uid === metadata.uid);
+        assert.match(own.map(({ message }) => message).join("\n"), reason);
+      }
+    });
+  }
+
+  async events(reason) {
+    return (await this.plane.list(object("v1", "Event", "any"))).filter((event) => event.reason === reason);
+  }
+
+  holdsNothing() {
+    return this.eventually(async () => assert.deepEqual((await this.service.call("status")).reservations, []));
+  }
+
+  /** With the end of the scheduler's log on failure. */
+  eventually(check, timeoutMs) {
+    return eventually(() => check().catch((error) => sleep(75).then(() => Promise.reject(error))), timeoutMs).catch(
+      (error) => {
+        console.error(readFileSync(this.plane.file(`${SCHEDULER}.log`), "utf8").slice(-4000));
+        throw error;
+      },
+    );
+  }
+
+  async checkAndClear() {
+    try {
+      assert.deepEqual(this.agent.refused.splice(0), []);
+      await this.holdsNothing();
+    } finally {
+      Object.assign(this.agent, { lagMs: 500, admits: true });
+      for (const example of [pod("any"), ...CUSTOM, node("any")]) {
+        const items = (await this.plane.list(example)).filter(({ metadata }) => metadata.name !== "cordoned");
+        await Promise.all(items.map((item) => this.plane.delete(item).catch(() => {})));
+      }
+      await eventually(() => assert.equal(this.agent.running.size, 0));
+      this.agent.nodes.clear();
+      if (!this.isUsual) await this.startScheduler();
+    }
+  }
+
+  async stop() {
+    await this.agent?.stop();
+    await this.service?.stop();
+    await this.plane.stop();
+  }
+}
+
+function namesOf(objects) {
+  const pods = objects.flat(Infinity).filter(({ kind }) => kind === "Pod");
+  return pods.map(({ metadata }) => metadata.name).sort();
+}
