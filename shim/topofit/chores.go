@@ -1,6 +1,7 @@
 package topofit
 
 import (
+	"regexp"
 	"strings"
 	"time"
 
@@ -65,7 +66,9 @@ func withdrawn(why string) string {
 	return "topofit withdrew its plan because " + why
 }
 
-// withoutFullStop is for text that the scheduler puts in a sentence of its own.
-func withoutFullStop(text string) string {
-	return strings.TrimSuffix(text, ".")
+var nodeTally = regexp.MustCompile(`^0/\d+ nodes are available: `)
+
+// asClause drops what the scheduler puts around a refusal itself.
+func asClause(text string) string {
+	return strings.TrimSuffix(nodeTally.ReplaceAllString(text, ""), ".")
 }

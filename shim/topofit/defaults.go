@@ -6,7 +6,6 @@ import (
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/scheme"
 	defaults "k8s.io/kubernetes/pkg/scheduler/apis/config/v1"
-	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	"k8s.io/utils/ptr"
 )
 
@@ -36,7 +35,11 @@ func setDefaults(config *configv1.KubeSchedulerConfiguration) {
 	replacesDefault := false
 	for _, profile := range config.Profiles {
 		replacesDefault = replacesDefault || ptr.Deref(profile.SchedulerName, "") == "default-scheduler"
-		profile.Plugins.MultiPoint.Enabled = inWorkingOrder(profile.Plugins.MultiPoint.Enabled)
+		if plugins := profile.Plugins; slices.ContainsFunc(plugins.MultiPoint.Enabled, isTopofit) {
+			// Otherwise the default preemption would evict for one member of a gang, and the default binder bind it.
+			putFirst(&plugins.PostFilter)
+			putFirst(&plugins.Bind)
+		}
 	}
 	// A second scheduler would otherwise compete with the first for its Lease, and only one of them would run.
 	if !namesLease && !replacesDefault {
@@ -44,15 +47,11 @@ func setDefaults(config *configv1.KubeSchedulerConfiguration) {
 	}
 }
 
-// inWorkingOrder puts Topofit ahead of preemption, which would evict for one member of a gang, and of the binder.
-// It stays behind DynamicResources, whose PostFilter frees a claim that ties a pod to the wrong node.
-func inWorkingOrder(plugins []configv1.Plugin) []configv1.Plugin {
-	own := slices.IndexFunc(plugins, func(plugin configv1.Plugin) bool { return plugin.Name == Name })
-	rival := slices.IndexFunc(plugins, func(plugin configv1.Plugin) bool {
-		return plugin.Name == names.DefaultPreemption || plugin.Name == names.DefaultBinder
-	})
-	if rival < 0 || own < rival {
-		return plugins
-	}
-	return slices.Concat(plugins[:rival], plugins[own:own+1], plugins[rival:own], plugins[own+1:])
+// putFirst relies on the rule that plugins listed for an extension point precede the rest of multiPoint.
+func putFirst(set *configv1.PluginSet) {
+	set.Enabled = slices.Insert(slices.DeleteFunc(set.Enabled, isTopofit), 0, configv1.Plugin{Name: Name})
+}
+
+func isTopofit(plugin configv1.Plugin) bool {
+	return plugin.Name == Name
 }

@@ -4,6 +4,7 @@ package topofit
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+	"k8s.io/kubernetes/pkg/apis/core/validation"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
 
@@ -117,7 +120,7 @@ func (p *Plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *v1.Pod,
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
 	state.Write(askedKey, asked{})
-	p.setbacks.reinstate(pod)
+	unchanged := p.setbacks.noteTurn(pod)
 	if s == nil {
 		refusal, isRefused := p.waitlist.tell(idOf(pod), time.Now())
 		if !isRefused {
@@ -129,7 +132,10 @@ func (p *Plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *v1.Pod,
 			refusal, isRefused = p.waitlist.tell(idOf(pod), time.Now())
 		}
 		if s == nil && isRefused {
-			return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, withoutFullStop(refusal))
+			if unchanged {
+				p.recordNewReason(pod, refusal)
+			}
+			return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, asClause(refusal))
 		}
 		if s == nil {
 			return nil, fwk.AsStatus(errors.New("the topofit service has seen the pod bound, or has just changed its plan"))
@@ -137,6 +143,15 @@ func (p *Plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *v1.Pod,
 	}
 	state.Write(seatKey, s)
 	return &framework.PreFilterResult{NodeNames: sets.New(s.node)}, nil
+}
+
+// recordNewReason is for an unchanged pod, whose event the scheduler would count as a repeat of the last, text and all.
+func (p *Plugin) recordNewReason(pod *v1.Pod, refusal string) {
+	_, condition := podutil.GetPodCondition(&pod.Status, v1.PodScheduled)
+	if condition == nil || !strings.Contains(condition.Message, asClause(refusal)) {
+		p.handle.EventRecorder().Eventf(pod, nil, v1.EventTypeWarning, "FailedScheduling", "Placing", "%s",
+			strings.ToValidUTF8(refusal[:min(len(refusal), validation.NoteLengthLimit)], ""))
+	}
 }
 
 func (p *Plugin) PreFilterExtensions() framework.PreFilterExtensions { return nil }

@@ -21,6 +21,8 @@ type setback struct {
 	withheld  string
 	avoidance time.Duration
 	restUntil time.Time
+	// version is the pod's resource version at its latest turn.
+	version string
 }
 
 // setbacks remembers, for pods that still wait, what went wrong on the scheduler's side.
@@ -46,12 +48,14 @@ func (s *setbacks) withhold(pod *v1.Pod, why string) {
 	s.of(pod).withheld = why
 }
 
-func (s *setbacks) reinstate(pod *v1.Pod) {
+// noteTurn ends any withholding, and says whether the pod is unchanged since its last turn.
+func (s *setbacks) noteTurn(pod *v1.Pod) (unchanged bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if entry := s.byPod[pod.UID]; entry != nil {
-		entry.withheld = ""
-	}
+	entry := s.of(pod)
+	unchanged = entry.version == pod.ResourceVersion
+	entry.withheld, entry.version = "", pod.ResourceVersion
+	return unchanged
 }
 
 func (s *setbacks) withheldIn(namespace string) map[string]string {

@@ -33,6 +33,10 @@ func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 		p.withhold(pod, s, verdict.Message())
 	} else if s != nil && s == seatIn(state) {
 		p.reportRefusal(ctx, state, pod, s, statuses.Get(s.node))
+		if statuses.Get(s.node).Plugin() == names.DynamicResources {
+			// Its own PostFilter frees an idle claim that ties the pod elsewhere. Its refusals lead to no preemption.
+			return nil, fwk.NewStatus(fwk.Unschedulable)
+		}
 	}
 	return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable)
 }
@@ -53,7 +57,8 @@ func (p *Plugin) reportRefusal(ctx context.Context, state fwk.CycleState, pod *v
 	plan := p.book.planOf(s)
 	// Without a plugin's name, the node is missing from the scheduler's cache.
 	mayPass := refusal.Plugin() == "" || slices.Contains(occupancyFilters, refusal.Plugin())
-	if plan == nil || (mayPass && !p.book.refused(s, time.Now().Add(secondTryAfter))) {
+	getsSecondTry := mayPass || refusal.Plugin() == names.DynamicResources
+	if plan == nil || (getsSecondTry && !p.book.refused(s, time.Now().Add(secondTryAfter))) {
 		return
 	}
 	avoidance, nodes := p.setbacks.strike(pod), []string{s.node}

@@ -14,6 +14,7 @@ import type { Kind } from "../formats/kind.js";
 import { GANG_KINDS } from "../formats/kinds.js";
 import { toMember } from "../formats/members.js";
 import { Objects } from "../formats/objects.js";
+import { readPlacement } from "../formats/placement-annotation.js";
 import { topologiesOf } from "../formats/snapshot.js";
 import { hyperNodeKind, labelByHyperNodes } from "../formats/topology/hyper-nodes.js";
 import { topologyKinds } from "../formats/topology/levels.js";
@@ -149,7 +150,10 @@ export class Cluster {
 
   private podChanged(before: PodObject | undefined, after: PodObject | undefined): void {
     const isSame = before !== undefined && after !== undefined && keyOf(before) === keyOf(after);
-    if (before && !isSame) this.podLeft(keyOf(before));
+    if (before && !isSame) {
+      this.podLeft(keyOf(before));
+      this.bars.forget(before.meta.id);
+    }
     for (const circle of this.waiting.replace(before, after, (pod) => toMember(pod, pod.meta, 0, this.context())))
       this.changes.announce("groups", circle);
     if (!after) return;
@@ -183,7 +187,10 @@ export class Cluster {
     const state = object.startedMs === undefined && before?.state !== "started" ? "bound" : "started";
     const pod = toMember(object, object.meta, 0, this.context());
     this.occupants.set(key, { key, pod, node, state });
-    if (state !== before?.state) this.ledger.bound(node, key, pod, object.startedMs, this.now());
+    if (state !== before?.state) {
+      const promised = state === "bound" && readPlacement(object.annotations) !== undefined;
+      this.ledger.bound(node, key, pod, { startedMs: object.startedMs, promised }, this.now());
+    }
     if (state !== before?.state || pod.shape !== before.pod.shape)
       this.touch(node, before !== undefined && pod.shape !== before.pod.shape);
     this.onPod(key, true);

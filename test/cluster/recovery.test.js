@@ -138,7 +138,7 @@ test("after kill -9 of the service, the gang is completed, and the next leader g
   assert.equal(racksOf(members.map(({ metadata }) => nodes[metadata.name])).size, 1);
 });
 
-test("a plan that waits for a kubelet is reasserted to a new leader", async () => {
+test("a plan that waits for a kubelet is reasserted to a new leader", async (t) => {
   await rig.agent.addNode("n", gpuMachine());
   rig.agent.admits = false;
   const [group, ...members] = gang("g", 4, own());
@@ -148,11 +148,10 @@ test("a plan that waits for a kubelet is reasserted to a new leader", async () =
   await rig.service.stop("SIGKILL");
   // In its grace period, a leader reserves nothing else.
   await rig.startService(rig.addresses[0], "--grace", "1h");
+  t.after(() => rig.service.stop().then(() => rig.startService()));
   await rig.eventually(async () => assert.equal((await rig.service.call("status")).reservations.length, 1));
   rig.agent.admits = true;
   await rig.runs(members);
-  await rig.service.stop();
-  await rig.startService();
 });
 
 test("after kill -9 of both, a gang whose rack has been taken meanwhile is undone, and starts elsewhere", async () => {

@@ -111,6 +111,12 @@ export class Rig {
     return (await this.plane.list(object("v1", "Event", "any"))).filter((event) => event.reason === reason);
   }
 
+  /** Waits until the scheduler has stopped asking. */
+  isQuiet() {
+    const asked = () => this.service.metric("topofit_pods_total");
+    return this.eventually(async () => assert.equal(await asked(), await sleep(300).then(asked)));
+  }
+
   holdsNothing() {
     return this.eventually(async () => assert.deepEqual((await this.service.call("status")).reservations, []));
   }

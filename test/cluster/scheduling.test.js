@@ -52,6 +52,7 @@ test("the situations of the coscheduling plugin", async (t) => {
       // The node comes last, so that all compete for it, and have to be woken.
       await rig.create(objects);
       await rig.waits(objects, /nodes are available/);
+      await rig.isQuiet();
       await rig.create(node("n", { has: { memory: 300, pods: 32 } }));
       await rig.runs(objects.filter(({ metadata }) => metadata.name.startsWith(winner)));
     });

@@ -22,6 +22,12 @@ export class Bars {
     if (reason) this.reasons.set(id, reason);
   }
 
+  /** Another pod of its name starts afresh. */
+  forget(id: string): void {
+    this.bars.delete(id);
+    this.reasons.delete(id);
+  }
+
   reasonFor({ id }: Pod): string | undefined {
     return this.reasons.get(id);
   }

@@ -17,9 +17,17 @@ interface Charge {
   bound: boolean;
   /** It stands for the pod's leaving, which a report can lag behind too. */
   leaves: boolean;
+  /** The pod has left since, and matters only for the pods that it may have steered. */
+  gone: boolean;
   /** Its start or its leaving, once that has happened. */
   event: Event | undefined;
   reportChangedSinceBound: boolean;
+}
+
+interface Sighting {
+  readonly startedMs: number | undefined;
+  /** topofit placed it, perhaps under another leader. */
+  readonly promised: boolean;
 }
 
 interface Account {
@@ -98,11 +106,11 @@ export class Ledger {
   }
 
   /** A pod is seen bound, by whichever scheduler. Call it again when it has started. */
-  bound(name: string, key: string, pod: Pod, startedMs: number | undefined, nowMs: number): void {
+  bound(name: string, key: string, pod: Pod, { startedMs, promised }: Sighting, nowMs: number): void {
     const known = this.accounts.get(name)?.charges.get(key);
     if (!known && startedMs !== undefined && startedMs < nowMs - this.settleMs) return;
     const account = this.accountOf(name);
-    const charge = known ?? (mayPin(pod.shape) ? this.charge(account, key, pod, false) : undefined);
+    const charge = known ?? (mayPin(pod.shape) ? this.charge(account, key, pod, promised) : undefined);
     const atMs = known ? nowMs : Math.min(startedMs ?? nowMs, nowMs);
     const event = startedMs === undefined ? undefined : account.history.record({ pod, started: true, atMs });
     if (charge) Object.assign(charge, { bound: true, event });
@@ -114,7 +122,9 @@ export class Ledger {
   /** A reservation has ended without a binding. */
   withdraw(name: string, key: string): void {
     const account = this.accounts.get(name);
-    if (account?.charges.delete(key)) account.least = undefined;
+    if (!account?.charges.delete(key)) return;
+    account.least = undefined;
+    dropHarmless(account);
   }
 
   /** A bound pod is gone or finished. Its charge stays, since it has steered the pods that came after it. */
@@ -126,9 +136,10 @@ export class Ledger {
     if (!charge && !hadStarted) return;
     const event = account.history.record({ pod, started: false, atMs: nowMs });
     account.charges.delete(key);
-    if (charge) account.charges.set(`${++this.departures}`, charge);
+    if (charge) account.charges.set(`${++this.departures}`, { ...charge, gone: true });
     if (mayPin(pod.shape))
       Object.assign(this.charge(account, `${++this.departures}`, pod, false), { bound: true, leaves: true, event });
+    dropHarmless(account);
   }
 
   reportChanged(name: string): void {
@@ -171,6 +182,7 @@ export class Ledger {
       promised,
       bound: false,
       leaves: false,
+      gone: false,
       event: undefined,
       reportChangedSinceBound: false,
     };
@@ -218,6 +230,7 @@ export class Ledger {
     for (const [key, charge] of account.charges) if (isShown(charge)) account.charges.delete(key);
     if (account.charges.size === before) return;
     account.least = undefined;
+    dropHarmless(account);
     this.nodes.settled(name);
   }
 
@@ -246,6 +259,13 @@ export class Ledger {
       ([resource, amount]) => amount <= 0 || !numa || !isPinned(numa, resource, this.kubelet),
     );
   }
+}
+
+/** A pod that came and went between two reports restores an old fingerprint, so no report can settle it. */
+function dropHarmless(account: Account): void {
+  if ([...account.charges.values()].some(({ gone, leaves }) => !gone && !leaves)) return;
+  for (const [key, { gone }] of account.charges) if (gone) account.charges.delete(key);
+  account.least = undefined;
 }
 
 function arrivalsIn({ charges }: Account): number {
