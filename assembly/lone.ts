@@ -37,7 +37,6 @@ export function placePod(): bool {
   return true;
 }
 
-/** Writes the latest admission. `guessed` says whether it rests on an earlier allocation of unknown split. */
 export function writeAdmission(shape: Shape): void {
   output.int(admission.alignment);
   if (admission.alignment == Alignment.NotNeeded) return;

@@ -15,7 +15,14 @@ export const amountsOf = ({ cpu, gib, gpu }) => [cpu * 1000, gib * 2 ** 30, gpu]
 export function halfFullCluster(nodes) {
   let seed = 1;
   const gpusInUse = () => (seed = (seed * 48271) % 2147483647) % (ZONE.gpu + 1);
-  const used = range(nodes, () => range(ZONES, gpusInUse));
+  return clusterOf(range(nodes, () => range(ZONES, gpusInUse)));
+}
+
+export const idleCluster = (nodes) => clusterOf(range(nodes, () => range(ZONES, () => 0))).objects;
+
+/** `used` has the GPUs in use, by node and zone. */
+function clusterOf(used) {
+  const nodes = used.length;
   const objects = used.flatMap((zones, index) => {
     const name = `n${String(index).padStart(6, "0")}`;
     const labels = {

@@ -247,3 +247,29 @@ test("least-numa-nodes takes the node where the pod spans fewer zones", async ()
   const chosen = async (strategy) => nodesOf(await place([nodes, pod("p", { wants: { gpu: 4 } })], { strategy })).p;
   assert.deepEqual([await chosen("most-allocated"), await chosen("least-numa-nodes")], ["a", "b"]);
 });
+
+test("under full-pcpus-only, neither an init container's CPUs nor a reserved core's other thread count as free", async () => {
+  const fits = async (cpus, fields) => {
+    const objects = [
+      node("n"),
+      zoneReport("n", [{ cpu: cpus }]),
+      pod("p", { wants: { cpu: 4, memory: "1Gi" }, ...fields }),
+    ];
+    return (await place(objects, { fullPcpusOnly: true })).placements.length === 1;
+  };
+  const withInit = { initContainers: [container("setup", { cpu: 2, memory: "1Gi" })] };
+  assert.deepEqual([await fits([8, 8, 6], withInit), await fits([8, 8, 4], withInit)], [true, false]);
+  assert.deepEqual([await fits([8, 7, 5]), await fits([8, 7, 4])], [true, false]);
+});
+
+test("huge pages that only a sidecar wants can spill over zones, which closes them to later pods", async () => {
+  const zone = { cpu: 16, memory: "32Gi", "hugepages-1Gi": "1Gi" };
+  const wants = { cpu: 1, memory: "1Gi" };
+  const { placements } = await place([
+    node("n", { has: { "hugepages-1Gi": "2Gi" } }),
+    zoneReport("n", [zone, zone], { scope: "pod" }),
+    pod("wide", { wants, initContainers: [sidecar("dpdk", { ...wants, "hugepages-1Gi": "2Gi" })] }),
+    pod("next", { wants }),
+  ]);
+  assert.deepEqual(placements, [{ pod: "default/wide", node: "n", alignment: "admitted" }]);
+});

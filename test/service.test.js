@@ -213,3 +213,26 @@ test("a worker that dies fails its call and is replaced", async (t) => {
   await assert.rejects(doomed);
   assert.equal((await next).length, 0);
 });
+
+test("one member stands for its gang: its siblings are placed, and latecomers join the reservation", async (t) => {
+  const service = await serving(t);
+  const [group, ...own] = gang("own", 4, { min: 2 });
+  const gated = pod("gated", { labels: own[0].metadata.labels, schedulingGates: [{ name: "example.com/quota" }] });
+  const seatsOf = ({ reservations: [{ seats }] }) => seats.map(({ pod }) => pod.split("/")[1]).sort();
+  await service.push([group, own[0], own[1], gated, ...gang("other", 1)]);
+
+  const refused = await service.reserve(own[0], { withSiblings: true, withheld: { "default/own-1": "no disk" } });
+  assert.match(refused.unplaced[0].message, /needs 2 pods and has 1\. Pod default\/\S+ is left out/);
+  const first = await service.reserve(own[0], { withSiblings: true });
+  assert.deepEqual(seatsOf(first), ["own-0", "own-1"]);
+  const second = await service.reserve(own[2], { withSiblings: true });
+  assert.deepEqual(
+    [second.reservations[0].id, seatsOf(second)],
+    [first.reservations[0].id, ["own-0", "own-1", "own-2"]],
+  );
+
+  const [reservation] = second.reservations;
+  await service.call("confirm", { reservation: reservation.id, pods: [] });
+  await service.release(reservation, ["default/own-0", "default/own-2"]);
+  assert.deepEqual(seatsOf(await service.call("status")), ["own-1"]);
+});

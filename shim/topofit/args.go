@@ -2,6 +2,7 @@ package topofit
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,8 +18,8 @@ const maxGangTimeout = 15 * time.Minute
 // Args is the plugin's entry in a profile's pluginConfig.
 type Args struct {
 	metav1.TypeMeta `json:",inline"`
-	// Servers are the service's addresses, as host:port. They are tried in turn until one leads.
-	Servers []string `json:"servers"`
+	// Address is the service's host:port. Several, separated by commas, are tried in turn until one leads.
+	Address string `json:"address"`
 	// CAFile, CertFile and KeyFile are for TLS, which is used beyond loopback unless Plaintext is set.
 	CAFile    string `json:"caFile"`
 	CertFile  string `json:"certFile"`
@@ -32,7 +33,7 @@ type Args struct {
 
 func readArgs(config runtime.Object) (Args, error) {
 	args := Args{
-		Servers:     []string{"127.0.0.1:7443"},
+		Address:     "127.0.0.1:7443",
 		GangTimeout: metav1.Duration{Duration: time.Minute},
 		CallTimeout: metav1.Duration{Duration: 5 * time.Second},
 	}
@@ -52,7 +53,7 @@ func readArgs(config runtime.Object) (Args, error) {
 
 func (args Args) link() link.Config {
 	return link.Config{
-		Servers:     args.Servers,
+		Servers:     strings.Split(strings.ReplaceAll(args.Address, " ", ""), ","),
 		CAFile:      args.CAFile,
 		CertFile:    args.CertFile,
 		KeyFile:     args.KeyFile,

@@ -19,6 +19,8 @@ import (
 const (
 	pollInterval      = 10 * time.Millisecond
 	bindRetryInterval = 500 * time.Millisecond
+	// Thousands of bindings at once would make the API server drop its watchers, and be no faster.
+	maxBindsInFlight = 32
 )
 
 // Bind waits until the whole gang is ready and the pods that must reach the kubelet first have started. Then it binds,
@@ -87,7 +89,9 @@ func (p *Plugin) confirm(plan *plan, seats []*seat) {
 func (p *Plugin) post(ctx context.Context, s *seat, binding *v1.Binding) (failure error) {
 	pods := p.handle.ClientSet().CoreV1().Pods(binding.Namespace)
 	_ = wait.PollUntilContextCancel(ctx, bindRetryInterval, true, func(ctx context.Context) (bool, error) {
+		p.bindSlots <- struct{}{}
 		failure = pods.Bind(ctx, binding, metav1.CreateOptions{})
+		<-p.bindSlots
 		if apierrors.IsConflict(failure) {
 			// An earlier attempt may have succeeded without its answer arriving.
 			pod, err := pods.Get(ctx, binding.Name, metav1.GetOptions{})

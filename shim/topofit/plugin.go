@@ -46,11 +46,12 @@ type Plugin struct {
 	standing atomic.Pointer[pb.Standing]
 
 	// calls keeps a call that grants or ends a reservation in one piece with its entry in the book.
-	calls    sync.Mutex
-	book     *book
-	waitlist *waitlist
-	setbacks setbacks
-	suspects suspects
+	calls     sync.Mutex
+	book      *book
+	waitlist  *waitlist
+	setbacks  setbacks
+	suspects  suspects
+	bindSlots chan struct{}
 }
 
 var _ interface {
@@ -71,13 +72,14 @@ func New(ctx context.Context, config runtime.Object, handle framework.Handle) (f
 	}
 	pods := podCache{handle.SharedInformerFactory().Core().V1().Pods().Lister()}
 	p := &Plugin{
-		ctx:      ctx,
-		args:     args,
-		handle:   handle,
-		pods:     pods,
-		link:     link.New(args.link()),
-		book:     newBook(pods),
-		waitlist: newWaitlist(pods),
+		ctx:       ctx,
+		args:      args,
+		handle:    handle,
+		pods:      pods,
+		link:      link.New(args.link()),
+		book:      newBook(pods),
+		bindSlots: make(chan struct{}, maxBindsInFlight),
+		waitlist:  newWaitlist(pods),
 	}
 	go p.link.Run(ctx, p)
 	go wait.Until(p.doChores, choreInterval, ctx.Done())

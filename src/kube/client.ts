@@ -7,6 +7,7 @@ import { KubeConfig } from "@kubernetes/client-node";
 import { InputError } from "../model/errors.js";
 
 /** Longer than the minute after which the API server itself gives up on a request. */
+const IDLE_CONNECTION_MS = 5000;
 const REQUEST_TIMEOUT_MS = 70_000;
 
 export class ApiError extends Error {
@@ -24,6 +25,8 @@ export function hasStatus(error: unknown, ...statuses: number[]): boolean {
 }
 
 export class KubeClient {
+  private readonly agent = new https.Agent({ keepAlive: true, timeout: IDLE_CONNECTION_MS });
+
   private constructor(private readonly config: KubeConfig) {}
 
   /** With no file, the pod's own service account. The user's default kubeconfig is never picked up unasked. */
@@ -52,12 +55,12 @@ export class KubeClient {
     body?: unknown,
     timeoutMs = REQUEST_TIMEOUT_MS,
   ): Promise<unknown> {
-    return JSON.parse(await textOf(await this.open(method, path, signal, timeoutMs, body)));
+    return JSON.parse(await textOf(await this.open(method, path, signal, timeoutMs, { body })));
   }
 
   /** Resolves once the stream is open. It fails if it is still open after `timeoutMs`. */
   async lines(path: string, signal: AbortSignal, timeoutMs: number): Promise<AsyncIterable<string>> {
-    return linesOf(await this.open("GET", path, signal, timeoutMs));
+    return linesOf(await this.open("GET", path, signal, timeoutMs, { isStream: true }));
   }
 
   private async open(
@@ -65,7 +68,7 @@ export class KubeClient {
     path: string,
     signal: AbortSignal,
     timeoutMs: number,
-    body?: unknown,
+    { body, isStream = false }: { body?: unknown; isStream?: boolean },
   ): Promise<IncomingMessage> {
     const url = new URL(`${this.config.getCurrentCluster()?.server.replace(/\/$/, "")}${path}`);
     const options: https.RequestOptions = {
@@ -75,6 +78,9 @@ export class KubeClient {
     };
     // Asked each time, since tokens and client certificates rotate.
     await this.config.applyToHTTPSOptions(options);
+    // The library makes an agent, and so a handshake, for each request. A stream keeps its connection to itself.
+    if (!isStream && url.protocol === "https:" && !this.config.getCurrentCluster()?.proxyUrl)
+      options.agent = this.agent;
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       const request = (url.protocol === "http:" ? http : https).request(url, options, resolve).on("error", reject);
       const timer = setTimeout(

@@ -187,11 +187,11 @@ export class Cluster {
     const state = object.startedMs === undefined && before?.state !== "started" ? "bound" : "started";
     const pod = toMember(object, object.meta, 0, this.context());
     this.occupants.set(key, { key, pod, node, state });
-    if (state !== before?.state) {
-      const promised = state === "bound" && readPlacement(object.annotations) !== undefined;
+    const promised = !before && state === "bound" && readPlacement(object.annotations) !== undefined;
+    const recharged =
+      state !== before?.state &&
       this.ledger.bound(node, key, pod, { startedMs: object.startedMs, promised }, this.now());
-    }
-    if (state !== before?.state || pod.shape !== before.pod.shape)
+    if (recharged || pod.shape !== before?.pod.shape)
       this.touch(node, before !== undefined && pod.shape !== before.pod.shape);
     this.onPod(key, true);
   }

@@ -57,7 +57,7 @@ export class Rig {
     const profile = {
       schedulerName: this.profile,
       plugins: { multiPoint: { enabled: [{ name: "Topofit" }] } },
-      pluginConfig: [{ name: "Topofit", args: { servers: this.addresses, ...args } }],
+      pluginConfig: [{ name: "Topofit", args: { address: this.addresses.join(), ...args } }],
     };
     this.plane.runScheduler(SCHEDULER, { profiles: [profile], ...config }, shimProgram(SCHEDULER));
     this.isUsual = !args && Object.keys(config).length === 0;

@@ -26,7 +26,7 @@ export const placing = (pods, fields) => ({
 });
 
 /** Retries until the check passes, and fails with its last error. */
-export async function eventually(check, timeoutMs = Number(process.env.PATIENCE_MS ?? 30_000)) {
+export async function eventually(check, timeoutMs = 30_000) {
   for (const endMs = Date.now() + timeoutMs; ; await sleep(25)) {
     try {
       return await check();

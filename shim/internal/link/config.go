@@ -24,8 +24,6 @@ type Config struct {
 // Check finds the mistakes that no retry would mend.
 func (c Config) Check() error {
 	switch {
-	case len(c.Servers) == 0:
-		return errors.New("servers: expected at least one")
 	case (c.CertFile == "") != (c.KeyFile == ""):
 		return errors.New("certFile and keyFile go together")
 	case c.Plaintext && c.hasFiles():
@@ -47,7 +45,7 @@ func (c Config) hasFiles() bool {
 func (c Config) credentials(server string) (credentials.TransportCredentials, error) {
 	host, _, err := net.SplitHostPort(server)
 	if err != nil {
-		return nil, fmt.Errorf("servers: %w", err)
+		return nil, fmt.Errorf("address: expected HOST:PORT, not %q", server)
 	}
 	isLoopback := host == "localhost" || net.ParseIP(host).IsLoopback()
 	if c.Plaintext || (isLoopback && !c.hasFiles()) {

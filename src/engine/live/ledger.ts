@@ -105,18 +105,24 @@ export class Ledger {
       .map(({ pod }) => pod.id);
   }
 
-  /** A pod is seen bound, by whichever scheduler. Call it again when it has started. */
-  bound(name: string, key: string, pod: Pod, { startedMs, promised }: Sighting, nowMs: number): void {
+  /**
+   * A pod is seen bound, by whichever scheduler. Call it again when it has started.
+   * Returns false if it was promised and its node's zones are charged as they were.
+   */
+  bound(name: string, key: string, pod: Pod, { startedMs, promised }: Sighting, nowMs: number): boolean {
     const known = this.accounts.get(name)?.charges.get(key);
-    if (!known && startedMs !== undefined && startedMs < nowMs - this.settleMs) return;
+    if (!known && startedMs !== undefined && startedMs < nowMs - this.settleMs) return true;
     const account = this.accountOf(name);
     const charge = known ?? (mayPin(pod.shape) ? this.charge(account, key, pod, promised) : undefined);
     const atMs = known ? nowMs : Math.min(startedMs ?? nowMs, nowMs);
     const event = startedMs === undefined ? undefined : account.history.record({ pod, started: true, atMs });
     if (charge) Object.assign(charge, { bound: true, event });
+    // A bound pod may be in the report already, which matters only to later batches.
+    if (known && !event && [...account.charges.values()].every(({ batch }) => batch <= known.batch)) return false;
     account.least = undefined;
     // The report that shows it may have overtaken the news that it started.
     if (event) this.settleByFingerprint(name, account);
+    return true;
   }
 
   /** A reservation has ended without a binding. */
@@ -151,12 +157,11 @@ export class Ledger {
 
   /** Settles what fingerprints have not. A report that neither changes nor covers its pods may be a dead exporter's. */
   tick(nowMs: number): void {
+    const isDue = ({ event }: Charge): boolean => (event?.atMs ?? Infinity) <= nowMs - this.settleMs;
     for (const [name, account] of this.accounts) {
-      const isDue = ({ event }: Charge): boolean => (event?.atMs ?? Infinity) <= nowMs - this.settleMs;
-      const isCovered =
-        [...account.charges.values()].some((charge) => isDue(charge) && !charge.reportChangedSinceBound) &&
-        this.isCovered(name);
-      this.settle(name, account, (charge) => isDue(charge) && (charge.reportChangedSinceBound || isCovered));
+      let isCovered: boolean | undefined;
+      const covered = (): boolean => (isCovered ??= this.isCovered(name));
+      this.settle(name, account, (charge) => isDue(charge) && (charge.reportChangedSinceBound || covered()));
       if (account.charges.size > 0) continue;
       account.history.forgetBefore(nowMs - 2 * this.settleMs);
       if (account.history.isEmpty) this.accounts.delete(name);

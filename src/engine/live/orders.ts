@@ -33,7 +33,8 @@ export class OrderFollower {
     residents: readonly Pod[],
     batches: readonly (readonly Arrival[])[],
   ): { allFit: boolean; least: NumaLayout } {
-    const resources = resourceList(batches.flat().flatMap(({ shape }) => [...shape.requests.keys()]));
+    const shapes = new Set(batches.flatMap((batch) => batch.map(({ shape }) => shape)));
+    const resources = resourceList([...shapes].flatMap(({ requests }) => [...requests.keys()]));
     const tape = new TapeWriter();
     writeCluster(tape, 1, resources);
     // The node's totals come out the same in any order, so they are left out of it.
@@ -41,15 +42,21 @@ export class OrderFollower {
     writeNode(tape, 0, { ...node, allocatable, numa }, { used: [], pods: residents }, resources, this.kubelet);
     tape.put(Op.Orders).put(0).put(batches.length);
     for (const batch of batches) {
-      const operands = batch.map(({ shape, optional, mustFit, leaves }) => [
-        Number(optional),
-        Number(mustFit),
-        Number(leaves),
-        ...shapeOperands(shape, resources),
-      ]);
-      const kinds = groupBy(operands, String);
-      tape.put(kinds.size);
-      for (const alike of kinds.values()) tape.put(alike.length).all(at(alike, 0));
+      const kinds = [...groupBy(batch, ({ shape }) => shape)].flatMap(([shape, alike]) => {
+        const operands = shapeOperands(shape, resources);
+        return [...groupBy(alike, flagsOf).values()].map((arrivals) => ({ arrivals, operands }));
+      });
+      // Shapes that differ only in names are one kind, which keeps the orders few.
+      const merged = groupBy(kinds, ({ arrivals, operands }) =>
+        kinds.length > 1 ? `${flagsOf(at(arrivals, 0))} ${operands.join()}` : "",
+      );
+      tape.put(merged.size);
+      for (const alike of merged.values()) {
+        const { arrivals, operands } = at(alike, 0);
+        const { optional, mustFit, leaves } = at(arrivals, 0);
+        tape.put(alike.reduce((sum, kind) => sum + kind.arrivals.length, 0));
+        tape.flag(optional).flag(mustFit).flag(leaves).all(operands);
+      }
     }
 
     const answer = new TapeReader(this.kernel.run(tape.view()));
@@ -64,4 +71,8 @@ export class OrderFollower {
     }));
     return { allFit, least: { ...numa, zones } };
   }
+}
+
+function flagsOf({ optional, mustFit, leaves }: Arrival): number {
+  return Number(optional) + 2 * Number(mustFit) + 4 * Number(leaves);
 }
