@@ -57,6 +57,15 @@ class Cluster {
     this.modified.length = 0;
   }
 
+  /** Makes the changes so far part of what `revert` goes back to. */
+  keep(): void {
+    for (let i = 0; i < this.modified.length; i++) {
+      this.modified[i].saveTo(changetype<usize>(this.modified[i].given));
+      this.modified[i].modified = false;
+    }
+    this.modified.length = 0;
+  }
+
   /** The position that a cache has reached once it has seen every change so far. */
   catchUp(): i64 {
     return (this.readUpTo = this.logged);

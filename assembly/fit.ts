@@ -21,6 +21,7 @@ export function shortages(shape: Shape, node: Node): i32 {
 
 export function chargeTotals(shape: Shape, node: Node): void {
   for (let demand = 0; demand < shape.demands; demand++) node.state[shape.resources[demand]] -= shape.requests[demand];
+  for (let i = 0; i < shape.loadSums.length; i++) node.state[node.sumsStart + i] += shape.loadSums[i];
 }
 
 /** Charges the node and returns 0, or returns the refusal and leaves the node's state for the caller to restore. */

@@ -7,12 +7,14 @@ import { placeGang } from "./gang/place";
 import { readHierarchy } from "./hierarchy";
 import { reportProgress } from "./host";
 import { inspectGang } from "./inspect";
+import { readNodeLoad, readShapeLoad } from "./load";
 import { placePod, rankNodes } from "./lone";
 import { followOrders } from "./orders";
-import { readCounter, readDomainMap, readRules, revertCounters } from "./rules";
+import { keepCounters, readCounter, readDomainMap, readRules, revertCounters, uncount } from "./rules";
 import { settings } from "./settings";
 import { readFilter, readShape } from "./shape";
 import { input, output } from "./support/tape";
+import { admitInOrder, vacate, writeSlots } from "./vacate";
 
 const PROGRESS_INTERVAL = 64;
 let done = 0;
@@ -81,7 +83,33 @@ function execute(op: Op): void {
     case Op.Orders:
       followOrders();
       break;
+    case Op.NodeLoad:
+      readNodeLoad();
+      break;
+    case Op.ShapeLoad:
+      readShapeLoad();
+      break;
+    case Op.Vacate:
+      vacate();
+      break;
+    case Op.Uncount:
+      uncount();
+      break;
+    case Op.Slots:
+      writeSlots();
+      break;
+    case Op.Admit:
+      admitInOrder();
+      break;
+    case Op.Budget:
+      settings.stepBudget = input.int();
+      break;
+    case Op.Keep:
+      cluster.keep();
+      keepCounters();
+      break;
     case Op.Revert:
+      settings.stepBudget = settings.fullBudget;
       cluster.revert();
       revertCounters();
       break;

@@ -1,4 +1,6 @@
 import { Policy } from "../src/engine/codes";
+import { LOAD_SUMS, NodeLoad } from "./load";
+import { settings } from "./settings";
 import { combine, mix } from "./support/memo";
 import { input } from "./support/tape";
 
@@ -15,7 +17,8 @@ const NO_AMOUNTS = new StaticArray<f64>(0);
 
 /**
  * `state` is everything that placing a pod changes, in one run so that saving it is one copy:
- * free amounts by resource; free amounts by resource and zone; the memory group of each zone; one flag.
+ * free amounts by resource; free amounts by resource and zone; the memory group of each zone; one flag; and
+ * under a load-aware strategy, its running sums.
  * Amounts are whole numbers below 2^53, so they are exact, and unlike integers they have a vector division.
  */
 export class Node {
@@ -40,6 +43,7 @@ export class Node {
   distances: StaticArray<f64> = NO_AMOUNTS;
   /** By resource: whether the kubelet hands it out zone by zone. */
   pinned: StaticArray<bool>;
+  load: NodeLoad | null = null;
   loggedAt: i64 = -1;
   modified: bool = false;
 
@@ -76,6 +80,10 @@ export class Node {
     return this.state[this.groupStart + this.lanes] != 0;
   }
 
+  @inline get sumsStart(): i32 {
+    return this.groupStart + this.lanes + 1;
+  }
+
   markSplitGuessed(): void {
     this.state[this.groupStart + this.lanes] = 1;
   }
@@ -104,7 +112,7 @@ export class Node {
     this.lanes = (this.zones + 1) & ~1;
     this.zoneStart = (resources + 1) & ~1;
     this.groupStart = this.zoneStart + resources * this.lanes;
-    this.state = new StaticArray<f64>(this.groupStart + this.lanes + 2);
+    this.state = new StaticArray<f64>(this.groupStart + this.lanes + (settings.isLoadAware ? 1 + LOAD_SUMS : 2));
     this.allocatable = new StaticArray<f64>(this.groupStart);
     this.threadsPerCore = input.int();
     for (let resource = 0; resource < resources; resource++) {

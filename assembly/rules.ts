@@ -73,6 +73,17 @@ export class Counter {
     this.applyGiven();
   }
 
+  keep(): void {
+    const pairs = new Array<i32>();
+    for (let domain = 0; domain < this.counts.length; domain++) {
+      if (this.counts[domain] == 0) continue;
+      pairs.push(domain);
+      pairs.push(this.counts[domain]);
+    }
+    this.given = StaticArray.fromArray(pairs);
+    this.modified = false;
+  }
+
   private applyGiven(): void {
     this.total = this.atLeast = 0;
     for (let i = 0; i < this.given.length; i += 2) {
@@ -234,4 +245,14 @@ export function readRules(): void {
 
 export function revertCounters(): void {
   while (modifiedCounters.length > 0) modifiedCounters.pop().revert();
+}
+
+export function keepCounters(): void {
+  while (modifiedCounters.length > 0) modifiedCounters.pop().keep();
+}
+
+/** A pod that a counter counts leaves its node. */
+export function uncount(): void {
+  const counter = counters[input.int()];
+  counter.add(input.int(), -1);
 }

@@ -31,13 +31,13 @@ export class Scan {
   private terms: ArrayBuffer = new ArrayBuffer(MAX_DEMANDS * <i32>TERM_BYTES);
   private unpinnedBytes: usize = 0;
   private termBytes: usize = 0;
-  /** Whether floats hold every amount exactly. If not, a node that seems to fit gets a trial. */
+  /** Whether floats hold every amount exactly, and the score is one that the scan can work out. If not, a node that seems to fit gets a trial. */
   private exact: bool = true;
   private shape: Shape = changetype<Shape>(0);
 
   prepare(shape: Shape): void {
     this.shape = shape;
-    this.exact = true;
+    this.exact = !settings.isLoadAware;
     this.termBytes = 0;
     for (let demand = 0; demand < shape.demands; demand++) if (shape.podPin(demand) < 0) this.addTerm(demand);
     this.unpinnedBytes = this.termBytes;

@@ -2,6 +2,7 @@
 // pod gets for what is pinned, and on the node for the rest. The node's totals break ties between equal zones.
 import { Alignment, NO_FIT, PENALTY_BITS, ResourceKind, SCORE_BITS, Strategy } from "../src/engine/codes";
 import { tryAdmit } from "./fit";
+import { loadScore } from "./load";
 import { Node } from "./node";
 import { admission } from "./numa/admission";
 import { allowance, distanceWithin, firstMask, nextMask, sumOver, widthOf } from "./numa/masks";
@@ -67,6 +68,8 @@ export class Scorer {
 export function rankByTrial(shape: Shape, node: Node): i32 {
   if (tryAdmit(shape, node) != 0) return NO_FIT;
   const aligned = admission.alignment == Alignment.Aligned;
+  const merit = (aligned ? 0 : UNALIGNED) | (shape.filter.penalty(node.id) << SCORE_BITS);
+  if (settings.isLoadAware) return merit | (<i32>(<f64>SCORE_MASK * max(0, min(1, 1 - loadScore(shape, node) / 100))));
   let zones: u64 = 0;
   for (let container = 0; aligned && container < shape.containers.length; container++) {
     zones |= admission.masks[container];
@@ -98,7 +101,7 @@ export function rankByTrial(shape: Shape, node: Node): i32 {
     f32x4.splat(nodeLeft),
     f32x4.splat(step),
   );
-  return (aligned ? 0 : UNALIGNED) | (shape.filter.penalty(node.id) << SCORE_BITS) | i32x4.extract_lane(scores, 0);
+  return merit | i32x4.extract_lane(scores, 0);
 }
 
 function shareLeft(free: f64, request: f64, allocatable: f64): f32 {

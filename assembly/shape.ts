@@ -21,6 +21,8 @@ export class Filter {
 }
 
 /** What a pod asks of a node. A demand is one of the resources that it names. */
+const NO_SUMS = new StaticArray<f64>(0);
+
 export class Shape {
   resources: StaticArray<i32>;
   /** By demand: the request as kube-scheduler totals it. */
@@ -30,6 +32,8 @@ export class Shape {
   pins: StaticArray<f64>;
   /** On a node with one of these traits, "the lowest zone that holds the pod's total" is not the whole story. */
   generalOn: i32 = Trait.WideMasks;
+  /** What it adds to a node's running sums; empty unless the strategy is load-aware. */
+  loadSums: StaticArray<f64> = NO_SUMS;
 
   constructor(
     public id: i32,

@@ -4,13 +4,16 @@ import { type OnProgress, placeQueue } from "./engine/place.js";
 import { MAX_WORKERS, WorkerPool } from "./engine/pool.js";
 import { Request } from "./engine/request.js";
 import type { PlaceResult } from "./engine/results.js";
-import { checkCount, type Settings } from "./engine/settings.js";
+import { checkCount, isLoadAware, type Settings } from "./engine/settings.js";
 import { Inventory } from "./formats/inventory.js";
 import { qualified } from "./formats/meta.js";
 import { type SnapshotOptions, takeSnapshot } from "./formats/snapshot.js";
+import { causeOf, fetchLoad, isFileSource, METRICS_API } from "./load-source.js";
 import { InputError } from "./model/errors.js";
+import type { LoadReport } from "./model/load.js";
 import { queueOf } from "./model/queue.js";
 import type { Snapshot } from "./model/snapshot.js";
+import type { Warnings } from "./model/warnings.js";
 
 /** Kubernetes objects, read in this order. */
 export interface Input {
@@ -25,11 +28,15 @@ export interface Input {
 }
 
 export interface Options extends Settings, SnapshotOptions {
+  /** For the load-aware strategies: a load-watcher's URL, `metrics-api` with a kubeconfig, or a file. */
+  readonly load?: string | undefined;
   /** Called now and then with the objects read so far. */
   readonly onRead?: ((objects: number) => void) | undefined;
 }
 
 export interface PlaceOptions extends Options {
+  /** Evict running pods where that lets pending work start. */
+  readonly preempt?: boolean | undefined;
   /** Called now and then with the turns of the queue that are over. */
   readonly onProgress?: OnProgress | undefined;
 }
@@ -52,22 +59,25 @@ export class Topofit {
 
   /** Where every pending pod goes, or why it cannot. */
   async place(input: Input, options: PlaceOptions = {}): Promise<PlaceResult> {
-    const snapshot = await read(input, options);
+    const { snapshot, settings } = await read(input, options);
     const queue = queueOf(snapshot);
-    return placeQueue(Request.on(snapshot, queue, options), queue, this.pool, {
+    return placeQueue(Request.on(snapshot, queue, settings), queue, this.pool, {
       onProgress: options.onProgress,
       isNewScene: true,
+      preempt: options.preempt,
     });
   }
 
   /** `name` is that of a pod, a gang or a workload, as `namespace/name`. */
   async explain(name: string, input: Input, options: Options = {}): Promise<Explanation> {
-    return explain(await read(input, options), qualified(name), options, this.pool);
+    const { snapshot, settings } = await read(input, options);
+    return explain(snapshot, qualified(name), settings, this.pool);
   }
 
   /** How many copies of each pending workload fit, and where. */
   async capacity(input: Input, options: CapacityOptions = {}): Promise<CapacityResult> {
-    return capacity(await read(input, options), options, this.pool);
+    const { snapshot, settings } = await read(input, options);
+    return capacity(snapshot, settings, this.pool);
   }
 
   close(): Promise<void> {
@@ -75,7 +85,10 @@ export class Topofit {
   }
 }
 
-async function read({ kubeconfig, paths = [], text, objects }: Input, options: Options): Promise<Snapshot> {
+async function read<T extends Options>(
+  { kubeconfig, paths = [], text, objects }: Input,
+  options: T,
+): Promise<{ snapshot: Snapshot; settings: T }> {
   const inventory = new Inventory();
   // The Kubernetes client takes longer to load than most dry runs take.
   if (kubeconfig !== undefined)
@@ -84,5 +97,30 @@ async function read({ kubeconfig, paths = [], text, objects }: Input, options: O
   if (text !== undefined) await inventory.addText(text, "text");
   inventory.add(objects);
   if (inventory.objectCount === 0) throw new InputError("the input has no Kubernetes objects");
-  return takeSnapshot(inventory, options);
+  const loadReport = options.loadReport ?? (await readLoad(options, kubeconfig, inventory.warnings));
+  return { snapshot: takeSnapshot(inventory, options), settings: { ...options, loadReport } };
+}
+
+/** A source that is down is no reason to give no answer. A file that cannot be read is a mistake. */
+async function readLoad(
+  options: Options,
+  kubeconfig: string | undefined,
+  warnings: Warnings,
+): Promise<LoadReport | undefined> {
+  const { load: source } = options;
+  const fallBack = (cause: string): undefined =>
+    void warnings.add("Nodes are scored by their requests, not their load", cause);
+  if (!isLoadAware(options))
+    return source === undefined ? undefined : void warnings.add("The strategy does not use the load from", source);
+  if (source === undefined) return fallBack("no source is given");
+  try {
+    const client =
+      source === METRICS_API && kubeconfig
+        ? await (await import("./kube/client.js")).KubeClient.connect(kubeconfig)
+        : undefined;
+    return await fetchLoad(source, client);
+  } catch (error) {
+    if (isFileSource(source)) throw new InputError(`${source}: ${causeOf(error)}`);
+    return fallBack(causeOf(error));
+  }
 }

@@ -1,50 +1,12 @@
-// The service's state in this process, on a clock that the tests move.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { pino } from "pino";
 import { fingerprintOf, hashOfPod } from "../dist/engine/live/fingerprint.js";
-import { PlaceResponse } from "../dist/generated/topofit/v1/service.js";
-import { Cluster } from "../dist/server/cluster.js";
-import { Feed } from "../dist/server/feed.js";
-import { Leadership } from "../dist/server/leadership.js";
-import { Metrics } from "../dist/server/metrics.js";
-import { Service } from "../dist/server/service.js";
 import { kernel } from "./support/engine.js";
+import { serviceOn, SETTLE_MS } from "./support/in-process.js";
 import { gang, HOST, node, pod, RACK, racks } from "./support/objects.js";
 import { between, holdsFor, listOf } from "./support/property.js";
 import { gpuReport } from "./support/reports.js";
-import { fileOf, placing } from "./support/service.js";
-
-const SETTLE_MS = 120_000;
-const [log, metrics, patient] = [pino({ level: "silent" }), new Metrics(), { check() {} }];
-
-async function serviceOn(objects, solver = kernel) {
-  let [nowMs, calls] = [Date.parse("2026-06-01T00:00:00Z"), 0];
-  const cluster = new Cluster({ settleMs: SETTLE_MS }, log, () => nowMs);
-  const service = new Service(cluster, new Feed(cluster, metrics, log), new Leadership(() => 1, 0), solver, metrics);
-  const push = (objects, deletions = []) =>
-    service.push({ requestId: `${++calls}`, files: [fileOf(objects)], deletions: [fileOf(deletions)] });
-  await push(objects);
-  const reserve = async (pods, fields) =>
-    PlaceResponse.decode(PlaceResponse.encode(await service.place(placing(pods, fields), patient)).finish());
-  return {
-    service,
-    push,
-    reserve,
-    fits: async (pods) => (await reserve(pods, { reserve: false })).unplaced.length === 0,
-    unsettled: () => service.status().unsettledPods,
-    bind: (pod, nodeName = "n", status = { phase: "Pending" }) =>
-      push({ ...pod, spec: { ...pod.spec, nodeName }, status }),
-    start(pod, nodeName) {
-      return this.bind(pod, nodeName, { phase: "Running", startTime: new Date(nowMs).toISOString() });
-    },
-    wait(ms) {
-      nowMs += ms;
-      service.tick();
-    },
-  };
-}
 
 const gpus = (name, gpu, uid = name) => pod(name, { wants: { gpu }, metadata: { uid } });
 /** Its totals never refuse, so that it is the zones that decide. */

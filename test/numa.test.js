@@ -269,7 +269,7 @@ test("huge pages that only a sidecar wants can spill over zones, which closes th
     node("n", { has: { "hugepages-1Gi": "2Gi" } }),
     zoneReport("n", [zone, zone], { scope: "pod" }),
     pod("wide", { wants, initContainers: [sidecar("dpdk", { ...wants, "hugepages-1Gi": "2Gi" })] }),
-    pod("next", { wants }),
+    pod("next", { wants: { cpu: 1, memory: "31Gi" } }),
   ]);
-  assert.deepEqual(placements, [{ pod: "default/wide", node: "n", alignment: "admitted" }]);
+  assert.deepEqual(placements, [{ pod: "default/wide", node: "n", numa: { main: [0] }, alignment: "admitted" }]);
 });

@@ -22,6 +22,7 @@ func (p *Plugin) place(pod *v1.Pod) error {
 	session, err := p.link.Session()
 	if err == nil {
 		request := p.reserving(jsonOf(pod))
+		request.Preempt = true
 		if request.WithSiblings = mayBeInGang(pod); request.WithSiblings {
 			request.Withheld = p.setbacks.withheldIn(pod.Namespace)
 		}
@@ -61,9 +62,13 @@ func (p *Plugin) enter(before plan, call func() (*pb.PlaceResponse, error)) erro
 		p.book.adopt(reservation, fresh)
 		for _, seat := range reservation.Seats {
 			p.waitlist.remove(seat.Pod)
+			p.clearNominations([]string{seat.Pod})
 		}
 	}
-	p.waitlist.refuse(response.GetUnplaced(), mark, asked, now)
+	p.waitlist.refuse(response.GetUnplaced(), response.GetNominations(), mark, asked, now)
+	if len(response.GetEvictions()) > 0 {
+		go p.preempt(response.Nominations, response.Evictions)
+	}
 	for _, gang := range response.GetGangs() {
 		if gang.Running > 0 && gang.Placed == 0 {
 			p.suspects.add(gang.Gang, before.witness, now.Add(p.args.GangTimeout.Duration), false)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	v1helper "k8s.io/kubernetes/pkg/apis/core/v1/helper"
 	"k8s.io/kubernetes/pkg/apis/core/v1/helper/qos"
@@ -29,7 +30,23 @@ var (
 
 // needsService errs towards waiting while the service has never been heard from, when standing is nil.
 func needsService(pod *v1.Pod, standing *pb.Standing) bool {
-	return mayBeInGang(pod) || mayBeAligned(pod, standing)
+	return mayBeInGang(pod) || mayBeAligned(pod, standing) || slices.Contains(standing.GetQuotaNamespaces(), pod.Namespace)
+}
+
+// concernsService is for pods that the service has a say in, but that need not wait for it when it is down.
+func concernsService(pod *v1.Pod, standing *pb.Standing) bool {
+	// A DaemonSet's pod has one node, and no hold or score should keep it from there.
+	if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind == "DaemonSet" {
+		return false
+	}
+	for container := range podutil.ContainerIter(&pod.Spec, podutil.InitContainers|podutil.Containers) {
+		for _, name := range standing.GetContestedResources() {
+			if amount := container.Resources.Requests[v1.ResourceName(name)]; !amount.IsZero() {
+				return true
+			}
+		}
+	}
+	return standing.GetScoresByLoad()
 }
 
 func mayBeInGang(pod *v1.Pod) bool {

@@ -46,12 +46,14 @@ type Plugin struct {
 	standing atomic.Pointer[pb.Standing]
 
 	// calls keeps a call that grants or ends a reservation in one piece with its entry in the book.
-	calls     sync.Mutex
-	book      *book
-	waitlist  *waitlist
-	setbacks  setbacks
-	suspects  suspects
-	bindSlots chan struct{}
+	calls    sync.Mutex
+	book     *book
+	waitlist *waitlist
+	setbacks setbacks
+	suspects suspects
+	// preempting has the names of the work whose evictions are being carried out.
+	preempting sync.Map
+	bindSlots  chan struct{}
 }
 
 var _ interface {
@@ -117,7 +119,7 @@ func (asked) Clone() fwk.StateData { return asked{} }
 // PreFilter narrows the search to the pod's planned node. The first member of a gang to get here has all of it placed.
 func (p *Plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *v1.Pod, _ []fwk.NodeInfo) (*framework.PreFilterResult, *fwk.Status) {
 	s := p.book.seatOf(pod.UID)
-	if s == nil && !needsService(pod, p.standing.Load()) {
+	if s == nil && !p.asksFor(pod) {
 		p.waitlist.remove(idOf(pod))
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
@@ -127,7 +129,10 @@ func (p *Plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *v1.Pod,
 		refusal, isRefused := p.waitlist.tell(idOf(pod), time.Now())
 		if !isRefused {
 			// An error is retried after a backoff, and unlike a refusal it asks no autoscaler for nodes.
-			if err := p.place(pod); err != nil {
+			if err := p.place(pod); err != nil && pod.Status.NominatedNodeName != "" {
+				// But it would clear the nomination, which is what holds the pod's room through a restart.
+				return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, err.Error())
+			} else if err != nil {
 				return nil, fwk.AsStatus(err)
 			}
 			s = p.book.seatOf(pod.UID)
@@ -145,6 +150,18 @@ func (p *Plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *v1.Pod,
 	}
 	state.Write(seatKey, s)
 	return &framework.PreFilterResult{NodeNames: sets.New(s.node)}, nil
+}
+
+func (p *Plugin) asksFor(pod *v1.Pod) bool {
+	standing := p.standing.Load()
+	if needsService(pod, standing) {
+		return true
+	}
+	if !concernsService(pod, standing) && !p.setbacks.isReferred(pod) {
+		return false
+	}
+	_, err := p.link.Session()
+	return err == nil
 }
 
 // recordNewReason is for an unchanged pod, whose event the scheduler would count as a repeat of the last, text and all.

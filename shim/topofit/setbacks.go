@@ -21,6 +21,8 @@ type setback struct {
 	withheld  string
 	avoidance time.Duration
 	restUntil time.Time
+	// referred is set for a pod that needs the service only to preempt.
+	referred bool
 	// version is the pod's resource version at its latest turn.
 	version string
 }
@@ -46,6 +48,19 @@ func (s *setbacks) withhold(pod *v1.Pod, why string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.of(pod).withheld = why
+}
+
+func (s *setbacks) refer(pod *v1.Pod) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.of(pod).referred = true
+}
+
+func (s *setbacks) isReferred(pod *v1.Pod) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	entry := s.byPod[pod.UID]
+	return entry != nil && entry.referred
 }
 
 // noteTurn ends any withholding, and says whether the pod is unchanged since its last turn.

@@ -104,7 +104,7 @@ func TestNewsWakesOneMemberOfARefusedGangAfterAPause(t *testing.T) {
 	mark, answered := w.mark(), start.Add(time.Second)
 	// It overtakes the answer.
 	w.hear()
-	w.refuse(refused, mark, start, answered)
+	w.refuse(refused, nil, mark, start, answered)
 	for _, pod := range refused {
 		if message, _ := w.tell(pod.Pod, answered); message != "no" {
 			t.Fatalf("%s would ask again", pod.Pod)

@@ -7,12 +7,9 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
-	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
-	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
 
 	pb "topofit.io/shim/internal/topofitv1"
 )
@@ -109,27 +106,10 @@ func (p *Plugin) undo(gang string, members []*pb.PodReference) bool {
 		if metav1.GetControllerOf(pod) == nil {
 			p.handle.EventRecorder().Eventf(pod, nil, v1.EventTypeWarning, reasonPartlyBound, "Scheduling",
 				"%s; this pod is left running because no controller would replace it", note)
-		} else if err := p.evict(pod, note); err != nil && !apierrors.IsNotFound(err) {
+		} else if err := p.evict(pod, reasonPartlyBound, reasonPartlyBound, note); err != nil {
 			logger.Error(err, "Could not delete a member of a partly bound gang", "pod", klog.KObj(pod))
 			done = false
 		}
 	}
 	return done
-}
-
-// evict marks the pod as disrupted first, so that a Job's failure policy need not count it.
-func (p *Plugin) evict(pod *v1.Pod, note string) error {
-	client, marked := p.handle.ClientSet(), pod.Status.DeepCopy()
-	podutil.UpdatePodCondition(marked, &v1.PodCondition{
-		Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: reasonPartlyBound, Message: note,
-	})
-	if err := schedutil.PatchPodStatus(p.ctx, client, pod.Name, pod.Namespace, &pod.Status, marked); err != nil {
-		return err
-	}
-	onlyThisPod := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
-	if err := client.CoreV1().Pods(pod.Namespace).Delete(p.ctx, pod.Name, onlyThisPod); err != nil {
-		return err
-	}
-	p.handle.EventRecorder().Eventf(pod, nil, v1.EventTypeWarning, reasonPartlyBound, "Deleting", "%s", note)
-	return nil
 }

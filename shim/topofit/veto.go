@@ -25,8 +25,17 @@ var occupancyFilters = []string{names.NodeResourcesFit, names.NodePorts, names.I
 func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, statuses framework.NodeToStatusReader) (*framework.PostFilterResult, *fwk.Status) {
 	_, notAsked := state.Read(askedKey)
 	s := p.book.seatOf(pod.UID)
-	if notAsked != nil && s == nil && !needsService(pod, p.standing.Load()) {
-		return nil, fwk.NewStatus(fwk.Unschedulable)
+	if notAsked != nil && s == nil && !p.asksFor(pod) {
+		if len(p.standing.Load().GetQuotaNamespaces()) == 0 {
+			return nil, fwk.NewStatus(fwk.Unschedulable)
+		}
+		// The default preemption would take pods that a quota guarantees, so the service gets the pod's next turn.
+		p.setbacks.refer(pod)
+		p.waitlist.retry(idOf(pod))
+		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable)
+	}
+	if node, isAnswered := p.waitlist.nominationOf(idOf(pod)); isAnswered && s == nil && notAsked == nil {
+		return framework.NewPostFilterResultWithNominatedNode(node), fwk.NewStatus(fwk.UnschedulableAndUnresolvable)
 	}
 	// No node is named "", so this is the verdict on the nodes that no filter was run on.
 	if verdict := statuses.Get(""); verdict.Plugin() != "" && verdict.Plugin() != Name {
@@ -58,6 +67,9 @@ func (p *Plugin) reportRefusal(ctx context.Context, state fwk.CycleState, pod *v
 	// Without a plugin's name, the node is missing from the scheduler's cache.
 	mayPass := refusal.Plugin() == "" || slices.Contains(occupancyFilters, refusal.Plugin())
 	getsSecondTry := mayPass || refusal.Plugin() == names.DynamicResources
+	if plan != nil && mayPass {
+		p.clearNominations(podsOf(p.book.tally(plan).unbound))
+	}
 	if plan == nil || (getsSecondTry && !p.book.refused(s, time.Now().Add(secondTryAfter))) {
 		return
 	}

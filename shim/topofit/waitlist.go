@@ -33,6 +33,8 @@ type answer struct {
 type waiter struct {
 	answer        *answer
 	code, message string
+	// nominated is the node that is being cleared for the pod, if any.
+	nominated string
 	// What the pod's own condition says, and since when.
 	toldCode, toldMessage string
 	toldAt, nudgeAt       time.Time
@@ -66,7 +68,7 @@ func (w *waitlist) mark() uint64 {
 	return w.news
 }
 
-func (w *waitlist) refuse(unplaced []*pb.Unplaced, mark uint64, asked, now time.Time) {
+func (w *waitlist) refuse(unplaced []*pb.Unplaced, nominations map[string]string, mark uint64, asked, now time.Time) {
 	if len(unplaced) == 0 {
 		return
 	}
@@ -76,6 +78,7 @@ func (w *waitlist) refuse(unplaced []*pb.Unplaced, mark uint64, asked, now time.
 	for _, pod := range unplaced {
 		entry := w.entry(pod.Pod)
 		entry.answer, entry.code, entry.message = shared, pod.Code, pod.Message
+		entry.nominated = nominations[pod.Pod]
 	}
 	w.resumeAt = later(w.resumeAt, asked).Add(retryShare * (now.Sub(asked) + refusalCost))
 	if limit := now.Add(maxPause); w.resumeAt.After(limit) {
@@ -123,6 +126,16 @@ func (w *waitlist) tell(id string, now time.Time) (string, bool) {
 	}
 	entry.toldCode, entry.toldMessage, entry.toldAt = entry.code, entry.message, now
 	return entry.message, true
+}
+
+// nominationOf is false for a pod that has no answer.
+func (w *waitlist) nominationOf(id string) (string, bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if entry := w.waiters[id]; entry != nil && entry.code != "" {
+		return entry.nominated, true
+	}
+	return "", false
 }
 
 // due returns one pod for each refusal that may be out of date, and the pods whose conditions are.

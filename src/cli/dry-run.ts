@@ -5,6 +5,7 @@ import { InputError } from "../model/errors.js";
 import { type Input, type Options, Topofit } from "../topofit.js";
 import type { ClientTls } from "../wire/tls.js";
 import { capacityTable } from "./capacity-table.js";
+import { withConfiguration } from "./configuration.js";
 import { Exit } from "./exit.js";
 import { explainTable } from "./explain-table.js";
 import {
@@ -83,6 +84,7 @@ export function addDryRunCommands(program: Command): void {
     "Place the pending work, and say why the rest does not fit.",
     PLACE_HELP,
     new Option("--pods", "in the table, list the pods of gangs too"),
+    new Option("--preempt", "evict running pods where that lets pending work start, and list them"),
   ).action(async (flags: Flags) => {
     const { unplaced } = await run(
       flags,
@@ -121,7 +123,7 @@ export function addDryRunCommands(program: Command): void {
 }
 
 async function run<Result extends { readonly warnings: readonly string[] }>(
-  flags: Flags,
+  given: Flags,
   ask: (
     topofit: Pick<Topofit, "place" | "explain" | "capacity">,
     input: Input,
@@ -130,7 +132,9 @@ async function run<Result extends { readonly warnings: readonly string[] }>(
   ) => Promise<Result>,
   table: (result: Result) => string,
 ): Promise<Result> {
+  const flags = await withConfiguration(given);
   const { filename: paths, kubeconfig, server } = flags;
+  if (server && given.load) throw new InputError("--load cannot be used with --server, which has its own source");
   if (!paths && !kubeconfig && !server) throw new InputError("nothing to read: give -f, --kubeconfig or --server");
   const topofit = server ? new (await import("../wire/remote.js")).Remote(server, flags) : new Topofit(flags);
   const progress = new Progress();

@@ -13,6 +13,8 @@ const VERDICTS: Record<Explanation["verdict"], string> = {
   "gave-up": "was not placed, but may fit: the search did not settle it.",
   incomplete: "waits for something that does not exist yet.",
   unsupported: "asks for something that cannot be honoured.",
+  "over-quota": "waits for its namespace's quota.",
+  preempting: "waits for evicted pods to leave.",
 };
 
 export function explainTable(explanation: Explanation): string {

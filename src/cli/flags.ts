@@ -11,7 +11,9 @@ import type { WhatIf } from "../formats/what-if.js";
 import type { Labels } from "../model/selector.js";
 import type { Options, PoolOptions } from "../topofit.js";
 
-export type EngineFlags = Omit<Options & PoolOptions, "removeNodes" | "addNodes" | "onRead">;
+export type EngineFlags = Omit<Options & PoolOptions, "removeNodes" | "addNodes" | "onRead"> & {
+  readonly config?: string;
+};
 
 export interface WhatIfFlags {
   readonly removeNode?: WhatIf["removeNodes"];
@@ -26,6 +28,7 @@ export function addEngineFlags(command: Command): Command {
     ).choices(MANAGER_POLICIES);
   return command
     .optionsGroup("Placement:")
+    .option("--config <file>", "settings and policies; flags override it")
     .option("--levels <key,key>", "node labels of the topology, widest first, in place of any in the input", list)
     .addOption(
       new Option("--strategy <name>", `how to choose among equal nodes; ${DEFAULT_STRATEGY} by default`).choices(
@@ -33,6 +36,7 @@ export function addEngineFlags(command: Command): Command {
       ),
     )
     .option("--weights <resource=n,...>", "weights of resources in the strategy's score (default: 1 each)", weights)
+    .option("--load <source>", "for load-aware strategies: a load-watcher's URL, metrics-api, or a file")
     .option("--search-budget <steps>", `the most search steps for one gang (default: ${DEFAULT_SEARCH_BUDGET})`, count)
     .option("--workers <n>", "the most worker threads; the result does not depend on it", count)
     .optionsGroup("What a NodeResourceTopology cannot tell:")

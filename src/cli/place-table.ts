@@ -6,14 +6,18 @@ import { levelName, page, paragraph, table } from "./table.js";
 
 const NAMES_SHOWN = 4;
 
-export function placeTable({ placements, unplaced, gangs }: PlaceResult, listGangPods: boolean): string {
+export function placeTable({ placements, unplaced, evictions, gangs }: PlaceResult, listGangPods: boolean): string {
   const total = placements.length + unplaced.length;
   if (total === 0) return page(["Nothing is pending."]);
   return page([
     gangTable(gangs, placements),
     podTable(listGangPods ? placements : placements.filter(({ gang }) => gang === undefined)),
+    table(
+      ["EVICTED", "FROM", "FOR"],
+      evictions.map((eviction) => [eviction.pod, eviction.node, eviction.for]),
+    ),
     refusals(unplaced),
-    `${placements.length} of ${count(total, "pending pod")} placed.`,
+    `${placements.length} of ${count(total, "pending pod")} placed${evictions.length > 0 ? `, ${evictions.length} evicted` : ""}.`,
   ]);
 }
 

@@ -1,7 +1,9 @@
 import { setFlagsFromString } from "node:v8";
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { DURATION_FORM, parseDuration } from "../model/duration.js";
 import { InputError } from "../model/errors.js";
 import type { ServeOptions } from "../server/serve.js";
+import { withConfiguration } from "./configuration.js";
 import { addEngineFlags, addIdentityFlags, count, type EngineFlags } from "./flags.js";
 
 interface Flags extends EngineFlags, Pick<ServeOptions, "listen" | "lease" | "maxCalls" | "logLevel"> {
@@ -55,7 +57,8 @@ export function addServeCommand(program: Command): void {
   addEngineFlags(command).action(run);
 }
 
-async function run(flags: Flags): Promise<void> {
+async function run(given: Flags): Promise<void> {
+  const flags = await withConfiguration(given);
   const follows = flags.cluster && !flags.filename;
   if (follows && !flags.kubeconfig && !process.env["KUBERNETES_SERVICE_HOST"])
     throw new InputError("not in a cluster: give --kubeconfig, -f or --no-cluster");
@@ -89,12 +92,8 @@ async function run(flags: Flags): Promise<void> {
   process.exit();
 }
 
-const UNITS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
-const MAX_DURATION_MS = 24 * 3_600_000;
-
 function milliseconds(text: string): number {
-  const [, amount, unit = ""] = /^(\d+(?:\.\d+)?)(ms|s|m|h)$/.exec(text) ?? [];
-  const duration = Number(amount) * (UNITS[unit] ?? NaN);
-  if (duration <= MAX_DURATION_MS) return duration;
-  throw new InvalidArgumentError("Expected a duration such as 500ms, 30s or 2m, of at most a day.");
+  const duration = parseDuration(text);
+  if (duration !== undefined) return duration;
+  throw new InvalidArgumentError(`Expected ${DURATION_FORM}.`);
 }

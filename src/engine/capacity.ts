@@ -12,6 +12,7 @@ import type { Solver } from "./pool.js";
 import { Request } from "./request.js";
 import type { Refusal } from "./results.js";
 import { checkCount, type Settings } from "./settings.js";
+import { Quotas, requestOf } from "./sharing/quotas.js";
 import { TapeWriter } from "./tape.js";
 
 export const DEFAULT_MAX_COPIES = 10_000;
@@ -62,19 +63,24 @@ export async function capacity(
     return { name, layout, command: command.view(), ...levelFor(layout, request) };
   });
 
+  const quotas = new Quotas(snapshot.quotas, (namespace) => request.population.usedIn(namespace));
   // Workloads of equal pods and constraints have equal answers.
   const answers = new Map<string, Promise<Float64Array> | Float64Array>();
   const counted = commands.map(async ({ name, layout, command, hierarchy, level }): Promise<Capacity> => {
-    const answer = await getOrCreate(answers, command.join(), () =>
-      command.length === 0
-        ? Float64Array.of(1)
-        : solver.solve(request.scene.task(request.newTape().put(Op.Repeat).put(maxCopies).all(command))),
+    const { first, pending } = layout.work;
+    const wanted = requestOf(pending);
+    const allowed = command.length === 0 ? Infinity : quotas.copiesOf(first.namespace, wanted);
+    const most = Math.min(maxCopies, allowed);
+    const answer = await getOrCreate(answers, `${most} ${command.join()}`, () =>
+      command.length === 0 || most === 0
+        ? Float64Array.of(Math.min(most, 1))
+        : solver.solve(request.scene.task(request.newTape().put(Op.Repeat).put(most).all(command))),
     );
-    return {
-      workload: name,
-      podsPerCopy: layout.work.pending.length,
-      ...tally(answer, layout, request, hierarchy, level),
-    };
+    const { copies, limit, ...where } = tally(answer, layout, request, hierarchy, level);
+    const withOneMore = new Map([...wanted].map(([resource, amount]) => [resource, amount * (copies + 1)]));
+    const subject = copies > 0 ? `With one more copy, ${name}` : `A copy of ${name}`;
+    const reason = copies === allowed ? quotas.refusal(subject, first.namespace, withOneMore) : limit;
+    return { workload: name, podsPerCopy: pending.length, copies, ...(reason && { limit: reason }), ...where };
   });
   return { workloads: await Promise.all(counted), warnings: request.warnings.list() };
 }

@@ -17,6 +17,14 @@ export enum Op {
   Inspect,
   Rank,
   Orders,
+  NodeLoad,
+  ShapeLoad,
+  Vacate,
+  Uncount,
+  Slots,
+  Admit,
+  Budget,
+  Keep,
   Revert,
   Forget,
 }
@@ -46,6 +54,10 @@ export enum Strategy {
   LeastAllocated,
   BalancedAllocation,
   LeastNumaNodes,
+  // From here on, they need the nodes' load.
+  TargetLoadPacking,
+  LoadVariationRiskBalancing,
+  LowRiskOverCommitment,
 }
 
 /** In the order in which kube-scheduler checks them. */

@@ -13,8 +13,9 @@ import type { Outcome } from "./outcome.js";
 import { placeQueue } from "./place.js";
 import type { Solver } from "./pool.js";
 import { Request } from "./request.js";
-import type { GangSummary, Placement, Unplaced } from "./results.js";
+import type { GangSummary, Placement, Refusal, Unplaced } from "./results.js";
 import type { Settings } from "./settings.js";
+import { Turns } from "./sharing/turns.js";
 import { type Survey, Surveyor } from "./survey.js";
 
 export interface Explanation extends Partial<Survey> {
@@ -26,7 +27,7 @@ export interface Explanation extends Partial<Survey> {
    * `never-fits`: not even on an empty cluster. The others are the codes of a refusal.
    */
   readonly verdict:
-    "placed" | "partly-placed" | "queued" | "full-now" | "never-fits" | "gave-up" | "incomplete" | "unsupported";
+    "placed" | "partly-placed" | "queued" | "full-now" | "never-fits" | Exclude<Refusal["code"], "cannot-fit">;
   /** Its place in the queue, from 1. */
   readonly turn: number;
   readonly placements: readonly Placement[];
@@ -95,6 +96,17 @@ async function atItsTurn(
       ? encoder.layOut({ ...work, gang: { id: work.first.id, root: group(work.first.id, { members: work.pending }) } })
       : own;
   const surveyed: GangLayout | undefined = asGang.kind === "gang" ? asGang : undefined;
+
+  if (request.hasQuotaFor(queue)) {
+    const turns = new Turns(request);
+    for (const layout of ahead) await turns.take(layout.work, {});
+    const { answer } = turns.trials.ask((tape) => surveyed && encoder.writeGang(tape.put(Op.Inspect), surveyed));
+    const surveyor = surveyed && new Surveyor(answer, surveyed, request.scene);
+    const outcome = await turns.take(work, {});
+    // Its groups are not the surveyed ones if the quota has left members out.
+    const refusals = outcome.unplaced.some(({ code }) => code === "over-quota") ? [] : outcome.refusals;
+    return { work, outcome, survey: surveyor?.around({ ...outcome, refusals }) };
+  }
 
   const tape = request.newTape();
   for (const layout of ahead) encoder.write(tape, layout);

@@ -124,7 +124,7 @@ export class OutcomeReader {
   }
 }
 
-function unplacedPod({ id }: Pod, gang: string | undefined, { code, message, causes }: Refusal): Unplaced {
+export function unplacedPod({ id }: Pod, gang: string | undefined, { code, message, causes }: Refusal): Unplaced {
   return {
     pod: id,
     ...(gang === undefined || gang === id ? {} : { gang }),

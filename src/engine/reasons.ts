@@ -9,7 +9,7 @@ import type { TapeReader } from "./tape.js";
 
 const SPREAD = "node(s) didn't match pod topology spread constraints";
 const RULES: Record<number, string> = {
-  [RuleKind.Barred]: "node(s) were held back after refusing such a pod",
+  [RuleKind.Barred]: "node(s) were held for other work, or had refused such a pod",
   [RuleKind.PortFree]: "node(s) didn't have free ports for the requested pod ports",
   [RuleKind.Spread]: SPREAD,
   [RuleKind.Affinity]: "node(s) didn't match pod affinity rules",

@@ -12,6 +12,7 @@ import { OutcomeReader } from "./outcome.js";
 import type { Solver } from "./pool.js";
 import { Scene } from "./scene.js";
 import type { Settings } from "./settings.js";
+import { type Population, populationOf } from "./sharing/population.js";
 import { TapeReader, TapeWriter } from "./tape.js";
 
 export interface Answer {
@@ -22,12 +23,13 @@ export interface Answer {
 /** Some work on some scene: what it takes to put questions about it to a kernel, and to read the answers. */
 export class Request {
   readonly encoder: WorkEncoder;
-  private readonly rules: RuleBook;
+  readonly rules: RuleBook;
 
   constructor(
     readonly scene: Scene,
     work: readonly Work[],
     surroundings: Surroundings,
+    readonly population: Population,
     readonly warnings = new Warnings(),
   ) {
     this.rules = new RuleBook(
@@ -52,7 +54,13 @@ export class Request {
     }
     scene.nodes.forEach((node, index) => scene.describeNode(index, node, at(residents, index)));
     warnOfSettings(scene, warnings);
-    return new Request(scene, work, snapshot, warnings);
+    return new Request(scene, work, snapshot, populationOf(snapshot), warnings);
+  }
+
+  /** Whether any of the work is subject to a quota. */
+  hasQuotaFor(work: readonly Work[]): boolean {
+    const { quotas } = this.population;
+    return quotas.size > 0 && work.some(({ first }) => quotas.has(first.namespace));
   }
 
   newTape(): TapeWriter {

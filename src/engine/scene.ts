@@ -4,13 +4,22 @@ import { Hierarchy } from "../model/hierarchy.js";
 import { Levels } from "../model/levels.js";
 import type { Node } from "../model/node.js";
 import type { Pod } from "../model/pod.js";
+import { MEMORY } from "../model/quantity.js";
 import type { Shape } from "../model/shape.js";
 import { MAX_NODES, NONE, Op } from "./codes.js";
 import { type Filter, Filters } from "./encode/filters.js";
+import { loadOperands, loadSumsOf, writeNodeLoad } from "./encode/load.js";
 import { writeNode } from "./encode/node.js";
 import { demandsOf, resourceList, shapeOperands, writeCluster } from "./encode/shape.js";
 import type { Task } from "./kernel.js";
-import { checkSettings, DEFAULT_SEARCH_BUDGET, DEFAULT_STRATEGY, type Settings, STRATEGIES } from "./settings.js";
+import {
+  checkSettings,
+  DEFAULT_SEARCH_BUDGET,
+  DEFAULT_STRATEGY,
+  isLoadAware,
+  type Settings,
+  STRATEGIES,
+} from "./settings.js";
 import { TapeWriter } from "./tape.js";
 
 /** A shape as the kernel knows it. Shapes that differ only in names share an id. */
@@ -49,6 +58,7 @@ export class Scene {
   private readonly hierarchies = new Map<string, { id: number; hierarchy: Hierarchy }>();
   private readonly domainMaps = new Map<string, DomainMap>();
   private readonly footprints = new WeakMap<Shape, number[]>();
+  private readonly loadSums = new WeakMap<Shape, number[]>();
 
   /** `resources` are those that pending work asks for. No others are tracked. */
   constructor(
@@ -62,7 +72,7 @@ export class Scene {
       throw new InputError(`the cluster has ${nodes.length} nodes; the limit is ${MAX_NODES}`);
     this.nodes = nodes.toSorted((a, b) => compareText(a.name, b.name));
     this.nodes.forEach(({ name }, index) => this.nodeIndexes.set(name, index));
-    this.resources = resourceList(resources);
+    this.resources = resourceList(isLoadAware(settings) ? [...resources, MEMORY] : resources);
     this.levels = new Levels(this.nodes, topologies);
     this.filters = new Filters(this.nodes);
 
@@ -72,6 +82,7 @@ export class Scene {
     writeCluster(this.log, nodes.length, this.resources);
     this.log.put(Op.Settings).put(STRATEGIES[strategy]).put(searchBudget);
     this.log.all(this.resources.map((resource) => (Object.hasOwn(weights, resource) ? (weights[resource] ?? 1) : 1)));
+    this.log.all(loadOperands(settings.loadScoring));
   }
 
   /** In numbers. A long-lived scene is replaced once this has grown far beyond the cluster's own size. */
@@ -87,11 +98,20 @@ export class Scene {
   describeNode(index: number, node: Node, pods: readonly Pod[]): void {
     const used = this.resources.map(() => 0);
     for (const { shape } of pods) {
-      const amounts = getOrCreate(this.footprints, shape, () => this.footprintOf(shape));
-      amounts.forEach((amount, resource) => (used[resource] = (used[resource] ?? 0) + amount));
+      this.footprintOf(shape).forEach((amount, resource) => (used[resource] = (used[resource] ?? 0) + amount));
     }
     this.nodes[index] = node;
     writeNode(this.log, index, node, { used, pods }, this.resources, this.settings);
+    if (!isLoadAware(this.settings)) return;
+    const sumsOf = (shape: Shape): number[] => this.loadSumsOf(shape);
+    writeNodeLoad(this.log, index, node, pods, { report: this.settings.loadReport, resources: this.resources, sumsOf });
+  }
+
+  /** Its requests, in the order of `resources`. */
+  footprintOf(shape: Shape): readonly number[] {
+    let amounts = this.footprints.get(shape);
+    if (!amounts) this.footprints.set(shape, (amounts = this.resources.map((name) => shape.requests.get(name) ?? 0)));
+    return amounts;
   }
 
   shapeOf(shape: Shape): KnownShape {
@@ -138,16 +158,18 @@ export class Scene {
     return { sceneId: this.id, log: this.log.view(), work: work.put(Op.Revert).view(), progress };
   }
 
-  private footprintOf({ requests }: Shape): number[] {
-    return this.resources.map((resource) => requests.get(resource) ?? 0);
+  private loadSumsOf(shape: Shape): number[] {
+    return getOrCreate(this.loadSums, shape, () => loadSumsOf(shape, this.settings.loadScoring));
   }
 
   private defineShape(shape: Shape): KnownShape {
     const filter = this.filterOf(shape);
     const demands = demandsOf(shape);
     const operands = [filter.id, ...shapeOperands(shape, this.resources)];
-    const id = getOrCreate(this.shapeIds, operands.join(), () => {
+    const sums = isLoadAware(this.settings) ? this.loadSumsOf(shape) : [];
+    const id = getOrCreate(this.shapeIds, [operands, sums].join(), () => {
       this.log.put(Op.Shape).put(this.shapeIds.size).all(operands);
+      if (sums.length > 0) this.log.put(Op.ShapeLoad).put(this.shapeIds.size).all(sums);
       return this.shapeIds.size;
     });
     const known = { id, filter, demands };

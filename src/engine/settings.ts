@@ -1,4 +1,5 @@
 import { InputError } from "../model/errors.js";
+import type { LoadReport } from "../model/load.js";
 import { Strategy } from "./codes.js";
 
 export const STRATEGIES = {
@@ -6,6 +7,9 @@ export const STRATEGIES = {
   "least-allocated": Strategy.LeastAllocated,
   "balanced-allocation": Strategy.BalancedAllocation,
   "least-numa-nodes": Strategy.LeastNumaNodes,
+  "target-load-packing": Strategy.TargetLoadPacking,
+  "load-variation-risk-balancing": Strategy.LoadVariationRiskBalancing,
+  "low-risk-over-commitment": Strategy.LowRiskOverCommitment,
 } as const;
 
 export const MANAGER_POLICIES = ["auto", "static", "none"] as const;
@@ -24,6 +28,32 @@ export interface KubeletSettings {
   readonly preferClosestNumaNodes?: boolean | undefined;
 }
 
+/** Trimaran's defaults. */
+export const LOAD_DEFAULTS = {
+  /** In percent. */
+  targetUtilization: 40,
+  defaultRequestsMultiplier: 1.5,
+  defaultMilliCpus: 1000,
+  safeVarianceMargin: 1,
+  safeVarianceSensitivity: 1,
+  smoothingWindowSize: 5,
+  cpuLimitWeight: 0.5,
+  memoryLimitWeight: 0.5,
+};
+
+export type LoadSettings = typeof LOAD_DEFAULTS;
+
+export const LOAD_RANGES: Record<keyof LoadSettings, readonly [least: number, most: number]> = {
+  targetUtilization: [1, 99],
+  defaultRequestsMultiplier: [0, 1000],
+  defaultMilliCpus: [0, 1e9],
+  safeVarianceMargin: [0, 1000],
+  safeVarianceSensitivity: [0.001, 1000],
+  smoothingWindowSize: [1, 1000],
+  cpuLimitWeight: [0, 1],
+  memoryLimitWeight: [0, 1],
+};
+
 export interface Settings extends KubeletSettings {
   /** `most-allocated` by default. */
   readonly strategy?: keyof typeof STRATEGIES | undefined;
@@ -31,6 +61,14 @@ export interface Settings extends KubeletSettings {
   readonly weights?: Readonly<Record<string, number>> | undefined;
   /** The steps that the search may spend on one gang. */
   readonly searchBudget?: number | undefined;
+  /** The parameters of the load-aware strategies. */
+  readonly loadScoring?: Partial<LoadSettings> | undefined;
+  /** For those strategies. Where it has nothing on a node, the requests stand in. */
+  readonly loadReport?: LoadReport | undefined;
+}
+
+export function isLoadAware({ strategy = DEFAULT_STRATEGY }: Settings): boolean {
+  return STRATEGIES[strategy] >= Strategy.TargetLoadPacking;
 }
 
 export const DEFAULT_STRATEGY = "most-allocated";
@@ -43,6 +81,11 @@ export function checkSettings(settings: Settings): void {
   checkChoice("memoryManagerPolicy", settings.memoryManagerPolicy, MANAGER_POLICIES);
   checkCount("searchBudget", settings.searchBudget, 0, 2 ** 31 - 1);
   checkCount("threadsPerCore", settings.threadsPerCore, 1, 64);
+  for (const [name, [least, most]] of Object.entries(LOAD_RANGES)) {
+    const value = settings.loadScoring?.[name as keyof LoadSettings] ?? least;
+    if (!(value >= least && value <= most))
+      throw new InputError(`${name} must be from ${least} to ${most}, not ${value}`);
+  }
   for (const [resource, weight] of Object.entries(settings.weights ?? {})) {
     if (!(weight >= 0 && weight <= 1e6))
       throw new InputError(`the weight of ${resource} must be from 0 to 1000000, not ${weight}`);

@@ -10,6 +10,8 @@ import { kai } from "./gangs/kai.js";
 import { native } from "./gangs/native.js";
 import { volcano } from "./gangs/volcano.js";
 import type { Kind } from "./kind.js";
+import { disruptionBudgetKind } from "./sharing/disruption-budget.js";
+import { elasticQuotaKind } from "./sharing/elastic-quota.js";
 import { hyperNodeKind } from "./topology/hyper-nodes.js";
 import { topologyKinds } from "./topology/levels.js";
 import { deploymentKind, statefulSetKind } from "./workloads/apps.js";
@@ -42,6 +44,8 @@ export const CLUSTER_KINDS: readonly Kind<unknown>[] = [
   priorityClassKind,
   runtimeClassKind,
   namespaceKind,
+  elasticQuotaKind,
+  disruptionBudgetKind,
   ...topologyKinds,
   hyperNodeKind,
   ...GANG_KINDS,

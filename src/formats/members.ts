@@ -4,12 +4,13 @@ import { limitRangeKind } from "./core/classes.js";
 import type { Member, Template } from "./core/pod.js";
 import type { Context } from "./gangs/format.js";
 import type { Meta } from "./meta.js";
+import { readPlacement } from "./placement-annotation.js";
 
 const GPU_SHARES = ["gpu-fraction", "gpu-memory"];
 
 /** The pod as admission would leave it. Warns of every hard rule of a pending pod that cannot be judged. */
 export function toMember(
-  template: Template,
+  template: Template & { readonly startedMs?: number | undefined },
   meta: Meta,
   replica: number,
   { classes, warnings, store }: Context,
@@ -28,6 +29,10 @@ export function toMember(
     nodeName,
     terminating,
     priority,
+    preempts: classes.preempts(spec),
+    startedMs: template.startedMs,
+    deadlineMs: spec.deadlineMs,
+    zones: nodeName === undefined ? undefined : readPlacement(annotations)?.zones,
     createdMs,
     position,
     replica,

@@ -1,4 +1,5 @@
 // `topofit.io/placement`, which a pod gets with its binding. It outlives releases, so fields may only be added.
+import type { Pod } from "../model/pod.js";
 import { labelOf, type Labels } from "../model/selector.js";
 import { isMapping } from "./field.js";
 
@@ -11,6 +12,8 @@ export interface PlacementRecord {
   readonly gang?: string | undefined;
   /** By container: its zones, if the node's pods arrived in the order planned. */
   readonly numa?: Readonly<Record<string, readonly number[]>> | undefined;
+  /** Other pods were on their way to the node, and may have swapped zones with it. */
+  readonly contested?: true | undefined;
   /** The UID of another pod of the plan. These form a ring, so a binding that stopped halfway leaves a loose end. */
   readonly next?: string | undefined;
 }
@@ -20,10 +23,16 @@ export function annotatePlacement(record: PlacementRecord): Record<string, strin
 }
 
 /** Anyone may edit an annotation, so one that cannot be read counts as absent. */
-export function readPlacement(annotations: Labels): Pick<PlacementRecord, "next"> | undefined {
+export function readPlacement(annotations: Labels): { next: string | undefined; zones: Pod["zones"] } | undefined {
   const value = parse(labelOf(annotations, KEY));
   if (!isMapping(value) || value["version"] !== VERSION) return undefined;
-  return { next: typeof value["next"] === "string" ? value["next"] : undefined };
+  const { next, numa, contested } = value;
+  const isZones = (entry: [string, unknown]): entry is [string, number[]] =>
+    Array.isArray(entry[1]) && entry[1].every(Number.isInteger);
+  return {
+    next: typeof next === "string" ? next : undefined,
+    zones: isMapping(numa) && !contested ? new Map(Object.entries(numa).filter(isZones)) : undefined,
+  };
 }
 
 function parse(text: string | undefined): unknown {

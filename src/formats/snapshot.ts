@@ -13,6 +13,8 @@ import type { Inventory } from "./inventory.js";
 import type { Store } from "./kind.js";
 import { GANG_KINDS } from "./kinds.js";
 import { toMember } from "./members.js";
+import { budgetsIn } from "./sharing/disruption-budget.js";
+import { elasticQuotaKind, quotasIn } from "./sharing/elastic-quota.js";
 import { labelByHyperNodes, tierKey, tiersOf } from "./topology/hyper-nodes.js";
 import { checkLevels, topologyKinds } from "./topology/levels.js";
 import { detectTopologies } from "./topology/well-known.js";
@@ -44,6 +46,8 @@ export function takeSnapshot(inventory: Inventory, options: SnapshotOptions = {}
     gangs: options.levels ? gangs.map((gang) => ({ ...gang, levels: undefined })) : gangs,
     topologies: options.levels ? [checkedLevels(options.levels, nodes, warnings)] : topologiesOf(inventory, nodes),
     namespaces: inventory.all(namespaceKind),
+    quotas: checkedQuotas(inventory, warnings),
+    budgets: budgetsIn(inventory),
     warnings: [...inventory.warnings.list(), ...warnings.list()],
   };
 }
@@ -82,6 +86,13 @@ function warnOfAbsentMembers(gangs: readonly Gang[], store: Store, warnings: War
   for (const kind of GANG_KINDS) {
     for (const id of store.all(kind).keys()) warnings.add("The input has no pods for", `${kind.name} ${id}`);
   }
+}
+
+function checkedQuotas(store: Store, warnings: Warnings): Snapshot["quotas"] {
+  const quotas = quotasIn(store);
+  for (const { id, namespace } of store.all(elasticQuotaKind).values())
+    if (quotas.get(namespace)?.id !== id) warnings.add("Only a namespace's oldest ElasticQuota counts, and not", id);
+  return quotas;
 }
 
 function checkedLevels(levels: readonly string[], nodes: readonly Node[], warnings: Warnings): readonly string[] {

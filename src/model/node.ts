@@ -18,6 +18,8 @@ export interface Node {
   readonly cordoned: boolean;
   readonly ready: boolean;
   readonly allocatable: Amounts;
+  /** In thousandths, reserved CPUs included. */
+  readonly cpuCapacity: number;
   readonly numa: NumaLayout | undefined;
 }
 

@@ -11,6 +11,14 @@ export interface Pod {
   readonly nodeName: string | undefined;
   readonly terminating: boolean;
   readonly priority: number;
+  /** False under `preemptionPolicy: Never`. */
+  readonly preempts: boolean;
+  /** When its kubelet admitted it; 0 for a running pod that does not say. */
+  readonly startedMs: number | undefined;
+  /** How long it may run. */
+  readonly deadlineMs: number | undefined;
+  /** By container: its zones, where its placement annotation is sure of them. */
+  readonly zones: ReadonlyMap<string, readonly number[]> | undefined;
   /** Infinity for a manifest that has not been created yet. */
   readonly createdMs: number;
   /** Its place in the input; pods expanded from one workload share it, and differ in `replica`. */

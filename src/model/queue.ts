@@ -19,9 +19,16 @@ export function gangWork(gang: Gang): Work | undefined {
   return pending[0] && { gang, pending, first: pending[0] };
 }
 
+export function priorityOf({ gang, first }: Work): number {
+  return gang?.priority ?? first.priority;
+}
+
+export function nameOf({ gang, first }: Work): string {
+  return gang?.id ?? first.id;
+}
+
 /** By priority, then age, then input order. A gang takes its turn at its first member. */
 export function queueOf({ lone, gangs }: Pick<Snapshot, "lone" | "gangs">): Work[] {
-  const priorityOf = (work: Work): number => work.gang?.priority ?? work.first.priority;
   return [...lone.map(loneWork), ...gangs.flatMap((gang) => gangWork(gang) ?? [])].sort(
     (a, b) => priorityOf(b) - priorityOf(a) || compareArrival(a.first, b.first),
   );

@@ -6,6 +6,7 @@ export interface Container {
   readonly name: string;
   readonly kind: "init" | "sidecar" | "app";
   readonly requests: Amounts;
+  readonly limits: Amounts;
 }
 
 export interface Toleration {

@@ -1,6 +1,7 @@
 import type { Gang } from "./gang.js";
 import type { Node } from "./node.js";
 import type { Pod } from "./pod.js";
+import type { DisruptionBudget, Quota } from "./quota.js";
 import type { Labels } from "./selector.js";
 
 /** A cluster and the work that waits for it, at one moment. */
@@ -15,5 +16,8 @@ export interface Snapshot {
   /** The topologies that the input defines, each a list of label keys, widest first. The first is the default. */
   readonly topologies: readonly (readonly string[])[];
   readonly namespaces: ReadonlyMap<string, Labels>;
+  /** By namespace. */
+  readonly quotas: ReadonlyMap<string, Quota>;
+  readonly budgets: readonly DisruptionBudget[];
   readonly warnings: readonly string[];
 }

@@ -19,16 +19,22 @@ import { topologiesOf } from "../formats/snapshot.js";
 import { hyperNodeKind, labelByHyperNodes } from "../formats/topology/hyper-nodes.js";
 import { topologyKinds } from "../formats/topology/levels.js";
 import { InputError } from "../model/errors.js";
+import type { LoadReport } from "../model/load.js";
 import type { Node, NumaLayout } from "../model/node.js";
 import { Warnings } from "../model/warnings.js";
 import { AlignedResources } from "./aligned-resources.js";
 import { Changes } from "./changes.js";
+import type { StarvationSettings } from "./contention.js";
+import { Holds } from "./holds.js";
 import { keyOf, type Occupant, Occupants } from "./occupants.js";
-import { Waiting } from "./waiting.js";
+import { isWaiting, Waiting } from "./waiting.js";
 
 export interface ClusterSettings extends Settings {
   readonly levels?: readonly string[] | undefined;
   readonly settleMs: number;
+  /** False keeps clients from being told to evict. */
+  readonly preemption?: boolean | undefined;
+  readonly starvation?: StarvationSettings | undefined;
 }
 
 export class Cluster {
@@ -38,6 +44,7 @@ export class Cluster {
   readonly alignedResources: AlignedResources;
   readonly changes = new Changes();
   readonly bars = new Bars();
+  readonly holds: Holds;
   readonly ledger: Ledger;
   readonly scenes: LiveScene;
   /** Told when a pod is seen bound, or gone. */
@@ -46,11 +53,12 @@ export class Cluster {
   private readonly unreadable = new Map<string, string>();
 
   constructor(
-    readonly settings: ClusterSettings,
+    public settings: ClusterSettings,
     private readonly log: Logger,
     readonly now: () => number = Date.now,
   ) {
     this.alignedResources = new AlignedResources(settings);
+    this.holds = new Holds(this.changes, now);
     const startedOn = (name: string): Occupant["pod"][] =>
       this.occupants.on(name).flatMap(({ pod, state }) => (state === "started" ? pod : []));
     this.ledger = new Ledger(
@@ -67,8 +75,14 @@ export class Cluster {
         },
         podsOn: (name) => this.occupants.on(name).map(({ pod }) => pod),
       },
-      settings,
+      () => this.settings,
     );
+  }
+
+  setLoad(loadReport: LoadReport | undefined): void {
+    if (loadReport === this.settings.loadReport) return;
+    this.settings = { ...this.settings, loadReport };
+    this.scenes.invalidate();
   }
 
   context(warnings = new Warnings()): Context {
@@ -115,6 +129,7 @@ export class Cluster {
 
   tick(): void {
     this.ledger.tick(this.now());
+    this.holds.tick();
     for (const node of this.bars.tick(this.now())) this.changes.announce("nodes", node);
   }
 
@@ -156,6 +171,7 @@ export class Cluster {
     }
     for (const circle of this.waiting.replace(before, after, (pod) => toMember(pod, pod.meta, 0, this.context())))
       this.changes.announce("groups", circle);
+    this.followNomination(isSame ? before : undefined, after, before?.meta.id);
     if (!after) return;
     const key = keyOf(after);
     if (after.phase === "active" && after.nodeName !== undefined) return this.podBound(key, after, after.nodeName);
@@ -179,6 +195,23 @@ export class Cluster {
         this.now(),
       );
     }
+  }
+
+  /** A nomination is how a hold outlives the leader that made it. */
+  private followNomination(same: PodObject | undefined, after: PodObject | undefined, formerId = ""): void {
+    if (!same || !after || !isWaiting(after)) this.holds.drop(formerId);
+    const node = after?.nominatedNode;
+    if (!after || node === undefined || node === same?.nominatedNode || !isWaiting(after)) return;
+    if (this.holds.has(after.meta.id) || this.occupants.get(keyOf(after))) return;
+    const pod = toMember(after, after.meta, 0, this.context());
+    this.holds.add({
+      purpose: "preemption",
+      priority: pod.priority,
+      seats: new Map([[pod.id, { pod, node }]]),
+      evictions: new Map(),
+      backfillEndsMs: 0,
+      sinceMs: this.now(),
+    });
   }
 
   private podBound(key: string, object: PodObject, node: string): void {

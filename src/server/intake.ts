@@ -16,6 +16,7 @@ export interface Submission {
   readonly pinned: ReadonlyMap<string, string>;
   /** If set, the pods' waiting siblings are placed too, except for these, each given with the reason. */
   readonly siblingsExcept?: ReadonlyMap<string, string> | undefined;
+  readonly preempt?: boolean;
 }
 
 export interface Intake {

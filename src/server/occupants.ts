@@ -1,7 +1,9 @@
 import { Repulsions } from "../engine/encode/repulsions.js";
 import type { Member, PodObject } from "../formats/core/pod.js";
 import { circleOf } from "../formats/grouping.js";
-import { addToSet, deleteFromSet } from "../model/collections.js";
+import { addToSet, deleteFromSet, getOrCreate } from "../model/collections.js";
+import type { Pod } from "../model/pod.js";
+import { type Amounts, POD_SLOTS } from "../model/quantity.js";
 
 /** A pod made again under its name is another pod. */
 export function keyOf({ meta }: PodObject): string {
@@ -18,6 +20,9 @@ export interface Occupant {
 /** The pods that hold room on a node, indexed so that no request has to look at them all. */
 export class Occupants {
   readonly repulsions = new Repulsions();
+  readonly reserved = new Set<Pod>();
+  private readonly usage = new Map<string, Map<string, number>>();
+  private readonly priorities = new Map<number, number>();
   private readonly byKey = new Map<string, Occupant>();
   private readonly byNode = new Map<string, Set<Occupant>>();
   private readonly byCircle = new Map<string, Set<Occupant>>();
@@ -32,6 +37,8 @@ export class Occupants {
       deleteFromSet(this.byNode, before.node, before);
       deleteFromSet(this.byCircle, circleOf(before.pod) ?? "", before);
       this.repulsions.delete(before.pod);
+      this.reserved.delete(before.pod);
+      this.count(before.pod, -1);
     }
     if (!occupant) return void this.byKey.delete(key);
     this.byKey.set(key, occupant);
@@ -39,6 +46,16 @@ export class Occupants {
     const circle = circleOf(occupant.pod);
     if (circle !== undefined) addToSet(this.byCircle, circle, occupant);
     this.repulsions.add(occupant.pod);
+    if (occupant.state === "reserved") this.reserved.add(occupant.pod);
+    this.count(occupant.pod, 1);
+  }
+
+  usedIn(namespace: string): Amounts {
+    return this.usage.get(namespace) ?? new Map();
+  }
+
+  get lowestPriority(): number {
+    return Math.min(...this.priorities.keys());
   }
 
   on(node: string): Occupant[] {
@@ -59,5 +76,14 @@ export class Occupants {
 
   *[Symbol.iterator](): Iterator<Member> {
     for (const { pod } of this.byKey.values()) yield pod;
+  }
+
+  private count({ namespace, priority, shape }: Pod, sign: 1 | -1): void {
+    const used = getOrCreate(this.usage, namespace, () => new Map<string, number>());
+    for (const [resource, amount] of shape.requests) used.set(resource, (used.get(resource) ?? 0) + sign * amount);
+    if (used.get(POD_SLOTS) === 0) this.usage.delete(namespace);
+    const pods = (this.priorities.get(priority) ?? 0) + sign;
+    if (pods > 0) this.priorities.set(priority, pods);
+    else this.priorities.delete(priority);
   }
 }

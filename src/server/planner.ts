@@ -1,5 +1,6 @@
 // Places the pods that a client submits. Workers plan; this thread alone commits, after checking what has changed since.
 import { status } from "@grpc/grpc-js";
+import type { Surroundings } from "../engine/encode/rules.js";
 import { Kernel } from "../engine/kernel.js";
 import { placeQueue } from "../engine/place.js";
 import type { Solver } from "../engine/pool.js";
@@ -14,8 +15,10 @@ import type { Pod } from "../model/pod.js";
 import { loneWork, type Work } from "../model/queue.js";
 import { Warnings } from "../model/warnings.js";
 import type { Cluster } from "./cluster.js";
+import { Contention } from "./contention.js";
 import { type Call, RpcError } from "./errors.js";
 import { intake, type Submission } from "./intake.js";
+import { livePopulation } from "./live-population.js";
 import { keyOf } from "./occupants.js";
 import type { Offer, Reservation, Reservations } from "./reservations.js";
 
@@ -29,6 +32,7 @@ export interface Terms {
 
 export interface Planned extends PlaceResult {
   readonly reservations: Reservation[];
+  readonly nominations?: ReadonlyMap<string, string>;
 }
 
 interface Plan {
@@ -43,13 +47,16 @@ export class Planner {
   onConflict: () => void = () => {};
   /** A pod on its own needs no search and at most one scan, which is less than a worker's round trip costs. */
   private readonly nearby = new Kernel();
+  private readonly contention: Contention;
   private lastTurn: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly cluster: Cluster,
     private readonly reservations: Reservations,
     private readonly solver: Solver,
-  ) {}
+  ) {
+    this.contention = new Contention(cluster, this.nearby, (work) => this.requestFor([work], [], new Warnings()));
+  }
 
   async rank(object: PodObject, nodes: readonly string[]): Promise<NodeRanking & { warnings: string[] }> {
     const warnings = new Warnings();
@@ -59,8 +66,8 @@ export class Planner {
   }
 
   async dryRun(submission: Submission): Promise<Planned> {
-    const { result, held } = await this.plan(submission, []);
-    return { ...result, reservations: held };
+    const { result, held, queue } = await this.plan(submission, []);
+    return this.withRemedy({ ...result, reservations: held }, queue, { preempt: !!submission.preempt, commits: false });
   }
 
   /** Reservations take turns: two planned at once would both want the best node, and one would have to start again. */
@@ -75,7 +82,10 @@ export class Planner {
           () => this.plan(submission, unsure),
           (plan, overtaken) => {
             call.check();
-            return this.isStale(plan, overtaken) ? undefined : this.commit(plan, terms, unsure);
+            const committed = this.isStale(plan, overtaken) ? undefined : this.commit(plan, terms, unsure);
+            // A node that was only avoided is no reason to evict, and neither is a pin.
+            if (!committed || unsure.length + submission.pinned.size > 0) return committed;
+            return this.withRemedy(committed, plan.queue, { preempt: !!submission.preempt, commits: true });
           },
         );
         if (planned) return planned;
@@ -101,9 +111,8 @@ export class Planner {
   }
 
   private requestFor(queue: readonly Work[], avoided: readonly string[], warnings: Warnings): Request {
-    const { scenes, occupants, objects, bars } = this.cluster;
-    const barredNodes =
-      bars.isEmpty && avoided.length === 0 ? undefined : (pod: Pod): string[] => [...bars.nodesFor(pod), ...avoided];
+    const { scenes, occupants, objects } = this.cluster;
+    const barredNodes = this.barsFor(queue, avoided);
     const surroundings = {
       bound: occupants,
       repulsions: occupants.repulsions,
@@ -111,7 +120,41 @@ export class Planner {
       gangs: [],
       namespaces: objects.all(namespaceKind),
     };
-    return new Request(scenes.sceneFor(resourcesOf(queue)), queue, surroundings, warnings);
+    return new Request(
+      scenes.sceneFor(resourcesOf(queue)),
+      queue,
+      surroundings,
+      livePopulation(this.cluster, queue),
+      warnings,
+    );
+  }
+
+  private barsFor(queue: readonly Work[], avoided: readonly string[]): Surroundings["barredNodes"] {
+    const { bars, holds } = this.cluster;
+    if (bars.isEmpty && avoided.length + holds.all.length === 0) return undefined;
+    const held = new Map<Pod, readonly string[]>();
+    for (const work of queue) {
+      const nodesFor = holds.barredFor(work);
+      for (const pod of work.pending) held.set(pod, nodesFor(pod));
+    }
+    return (pod) => {
+      const own = [...bars.nodesFor(pod), ...avoided];
+      return own.length > 0 ? [...own, ...(held.get(pod) ?? [])] : (held.get(pod) ?? own);
+    };
+  }
+
+  /** For the first work in the queue, if none of the queue was placed: its placements would be in the way. */
+  private withRemedy(planned: Planned, queue: readonly Work[], terms: Parameters<Contention["remedy"]>[2]): Planned {
+    const [work] = queue;
+    const refused = new Map(planned.unplaced.map((pod) => [pod.pod, pod]));
+    const refusal = work && refused.get(work.first.id);
+    if (!refusal || queue.some(({ pending }) => pending.some(({ id }) => !refused.has(id)))) return planned;
+    const remedy = this.contention.remedy(work, refusal, terms);
+    if (!remedy) return planned;
+    const { code, message } = remedy.refusal;
+    const own = new Set(work.pending.map(({ id }) => id));
+    const unplaced = planned.unplaced.map((pod) => (own.has(pod.pod) ? { ...pod, code, message } : pod));
+    return { ...planned, unplaced, evictions: [...remedy.evictions], nominations: remedy.nominations };
   }
 
   private isStale({ result, objects, held }: Plan, overtaken: ReadonlySet<string>): boolean {
@@ -129,7 +172,8 @@ export class Planner {
       queue.flatMap((work) => work.pending.map((pod) => [pod.id, { work, pod: pod as Member }] as const)),
     );
     const [granted, taken] = [new Set(held), [] as Offer[][]];
-    for (const [work, placements] of groupBy(result.placements, ({ pod }) => turns.get(pod)?.work)) {
+    const placed = groupBy(result.placements, ({ pod }) => turns.get(pod)?.work);
+    for (const [work, placements] of placed) {
       if (!work) continue;
       const seats = placements.flatMap((placement) => {
         const pod = turns.get(placement.pod)?.pod;
@@ -145,6 +189,7 @@ export class Planner {
       granted.add(outcome);
       taken.push(seats);
     }
+    for (const [work] of placed) if (work) this.cluster.holds.end(this.cluster.holds.of(work));
     for (const reservation of held) this.reservations.renew(reservation);
     return { ...result, reservations: [...granted] };
   }

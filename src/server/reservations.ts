@@ -147,6 +147,7 @@ export class Reservations {
         plan: id,
         gang,
         numa: placement.numa,
+        contested: this.cluster.ledger.isContested(placement.node, keyOf(object)) || undefined,
         next: seats.length > 1 ? keyOf(at(seats, (index + 1) % seats.length).object) : undefined,
       }),
     });

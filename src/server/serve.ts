@@ -6,7 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { HealthImplementation } from "grpc-health-check";
 import { type Logger, pino } from "pino";
 import { MAX_WORKERS, WorkerPool } from "../engine/pool.js";
-import { checkCount, checkSettings } from "../engine/settings.js";
+import { checkCount, checkSettings, isLoadAware } from "../engine/settings.js";
 import { checkLevels } from "../formats/topology/levels.js";
 import type { KubeClient } from "../kube/client.js";
 import { Election } from "../kube/lease.js";
@@ -17,6 +17,7 @@ import { Cluster, type ClusterSettings } from "./cluster.js";
 import { Feed } from "./feed.js";
 import { Leadership } from "./leadership.js";
 import { listenForGrpc, listenForHttp, SERVICE_NAME } from "./listen.js";
+import { pollLoad } from "./load-poller.js";
 import { Metrics } from "./metrics.js";
 import { Service } from "./service.js";
 import { Transport } from "./transport.js";
@@ -34,6 +35,10 @@ export interface ServeOptions extends ClusterSettings, Timing, ServerTls {
   readonly maxCalls: number;
   readonly workers?: number | undefined;
   readonly logLevel: string;
+  /** The source of a load-aware strategy's measurements. */
+  readonly load?: string | undefined;
+  readonly loadIntervalMs?: number | undefined;
+  readonly loadMaxAgeMs?: number | undefined;
 }
 
 export interface Running {
@@ -98,6 +103,17 @@ export async function serve(options: ServeOptions): Promise<Running> {
     "Pods that their node's report may not show yet.",
     () => cluster.ledger.unsettledPods,
   );
+
+  metrics.gauge("topofit_holds", "Gangs and pods for which nodes are being cleared.", () => cluster.holds.all.length);
+  const { load: source, loadIntervalMs: intervalMs = 30_000, loadMaxAgeMs: maxAgeMs = 300_000 } = options;
+  if (isLoadAware(options)) {
+    const help = "Whether nodes are scored by their requests, for want of fresh measurements.";
+    metrics.gauge("topofit_load_fallback", help, () => !cluster.settings.loadReport);
+    if (source === undefined) log.warn("no source of load is set, so nodes are scored by their requests");
+  }
+  // Not waited for at shutdown, since a source that hangs would hold that up.
+  if (isLoadAware(options) && source !== undefined)
+    void pollLoad({ source, intervalMs, maxAgeMs }, { cluster, client, log }, stopping.signal);
 
   const health = new HealthImplementation();
   let lastState = "";

@@ -5,8 +5,9 @@ import { explain } from "../engine/explain.js";
 import { placeQueue } from "../engine/place.js";
 import type { Solver } from "../engine/pool.js";
 import { Request } from "../engine/request.js";
-import type { Settings } from "../engine/settings.js";
+import { isLoadAware, type Settings } from "../engine/settings.js";
 import { qualified } from "../formats/meta.js";
+import { quotasIn } from "../formats/sharing/elastic-quota.js";
 import * as v1 from "../generated/topofit/v1/service.js";
 import { InputError } from "../model/errors.js";
 import { queueOf } from "../model/queue.js";
@@ -133,13 +134,20 @@ export class Service {
 
   standing(): v1.Standing {
     const epoch = this.feed.synced ? this.leadership.epoch : undefined;
-    return { epoch: epoch ?? "", alignedResources: this.cluster.alignedResources.list() };
+    const { alignedResources, objects, holds, settings } = this.cluster;
+    return {
+      epoch: epoch ?? "",
+      alignedResources: alignedResources.list(),
+      quotaNamespaces: [...quotasIn(objects).keys()],
+      contestedResources: holds.contestedResources(),
+      scoresByLoad: isLoadAware(settings),
+    };
   }
 
-  preview({ scenario }: v1.PreviewRequest): Promise<v1.PreviewResponse> {
+  preview({ scenario, preempt }: v1.PreviewRequest): Promise<v1.PreviewResponse> {
     return this.onWholeCluster(scenario, async (snapshot, settings) => {
       const queue = queueOf(snapshot);
-      return resultToWire(await placeQueue(Request.on(snapshot, queue, settings), queue, this.solver));
+      return resultToWire(await placeQueue(Request.on(snapshot, queue, settings), queue, this.solver, { preempt }));
     });
   }
 
@@ -197,6 +205,7 @@ export class Service {
   private toWire(planned: Planned): v1.PlaceResponse {
     return {
       ...resultToWire(planned),
+      nominations: Object.fromEntries(planned.nominations ?? []),
       reservations: planned.reservations.map((reservation) => this.reservations.describe(reservation)),
     };
   }
@@ -238,7 +247,7 @@ function submissionOf(request: v1.PlaceRequest): Submission {
   const pinned = new Map(Object.entries(request.pinned));
   const ids = new Set(pinned.size > 0 ? pods.map(({ meta }) => meta.id) : []);
   for (const id of pinned.keys()) if (!ids.has(id)) throw new InputError(`pinned: ${id} is not among the pods`);
-  return { pods, pinned, siblingsExcept: request.withSiblings ? new Map(Object.entries(request.withheld)) : undefined };
+  return { pods, pinned, preempt: request.preempt, siblingsExcept: request.withSiblings ? new Map(Object.entries(request.withheld)) : undefined };
 }
 
 function seatFinder({ id, seats }: Reservation): (pod: string, field: string) => Seat {

@@ -45,10 +45,10 @@ export class Waiting {
   }
 }
 
-function isWaiting({ nodeName, phase, meta }: PodObject): boolean {
+export function isWaiting({ nodeName, phase, meta }: PodObject): boolean {
   return nodeName === undefined && phase === "active" && !meta.terminating;
 }
 
 function essence(pod: PodObject): object {
-  return { ...pod, meta: { ...pod.meta, position: 0 } };
+  return { ...pod, nominatedNode: undefined, meta: { ...pod.meta, position: 0 } };
 }

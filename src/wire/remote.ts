@@ -7,7 +7,7 @@ import { checkCount, checkSettings } from "../engine/settings.js";
 import { sourcesAt } from "../formats/text/sources.js";
 import { type File, PlacementServiceClient, type Scenario } from "../generated/topofit/v1/service.js";
 import { InputError, UnreachableError } from "../model/errors.js";
-import type { CapacityOptions, Input, Options } from "../topofit.js";
+import type { CapacityOptions, Input, Options, PlaceOptions } from "../topofit.js";
 import { parseAddress } from "./address.js";
 import { MAX_MESSAGE_BYTES } from "./limits.js";
 import { capacityFromWire, explanationFromWire, resultFromWire } from "./results.js";
@@ -27,8 +27,8 @@ export class Remote {
     this.client = new PlacementServiceClient(server, credentials, { "grpc.max_receive_message_length": -1 });
   }
 
-  async place(input: Input, options: Options): Promise<PlaceResult> {
-    const request = { scenario: await scenarioFor(input, options) };
+  async place(input: Input, options: PlaceOptions): Promise<PlaceResult> {
+    const request = { scenario: await scenarioFor(input, options), preempt: options.preempt ?? false };
     return resultFromWire(await this.call((...rest) => this.client.preview(request, ...rest)));
   }
 

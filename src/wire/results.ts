@@ -19,7 +19,11 @@ function refusalToWire<T extends Refusal>(refusal: T): T & { causes: results.Nod
   return { ...refusal, causes: [...(refusal.causes ?? [])] };
 }
 
-export function resultToWire({ placements, unplaced, gangs, warnings }: Outcomes): v1.PreviewResponse {
+export function resultToWire(result: PlaceResult): v1.PreviewResponse {
+  return { ...outcomesToWire(result), evictions: result.evictions.map((eviction) => ({ uid: "", ...eviction })) };
+}
+
+function outcomesToWire({ placements, unplaced, gangs, warnings }: Outcomes): Omit<v1.PreviewResponse, "evictions"> {
   return {
     placements: placements.map(placementToWire),
     unplaced: unplaced.map(refusalToWire),
@@ -32,7 +36,7 @@ export function explanationToWire(explanation: Explanation): v1.ExplainResponse 
   const { verdict, subject, turn, whenEmpty, group } = explanation;
   // A survey's fields are part of the explanation, and encoding ignores the others.
   const survey = group === undefined ? undefined : (explanation as unknown as results.Survey);
-  return { verdict, subject, turn, ...resultToWire(explanation), survey, whenEmpty };
+  return { verdict, subject, turn, ...outcomesToWire(explanation), survey, whenEmpty };
 }
 
 export function capacityToWire({ workloads, warnings }: CapacityResult): v1.CapacityResponse {
@@ -61,8 +65,9 @@ function placementsFromWire(placements: readonly results.Placement[]): object[] 
   });
 }
 
-export function resultFromWire({ placements, unplaced, gangs, warnings }: v1.PreviewResponse): PlaceResult {
-  return trimmed({ placements: placementsFromWire(placements), unplaced, evictions: [], gangs, warnings });
+export function resultFromWire({ placements, unplaced, evictions, gangs, warnings }: v1.PreviewResponse): PlaceResult {
+  const evicted = evictions.map(({ uid: _uid, ...eviction }) => eviction);
+  return trimmed({ placements: placementsFromWire(placements), unplaced, evictions: evicted, gangs, warnings });
 }
 
 export function explanationFromWire({ survey, whenEmpty, warnings, ...explanation }: v1.ExplainResponse): Explanation {

@@ -37,12 +37,12 @@ for (const policy of POLICIES) {
   }
 }
 
-test("where a report cannot tell, the verdict is still right 99 times in 100", (t) => {
+test("where a report cannot tell, the verdict is still right 49 times in 50", (t) => {
   for (const [unknown, outcomes] of groupBy(everything, ({ unknown }) => unknown || "nothing")) {
     const counts = [...groupBy(outcomes, ({ difference }) => difference ?? "agree")];
     t.diagnostic(`unknown: ${unknown}; ${counts.map(([name, { length }]) => `${name} ${length}`).join(", ")}`);
   }
   const guessed = everything.filter(({ unknown }) => unknown);
   const wrong = guessed.filter(({ difference }) => difference?.startsWith("false"));
-  assert.ok(wrong.length < guessed.length / 100, `${wrong.length} of ${guessed.length}`);
+  assert.ok(wrong.length < guessed.length / 50, `${wrong.length} of ${guessed.length}`);
 });

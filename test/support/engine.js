@@ -19,7 +19,7 @@ export function snapshotOf(objects, options) {
 export function place(objects, options = {}) {
   const snapshot = snapshotOf(objects, options);
   const queue = queueOf(snapshot);
-  return placeQueue(Request.on(snapshot, queue, options), queue, kernel);
+  return placeQueue(Request.on(snapshot, queue, options), queue, kernel, options);
 }
 
 export const explain = (name, objects, options = {}) =>

@@ -114,3 +114,24 @@ export function racks(blocks) {
   );
   return [topology(), ...nodes];
 }
+
+export const quota = (namespace, min, max) =>
+  object("scheduling.x-k8s.io/v1alpha1", "ElasticQuota", "quota", {
+    namespace,
+    spec: { min: resources(min), max: max && resources(max) },
+  });
+
+export const disruptionBudget = (matchLabels, spec, fields) =>
+  object("policy/v1", "PodDisruptionBudget", "budget", { spec: { selector: { matchLabels }, ...spec }, ...fields });
+
+/** A load-watcher's answer. Each node has `[cpu, its deviation, memory]`, in percent. */
+export function watcherReport(loads, endMs = Date.now()) {
+  const metricsOf = ([cpu, deviation, memory]) =>
+    [
+      { type: "CPU", operator: "AVG", value: cpu },
+      { type: "CPU", operator: "STD", value: deviation },
+      { type: "Memory", operator: "Latest", value: memory },
+    ].filter(({ value }) => value !== undefined);
+  const nodes = Object.entries(loads).map(([name, load]) => [name, { metrics: metricsOf(load) }]);
+  return { window: { end: Math.floor(endMs / 1000) }, data: { NodeMetricsMap: Object.fromEntries(nodes) } };
+}

@@ -22,6 +22,7 @@ export const placing = (pods, fields) => ({
   pinned: {},
   withSiblings: false,
   withheld: {},
+  preempt: false,
   ...fields,
 });
 

@@ -53,6 +53,9 @@ export class RuleBook {
   private readonly claims = new Map<Pod, Counter[]>();
   private readonly ruleSets = new Map<string, { id: number; operands: number[] }>();
   private readonly idOfPod = new Map<Pod, number>();
+  private readonly barred = new Map<Pod, Counter>();
+  /** Pods that are given the very same list need not have it spelt out again. */
+  private readonly barsByList = new Map<readonly string[], Counter>();
   private countedDomains = 0;
 
   constructor(
@@ -73,7 +76,7 @@ export class RuleBook {
       return;
 
     // Every counter has to exist before any pod can say which ones count it.
-    const rules = pending.map((pod) => [...this.barringRules(barredNodes?.(pod) ?? []), ...this.rulesOf(pod)]);
+    const rules = pending.map((pod) => [...this.barringRules(pod, barredNodes?.(pod) ?? []), ...this.rulesOf(pod)]);
     pending.forEach((pod, index) => this.define(pod, at(rules, index)));
     if (this.countsAnyPod)
       for (const pod of bound) this.count(pod.nodeName, [...new Set(this.countersOf(pod))], pod.terminating);
@@ -81,6 +84,19 @@ export class RuleBook {
 
   idOf(pod: Pod): number {
     return this.idOfPod.get(pod) ?? NONE;
+  }
+
+  /** The ids of the counters that count a bound pod. */
+  countersHolding(pod: Pod): number[] {
+    if (this.counters.size === 0) return [];
+    const counted = this.countsAnyPod ? this.countersOf(pod) : [];
+    const holding = [...new Set([...this.repellingOthers(pod), ...counted])];
+    return holding.flatMap(({ id, skipsTerminating }) => (skipsTerminating && pod.terminating ? [] : id));
+  }
+
+  /** Has the indexes of the nodes that a pending pod must avoid. */
+  barredFor(pod: Pod): ReadonlyMap<number, number> | undefined {
+    return this.barred.get(pod)?.counts;
   }
 
   /** The counter that has to be zero in the domain that an exclusive group takes. */
@@ -117,9 +133,12 @@ export class RuleBook {
     }
   }
 
-  private barringRules(nodes: readonly string[]): Rule[] {
+  private barringRules(pod: Pod, nodes: readonly string[]): Rule[] {
     if (nodes.length === 0) return [];
-    const counter = this.counter(`bars ${JSON.stringify(nodes)}`, () => this.byLabel(undefined));
+    const counter = getOrCreate(this.barsByList, nodes, () =>
+      this.counter(`bars ${JSON.stringify(nodes)}`, () => this.byLabel(undefined)),
+    );
+    this.barred.set(pod, counter);
     if (counter.counts.size === 0) for (const node of nodes) this.count(node, [counter], false);
     return [[RuleKind.Barred, counter.id, 0, 0, 0]];
   }
@@ -222,11 +241,16 @@ export class RuleBook {
     return [...ports, ...this.selected.matching(pod, this.labelsOf), ...(this.claims.get(pod) ?? [])];
   }
 
-  private define(pod: Pod, rules: readonly Rule[]): void {
-    const own = (pod.shape.podRules?.antiAffinity ?? []).flatMap(
+  private repellingOthers(pod: Pod): Counter[] {
+    return (pod.shape.podRules?.antiAffinity ?? []).flatMap(
       (term) => this.counters.get(repulsionName(term, pod)) ?? [],
     );
-    const joins = [...new Set([...own, ...this.countersOf(pod)])].map(({ id }) => id).sort((a, b) => a - b);
+  }
+
+  private define(pod: Pod, rules: readonly Rule[]): void {
+    const joins = [...new Set([...this.repellingOthers(pod), ...this.countersOf(pod)])]
+      .map(({ id }) => id)
+      .sort((a, b) => a - b);
     if (rules.length + joins.length === 0) return;
     const operands = [rules.length, ...rules.flat(), joins.length, ...joins];
     this.idOfPod.set(pod, getOrCreate(this.ruleSets, operands.join(), () => ({ id: this.ruleSets.size, operands })).id);

@@ -96,6 +96,19 @@ export class Ledger {
     });
   }
 
+  /** Whether some pod has left the node, and its report may not show that yet. */
+  awaitsDepartures(name: string): boolean {
+    const charges = this.nodes.reported(name)?.numa && this.accounts.get(name)?.charges;
+    return [...(charges?.values() ?? [])].some(({ leaves }) => leaves);
+  }
+
+  /** Whether the pod may reach its kubelet before or after another, and so get another zone than was planned. */
+  isContested(name: string, key: string): boolean {
+    const charges = this.accounts.get(name)?.charges;
+    const own = charges?.get(key);
+    return [...(charges?.values() ?? [])].some((other) => other !== own && other.batch === own?.batch);
+  }
+
   /** The pods that have to start before this one is bound. */
   mustWaitFor(name: string, key: string): string[] {
     const charges = this.accounts.get(name)?.charges;

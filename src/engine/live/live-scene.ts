@@ -28,7 +28,7 @@ export class LiveScene {
 
   constructor(
     private readonly source: SceneSource,
-    private readonly settings: Settings,
+    private readonly settings: () => Settings,
   ) {}
 
   /** For a change in what is free on a node. */
@@ -72,7 +72,7 @@ export class LiveScene {
   private rebuild(wanted: ReadonlySet<string>): Scene {
     const { nodes, topologies } = this.source.layout();
     const kept = this.resources.length < MAX_KEPT_RESOURCES ? this.resources : [];
-    const scene = new Scene(nodes, topologies, [...kept, ...wanted], this.settings);
+    const scene = new Scene(nodes, topologies, [...kept, ...wanted], this.settings());
     for (let index = 0; index < nodes.length; index++) this.describe(scene, index);
     this.changed.clear();
     this.resources = scene.resources;

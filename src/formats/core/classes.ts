@@ -6,13 +6,17 @@ import type { Shape, Toleration } from "../../model/shape.js";
 import type { Warnings } from "../../model/warnings.js";
 import type { Kind, Store } from "../kind.js";
 import { readTolerations } from "./node-rules.js";
-import type { PodSpec } from "./pod-spec.js";
+import { type PodSpec, PREEMPTION_POLICIES } from "./pod-spec.js";
 
-export const priorityClassKind: Kind<{ value: number; isDefault: boolean }> = {
+export const priorityClassKind: Kind<{ value: number; isDefault: boolean; preempts: boolean }> = {
   group: "scheduling.k8s.io",
   name: "PriorityClass",
   namespaced: false,
-  read: (object) => ({ value: object.get("value").integer(-(2 ** 31)), isDefault: object.get("globalDefault").flag() }),
+  read: (object) => ({
+    value: object.get("value").integer(-(2 ** 31)),
+    isDefault: object.get("globalDefault").flag(),
+    preempts: object.get("preemptionPolicy").optionalChoice(PREEMPTION_POLICIES) !== "Never",
+  }),
 };
 
 export const runtimeClassKind: Kind<{ overhead: Amounts; selector: Selector; tolerations: readonly Toleration[] }> = {
@@ -48,6 +52,7 @@ const BUILT_IN_PRIORITIES = new Map([
 
 export class Classes {
   private readonly defaultPriority: number;
+  private readonly defaultPreempts: boolean;
   private readonly shapes = new Map<PodSpec, Shape>();
 
   constructor(
@@ -56,6 +61,13 @@ export class Classes {
   ) {
     const defaults = [...store.all(priorityClassKind).values()].filter(({ isDefault }) => isDefault);
     this.defaultPriority = defaults.length > 0 ? Math.min(...defaults.map(({ value }) => value)) : 0;
+    this.defaultPreempts = defaults.find(({ value }) => value === this.defaultPriority)?.preempts ?? true;
+  }
+
+  preempts({ preemptionPolicy, priorityClassName }: PodSpec): boolean {
+    if (preemptionPolicy) return preemptionPolicy !== "Never";
+    if (!priorityClassName) return this.defaultPreempts;
+    return this.store.all(priorityClassKind).get(priorityClassName)?.preempts ?? true;
   }
 
   priorityOf({ priority, priorityClassName }: PodSpec, subject: string): number {

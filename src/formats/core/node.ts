@@ -1,4 +1,5 @@
 import { type Node, type Taint, TAINT_EFFECTS } from "../../model/node.js";
+import { CPU } from "../../model/quantity.js";
 import type { Field } from "../field.js";
 import type { Kind } from "../kind.js";
 
@@ -14,14 +15,17 @@ export const nodeKind: Kind<Node> = {
       .get("conditions")
       .items()
       .find((condition) => condition.get("type").value === "Ready");
+    // The API server fills in a missing `allocatable` in the same way.
+    const allocatable = status.get(status.get("allocatable").present ? "allocatable" : "capacity").amounts();
+    const cpus = status.get("capacity").get(CPU);
     return {
       name,
       labels,
       taints: spec.get("taints").present ? spec.get("taints").items().map(readTaint) : NO_TAINTS,
       cordoned: spec.get("unschedulable").flag(),
       ready: !ready || ready.get("status").optionalText()?.toLowerCase() === "true",
-      // The API server fills in a missing `allocatable` in the same way.
-      allocatable: status.get(status.get("allocatable").present ? "allocatable" : "capacity").amounts(),
+      allocatable,
+      cpuCapacity: cpus.present ? cpus.quantity(CPU) : (allocatable.get(CPU) ?? 0),
       numa: undefined,
     };
   },

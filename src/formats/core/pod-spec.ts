@@ -7,6 +7,8 @@ import { readNodeRules } from "./node-rules.js";
 import { readPodRules } from "./pod-rules.js";
 import { rejectUnknown } from "./selectors.js";
 
+export const PREEMPTION_POLICIES = ["PreemptLowerPriority", "Never"] as const;
+
 /** A shape, and what is left for the cluster's classes to settle. */
 export interface PodSpec {
   readonly shape: Shape;
@@ -14,6 +16,8 @@ export interface PodSpec {
   readonly runtimeClassName: string | undefined;
   readonly priority: number | undefined;
   readonly priorityClassName: string | undefined;
+  readonly preemptionPolicy: (typeof PREEMPTION_POLICIES)[number] | undefined;
+  readonly deadlineMs: number | undefined;
 }
 
 /** The kernel has a bit for each, and the pod slot is one of them. */
@@ -41,6 +45,8 @@ const SPEC_FIELDS = new Map<string, Essence | true>([
   ["runtimeClassName", true],
   ["priority", true],
   ["priorityClassName", true],
+  ["preemptionPolicy", true],
+  ["activeDeadlineSeconds", true],
 ]);
 
 const CLAIMING_VOLUMES = ["persistentVolumeClaim", "ephemeral"];
@@ -85,7 +91,8 @@ function read(spec: Field, status: Field | undefined): PodSpec {
       for (const amounts of [held.get("allocatedResources"), held.get("resources").get("requests")])
         raiseTo(requests, amounts.amounts());
     const isSidecar = field.get("restartPolicy").value === "Always";
-    return { name, kind: index >= fields.length - apps.length ? "app" : isSidecar ? "sidecar" : "init", requests };
+    const kind = index >= fields.length - apps.length ? "app" : isSidecar ? "sidecar" : "init";
+    return { name, kind, requests, limits: field.get("resources").get("limits").amounts() };
   });
 
   const podLevel = readPodLevel(spec.get("resources"), containers);
@@ -108,6 +115,8 @@ function read(spec: Field, status: Field | undefined): PodSpec {
     runtimeClassName: spec.get("runtimeClassName").optionalName(),
     priority: spec.get("priority").optionalInteger(-(2 ** 31)),
     priorityClassName: spec.get("priorityClassName").optionalName(),
+    preemptionPolicy: spec.get("preemptionPolicy").optionalChoice(PREEMPTION_POLICIES),
+    deadlineMs: 1000 * (spec.get("activeDeadlineSeconds").optionalInteger() ?? 0) || undefined,
   };
 }
 

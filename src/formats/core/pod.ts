@@ -26,6 +26,7 @@ export interface PodObject extends Template {
   readonly startedMs: number | undefined;
   /** A scheduling gate that is not topofit's. */
   readonly gate: string | undefined;
+  readonly nominatedNode: string | undefined;
   /** Who is to bind it; undefined while it has any scheduling gate, and once it is bound. */
   readonly awaitedScheduler: string | undefined;
 }
@@ -60,6 +61,7 @@ export const podKind: Kind<PodObject> = {
         phase === "Succeeded" ? "succeeded" : phase !== "Failed" ? "active" : isRefusal(status) ? "refused" : "failed",
       startedMs: status.get("startTime").timeMs() ?? (phase === "Pending" || nodeName === undefined ? undefined : 0),
       gate: gates.find((name) => name !== OWN_GATE),
+      nominatedNode: nodeName === undefined ? status.get("nominatedNodeName").optionalName() : undefined,
       awaitedScheduler: isSchedulable ? (spec.get("schedulerName").optionalName() ?? DEFAULT_SCHEDULER) : undefined,
     };
   },

@@ -40,10 +40,23 @@ export interface Unplaced {
   gang?:
     | string
     | undefined;
-  /** "cannot-fit", "gave-up", "unsupported", or "incomplete", which means that it is worth asking again. */
+  /**
+   * "cannot-fit", "gave-up", "unsupported", "over-quota", "preempting", or "incomplete",
+   * which means that it is worth asking again.
+   */
   code: string;
   message: string;
   causes: NodeCount[];
+}
+
+/** A running pod that has to make way. */
+export interface Eviction {
+  pod: string;
+  node: string;
+  /** The gang or pod that gets its room. */
+  for: string;
+  /** Empty in a preview. */
+  uid: string;
 }
 
 /** Why something does not fit; the fields are as in Unplaced. */
@@ -445,6 +458,85 @@ export const Unplaced: MessageFns<Unplaced> = {
             }
 
             message.causes.push(NodeCount.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseEviction(): Eviction {
+  return { pod: "", node: "", for: "", uid: "" };
+}
+
+export const Eviction: MessageFns<Eviction> = {
+  encode(message: Eviction, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.pod !== "") {
+      writer.uint32(10).string(message.pod);
+    }
+    if (message.node !== "") {
+      writer.uint32(18).string(message.node);
+    }
+    if (message.for !== "") {
+      writer.uint32(26).string(message.for);
+    }
+    if (message.uid !== "") {
+      writer.uint32(34).string(message.uid);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Eviction {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseEviction();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.pod = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.node = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.for = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.uid = reader.string();
             continue;
           }
         }

@@ -19,7 +19,7 @@ import {
   type ServiceError,
   type UntypedServiceImplementation,
 } from "@grpc/grpc-js";
-import { GangSummary, Placement, Survey, Unplaced, WorkloadCapacity } from "./results.js";
+import { Eviction, GangSummary, Placement, Survey, Unplaced, WorkloadCapacity } from "./results.js";
 
 export interface RankRequest {
   /** A Pod as JSON, in which apiVersion and kind may be left out. */
@@ -76,6 +76,8 @@ export interface PlaceRequest {
   withSiblings: boolean;
   /** By pod, why the caller cannot bind it for now. Such a sibling is left out, and a refusal of its gang says so. */
   withheld: { [key: string]: string };
+  /** If nothing is placed, look for pods to evict for the first gang or pod. With `reserve`, their nodes are held for it. */
+  preempt: boolean;
 }
 
 export interface PlaceRequest_PinnedEntry {
@@ -99,6 +101,15 @@ export interface PlaceResponse {
    */
   reservations: Reservation[];
   warnings: string[];
+  /** For the client to carry out, after it has stored the nominations. They are listed until the pods are seen to go. */
+  evictions: Eviction[];
+  /** By pod, for its status.nominatedNodeName, from which a new leader knows what is held. */
+  nominations: { [key: string]: string };
+}
+
+export interface PlaceResponse_NominationsEntry {
+  key: string;
+  value: string;
 }
 
 /** Room that is held for pods until they are seen bound. */
@@ -230,6 +241,12 @@ export interface Standing {
   epoch: string;
   /** The resources that some kubelet aligns to its zones. A pod on its own that pins none needs no placing here. */
   alignedResources: string[];
+  /** Every pod of these needs placing here. */
+  quotaNamespaces: string[];
+  /** Nodes are held for work that waits for these resources, so a pod that requests any is better placed here. */
+  contestedResources: string[];
+  /** The strategy is load-aware, so every pod is better placed here. */
+  scoresByLoad: boolean;
 }
 
 export interface CheckGangRequest {
@@ -311,6 +328,7 @@ export interface NodeCopies_LabelsEntry {
 
 export interface PreviewRequest {
   scenario: Scenario | undefined;
+  preempt: boolean;
 }
 
 export interface PreviewResponse {
@@ -318,6 +336,7 @@ export interface PreviewResponse {
   unplaced: Unplaced[];
   gangs: GangSummary[];
   warnings: string[];
+  evictions: Eviction[];
 }
 
 export interface ExplainRequest {
@@ -653,7 +672,16 @@ export const RefusingNodes: MessageFns<RefusingNodes> = {
 };
 
 function createBasePlaceRequest(): PlaceRequest {
-  return { requestId: "", pods: [], reserve: false, ttlMs: 0, pinned: {}, withSiblings: false, withheld: {} };
+  return {
+    requestId: "",
+    pods: [],
+    reserve: false,
+    ttlMs: 0,
+    pinned: {},
+    withSiblings: false,
+    withheld: {},
+    preempt: false,
+  };
 }
 
 export const PlaceRequest: MessageFns<PlaceRequest> = {
@@ -679,6 +707,9 @@ export const PlaceRequest: MessageFns<PlaceRequest> = {
     globalThis.Object.entries(message.withheld).forEach(([key, value]: [string, string]) => {
       PlaceRequest_WithheldEntry.encode({ key: key as any, value }, writer.uint32(58).fork()).join();
     });
+    if (message.preempt !== false) {
+      writer.uint32(64).bool(message.preempt);
+    }
     return writer;
   },
 
@@ -755,6 +786,14 @@ export const PlaceRequest: MessageFns<PlaceRequest> = {
             if (entry7.value !== undefined) {
               message.withheld[entry7.key] = entry7.value;
             }
+            continue;
+          }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.preempt = reader.bool();
             continue;
           }
         }
@@ -885,7 +924,7 @@ export const PlaceRequest_WithheldEntry: MessageFns<PlaceRequest_WithheldEntry> 
 };
 
 function createBasePlaceResponse(): PlaceResponse {
-  return { placements: [], unplaced: [], gangs: [], reservations: [], warnings: [] };
+  return { placements: [], unplaced: [], gangs: [], reservations: [], warnings: [], evictions: [], nominations: {} };
 }
 
 export const PlaceResponse: MessageFns<PlaceResponse> = {
@@ -905,6 +944,12 @@ export const PlaceResponse: MessageFns<PlaceResponse> = {
     for (const v of message.warnings) {
       writer.uint32(42).string(v!);
     }
+    for (const v of message.evictions) {
+      Eviction.encode(v!, writer.uint32(50).fork()).join();
+    }
+    globalThis.Object.entries(message.nominations).forEach(([key, value]: [string, string]) => {
+      PlaceResponse_NominationsEntry.encode({ key: key as any, value }, writer.uint32(58).fork()).join();
+    });
     return writer;
   },
 
@@ -959,6 +1004,82 @@ export const PlaceResponse: MessageFns<PlaceResponse> = {
             }
 
             message.warnings.push(reader.string());
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.evictions.push(Eviction.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            const entry7 = PlaceResponse_NominationsEntry.decode(reader, reader.uint32());
+            if (entry7.value !== undefined) {
+              message.nominations[entry7.key] = entry7.value;
+            }
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBasePlaceResponse_NominationsEntry(): PlaceResponse_NominationsEntry {
+  return { key: "", value: "" };
+}
+
+export const PlaceResponse_NominationsEntry: MessageFns<PlaceResponse_NominationsEntry> = {
+  encode(message: PlaceResponse_NominationsEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.value !== "") {
+      writer.uint32(18).string(message.value);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PlaceResponse_NominationsEntry {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePlaceResponse_NominationsEntry();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.value = reader.string();
             continue;
           }
         }
@@ -2000,7 +2121,7 @@ export const WatchResponse: MessageFns<WatchResponse> = {
 };
 
 function createBaseStanding(): Standing {
-  return { epoch: "", alignedResources: [] };
+  return { epoch: "", alignedResources: [], quotaNamespaces: [], contestedResources: [], scoresByLoad: false };
 }
 
 export const Standing: MessageFns<Standing> = {
@@ -2010,6 +2131,15 @@ export const Standing: MessageFns<Standing> = {
     }
     for (const v of message.alignedResources) {
       writer.uint32(18).string(v!);
+    }
+    for (const v of message.quotaNamespaces) {
+      writer.uint32(26).string(v!);
+    }
+    for (const v of message.contestedResources) {
+      writer.uint32(34).string(v!);
+    }
+    if (message.scoresByLoad !== false) {
+      writer.uint32(40).bool(message.scoresByLoad);
     }
     return writer;
   },
@@ -2041,6 +2171,30 @@ export const Standing: MessageFns<Standing> = {
             }
 
             message.alignedResources.push(reader.string());
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.quotaNamespaces.push(reader.string());
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.contestedResources.push(reader.string());
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.scoresByLoad = reader.bool();
             continue;
           }
         }
@@ -2783,13 +2937,16 @@ export const NodeCopies_LabelsEntry: MessageFns<NodeCopies_LabelsEntry> = {
 };
 
 function createBasePreviewRequest(): PreviewRequest {
-  return { scenario: undefined };
+  return { scenario: undefined, preempt: false };
 }
 
 export const PreviewRequest: MessageFns<PreviewRequest> = {
   encode(message: PreviewRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.scenario !== undefined) {
       Scenario.encode(message.scenario, writer.uint32(10).fork()).join();
+    }
+    if (message.preempt !== false) {
+      writer.uint32(16).bool(message.preempt);
     }
     return writer;
   },
@@ -2815,6 +2972,14 @@ export const PreviewRequest: MessageFns<PreviewRequest> = {
             message.scenario = Scenario.decode(reader, reader.uint32());
             continue;
           }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.preempt = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2829,7 +2994,7 @@ export const PreviewRequest: MessageFns<PreviewRequest> = {
 };
 
 function createBasePreviewResponse(): PreviewResponse {
-  return { placements: [], unplaced: [], gangs: [], warnings: [] };
+  return { placements: [], unplaced: [], gangs: [], warnings: [], evictions: [] };
 }
 
 export const PreviewResponse: MessageFns<PreviewResponse> = {
@@ -2845,6 +3010,9 @@ export const PreviewResponse: MessageFns<PreviewResponse> = {
     }
     for (const v of message.warnings) {
       writer.uint32(34).string(v!);
+    }
+    for (const v of message.evictions) {
+      Eviction.encode(v!, writer.uint32(42).fork()).join();
     }
     return writer;
   },
@@ -2892,6 +3060,14 @@ export const PreviewResponse: MessageFns<PreviewResponse> = {
             }
 
             message.warnings.push(reader.string());
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.evictions.push(Eviction.decode(reader, reader.uint32()));
             continue;
           }
         }

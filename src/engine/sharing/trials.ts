@@ -1,0 +1,168 @@
+// Asks a kernel what would fit if some pods were gone, and keeps the turns that are taken.
+import { at, getOrCreate, groupBy } from "../../model/collections.js";
+import type { Pod } from "../../model/pod.js";
+import type { Shape } from "../../model/shape.js";
+import { Op } from "../codes.js";
+import type { Layout } from "../encode/work.js";
+import type { Kernel } from "../kernel.js";
+import type { Outcome } from "../outcome.js";
+import type { Answer, Request } from "../request.js";
+import { DEFAULT_SEARCH_BUDGET } from "../settings.js";
+import { TapeWriter } from "../tape.js";
+import { addInto, type Resident, type Tenancy } from "./tenancy.js";
+import { type Credit, ZoneTenants } from "./zone-credit.js";
+
+/** A search for victims makes many trials, so each gets this share of the search budget. */
+const TRIAL_SHARE = 1 / 50;
+
+/** A node without some of its pods. */
+interface Vacancy {
+  readonly node: number;
+  readonly victims: readonly Resident[];
+  /** Every way in which its zones may be left, the tightest first. Empty for a node without zones. */
+  credits: readonly Credit[];
+}
+
+/** Work that is known to fit once these pods are gone. */
+export interface Trial {
+  readonly layout: Layout;
+  readonly vacancies: readonly Vacancy[];
+  readonly outcome: Outcome;
+}
+
+export class Trials {
+  /** Whether the kernel's cluster has moved on from the scene. */
+  hasKept = false;
+  private knowsRules = false;
+  private readonly tenants = new Map<number, ZoneTenants>();
+
+  constructor(
+    private readonly request: Request,
+    private readonly tenancy: Tenancy,
+    private readonly kernel: () => Kernel,
+  ) {}
+
+  ask(write: (tape: TapeWriter) => void, keep = false): Answer {
+    const tape = this.knowsRules ? new TapeWriter() : this.request.newTape();
+    this.knowsRules = true;
+    write(tape);
+    if (keep) tape.put(Op.Keep);
+    this.hasKept ||= keep;
+    return this.request.read(this.kernel().solve(this.request.scene.task(tape)));
+  }
+
+  /** How many such pods the node is sure to admit without these victims. */
+  slotsOn(node: number, victims: readonly Resident[], shape: Shape): number {
+    const vacancy = this.vacancyOf(node, victims);
+    return Math.min(
+      ...(vacancy.credits.length > 0 ? vacancy.credits : [[]]).map((credit) => this.slots(vacancy, credit, shape)),
+    );
+  }
+
+  /** Undefined unless all of the work's minimum fits, however the victims lie in their zones. */
+  attempt(layout: Layout, victims: Iterable<Resident>, shape: Shape): Trial | undefined {
+    const vacancies = [...groupBy(victims, ({ node }) => node)].map(([node, own]) => {
+      const vacancy = this.vacancyOf(node, own);
+      if (vacancy.credits.length < 2) return vacancy;
+      const slots = new Map(vacancy.credits.map((credit) => [credit, this.slots(vacancy, credit, shape)]));
+      return { ...vacancy, credits: vacancy.credits.toSorted((a, b) => (slots.get(a) ?? 0) - (slots.get(b) ?? 0)) };
+    });
+    for (;;) {
+      const outcome = this.ask((tape) => this.write(tape, layout, vacancies)).outcomes.read(layout);
+      if (outcome.placements.length === 0) return undefined;
+      const doubtful = this.doubtful(vacancies, layout, outcome);
+      if (doubtful.length === 0) return { layout, vacancies, outcome };
+      for (const vacancy of doubtful) vacancy.credits = [leastOf(vacancy.credits)];
+    }
+  }
+
+  /** Makes a trial part of the cluster that later turns find. */
+  keep({ layout, vacancies }: Trial): void {
+    const unknown = vacancies.filter(({ credits }) => credits.length > 1);
+    const { scene } = this.request;
+    const write = (tape: TapeWriter): void => {
+      this.write(tape, layout, vacancies);
+      // What is left in their zones depends on how the victims lay, so later work gets none of it.
+      for (const { node, credits } of unknown)
+        writeVacate(
+          tape,
+          node,
+          scene.resources.map(() => 0),
+          at(credits, 0).map(() => -Infinity),
+        );
+    };
+    this.ask(write, true);
+    for (const { node } of unknown) this.tenancy.closeNode(node);
+    for (const { victims } of vacancies) for (const victim of victims) this.tenancy.noteEviction(victim);
+  }
+
+  private write(tape: TapeWriter, layout: Layout, vacancies: readonly Vacancy[]): void {
+    const { scene, rules, encoder } = this.request;
+    for (const vacancy of vacancies) {
+      this.vacate(tape, vacancy, vacancy.credits[0] ?? []);
+      for (const { pod, node } of vacancy.victims)
+        for (const counter of rules.countersHolding(pod)) tape.put(Op.Uncount).put(counter).put(node);
+    }
+    tape.put(Op.Budget).put(Math.ceil((scene.settings.searchBudget ?? DEFAULT_SEARCH_BUDGET) * TRIAL_SHARE));
+    encoder.write(tape, layout);
+  }
+
+  /** The nodes that would not admit their pods, were the victims to lie otherwise than was assumed. */
+  private doubtful(vacancies: readonly Vacancy[], { work }: Layout, { placements }: Outcome): Vacancy[] {
+    const unknown = vacancies.filter(({ credits }) => credits.length > 1);
+    if (unknown.length === 0) return [];
+    const { scene } = this.request;
+    const shapes = new Map(work.pending.map(({ id, shape }) => [id, scene.shapeOf(shape).id]));
+    const byNode = groupBy(placements, ({ node }) => scene.indexOf(node));
+    return unknown.filter((vacancy) => {
+      const arriving = (byNode.get(vacancy.node) ?? []).flatMap(({ pod }) => shapes.get(pod) ?? []);
+      const admits = (credit: Credit): boolean =>
+        this.ask((tape) => {
+          this.vacate(tape, vacancy, credit);
+          tape.put(Op.Admit).put(vacancy.node).put(arriving.length).all(arriving);
+        }).answer.next() === 1;
+      return arriving.length > 0 && !vacancy.credits.slice(1).every(admits);
+    });
+  }
+
+  private slots(vacancy: Vacancy, credit: Credit, shape: Shape): number {
+    const { id } = this.request.scene.shapeOf(shape);
+    return this.ask((tape) => {
+      this.vacate(tape, vacancy, credit);
+      tape.put(Op.Slots).put(vacancy.node).put(id);
+    }).answer.next();
+  }
+
+  private vacate(tape: TapeWriter, { node, victims }: Vacancy, credit: Credit): void {
+    const totals = this.request.scene.resources.map(() => 0);
+    for (const { amounts } of victims) addInto(totals, amounts, 1);
+    writeVacate(tape, node, totals, credit);
+  }
+
+  private vacancyOf(node: number, victims: readonly Resident[]): Vacancy {
+    const { scene } = this.request;
+    const { name, numa } = at(scene.nodes, node);
+    if (!numa || victims.length === 0) return { node, victims, credits: [] };
+    const { evicted, population } = this.tenancy;
+    const tenants = getOrCreate(
+      this.tenants,
+      node,
+      () => new ZoneTenants(numa, population.podsOn(name), scene.resources, scene.settings),
+    );
+    const going = new Set<Pod>(victims.map(({ pod }) => pod));
+    const credits = tenants.creditsFor((pod) => going.has(pod) || evicted.has(pod));
+    if (evicted.size === 0) return { node, victims, credits };
+    // Earlier turns have had their part. It was certain, or the node would have been closed.
+    const given = leastOf(tenants.creditsFor((pod) => evicted.has(pod)));
+    const rest = credits.map((credit) => credit.map((amount, index) => Math.max(0, amount - at(given, index))));
+    return { node, victims, credits: rest };
+  }
+}
+
+function writeVacate(tape: TapeWriter, node: number, totals: readonly number[], credit: Credit): void {
+  tape.put(Op.Vacate).put(node).all(totals).put(credit.length).all(credit);
+}
+
+function leastOf(credits: readonly Credit[]): Credit {
+  return credits.reduce((least, credit) => least.map((amount, index) => Math.min(amount, at(credit, index))));
+}
