@@ -2,6 +2,7 @@
 import { ResourceKind } from "../src/engine/codes";
 import { cluster } from "./cluster";
 import { admit, countSlots, MAX_SLOTS } from "./fit";
+import { writeAdmission } from "./lone";
 import { Node } from "./node";
 import { shapes } from "./shape";
 import { input, output } from "./support/tape";
@@ -39,11 +40,16 @@ export function writeSlots(): void {
   output.int(countSlots(shapes[input.int()], node, MAX_SLOTS).admitted);
 }
 
-/** Writes whether one node admits all of some pods, in their order. */
+/** Writes whether one node admits all of some pods, in their order, and then each one's admission. */
 export function admitInOrder(): void {
   const node = cluster.nodes[input.int()];
+  const blank = output.blank();
   let admitsAll = true;
-  for (let count = input.int(); count > 0; count--) if (admit(shapes[input.int()], node) != 0) admitsAll = false;
+  for (let count = input.int(); count > 0; count--) {
+    const shape = shapes[input.int()];
+    if (admit(shape, node) == 0) writeAdmission(shape);
+    else admitsAll = false;
+  }
   cluster.noteChange(node);
-  output.int(i32(admitsAll));
+  output.fill(blank, i32(admitsAll));
 }

@@ -4,6 +4,7 @@ import fc from "fast-check";
 import { fingerprintOf, hashOfPod } from "../dist/engine/live/fingerprint.js";
 import { kernel } from "./support/engine.js";
 import { serviceOn, SETTLE_MS } from "./support/in-process.js";
+import { placing } from "./support/service.js";
 import { gang, HOST, node, pod, RACK, racks } from "./support/objects.js";
 import { between, holdsFor, listOf } from "./support/property.js";
 import { gpuReport } from "./support/reports.js";
@@ -81,7 +82,7 @@ test("a node whose kubelet refused a pod is held back for that shape until its r
   const live = await serviceOn(machine([4, 4]));
   await live.bind(gpus("a", 2));
   await live.bind(gpus("a", 2), "n", { phase: "Failed", reason: "TopologyAffinityError" });
-  assert.match((await live.reserve(gpus("b", 2))).unplaced[0].message, /held back after refusing such a pod/);
+  assert.match((await live.reserve(gpus("b", 2))).unplaced[0].message, /had refused such a pod/);
   assert.equal(await live.fits(gpus("b", 1)), true);
   await live.push(gpuReport("n", [4, 3]));
   assert.equal(await live.fits(gpus("b", 2)), true);

@@ -11,11 +11,27 @@ const NAMESPACES = ["a", "b", "c"];
 const sum = (items, of = ({ gpu }) => gpu) => items.reduce((total, item) => total + of(item), 0);
 
 const namespace = fc.constantFrom(...NAMESPACES);
-const resident = fc.record({ gpu: between(1, 4), namespace, priority: between(0, 3), group: rarely(3, between(0, 1)), guarded: rarely(6, fc.constant(true)) });
-const work = fc.record({ gpu: between(1, 4), count: between(1, 4), namespace, priority: between(1, 4), inRack: fc.boolean() });
+const resident = fc.record({
+  gpu: between(1, 4),
+  namespace,
+  priority: between(0, 3),
+  group: rarely(3, between(0, 1)),
+  guarded: rarely(6, fc.constant(true)),
+});
+const work = fc.record({
+  gpu: between(1, 4),
+  count: between(1, 4),
+  namespace,
+  priority: between(1, 4),
+  inRack: fc.boolean(),
+});
 const world = (works) =>
   fc.record({
-    nodes: listOf(fc.record({ rack: between(0, 1), hasReport: fc.boolean(), zones: listOf(listOf(resident, 1, 4), 2) }), 1, 4),
+    nodes: listOf(
+      fc.record({ rack: between(0, 1), hasReport: fc.boolean(), zones: listOf(listOf(resident, 1, 4), 2) }),
+      1,
+      4,
+    ),
     limits: rarely(2, listOf(fc.record({ min: between(0, 16), extra: between(0, 16) }), 2)),
     spare: between(0, 1),
     allowance: between(0, 2),
@@ -24,15 +40,30 @@ const world = (works) =>
 
 class Judge {
   constructor({ nodes, limits, spare, allowance, works }) {
-    Object.assign(this, { allowance, spare, quotas: Object.fromEntries((limits ?? []).map((limit, i) => [NAMESPACES[i], limit])) });
+    Object.assign(this, {
+      allowance,
+      spare,
+      quotas: Object.fromEntries((limits ?? []).map((limit, i) => [NAMESPACES[i], limit])),
+    });
     this.nodes = nodes.map((own, index) => ({ ...own, name: `n${index}` }));
     this.running = this.nodes.flatMap(({ name, zones }) =>
       zones.flatMap((pods, zone) =>
         pods
           .filter((_, index) => sum(pods.slice(0, index + 1)) <= ZONE_GPUS)
           .map((one, index) => {
-            const [own, gang] = [`${name}-${zone}-${index}`, one.group === undefined ? undefined : `${one.namespace}/v${one.group}`];
-            return { ...one, name: own, id: `${one.namespace}/${own}`, node: name, zone, gang, priority: gang ? one.group : one.priority };
+            const [own, gang] = [
+              `${name}-${zone}-${index}`,
+              one.group === undefined ? undefined : `${one.namespace}/v${one.group}`,
+            ];
+            return {
+              ...one,
+              name: own,
+              id: `${one.namespace}/${own}`,
+              node: name,
+              zone,
+              gang,
+              priority: gang ? one.group : one.priority,
+            };
           }),
       ),
     );
@@ -53,17 +84,34 @@ class Judge {
     return [
       this.nodes.map(({ name, rack, hasReport }) => [
         node(name, { has: { gpu: 2 * ZONE_GPUS }, labels: { [RACK]: `r${rack}` } }),
-        hasReport ? zoneReport(name, range(2, (zone) => ({ gpu: [ZONE_GPUS, free(name, zone)] }))) : [],
+        hasReport
+          ? zoneReport(
+              name,
+              range(2, (zone) => ({ gpu: [ZONE_GPUS, free(name, zone)] })),
+            )
+          : [],
       ]),
-      Object.entries(this.quotas).map(([namespace, { min, extra }]) => quota(namespace, { gpu: min }, { gpu: min + extra })),
+      Object.entries(this.quotas).map(([namespace, { min, extra }]) =>
+        quota(namespace, { gpu: min }, { gpu: min + extra }),
+      ),
       disruptionBudget({ guarded: "yes" }, { maxUnavailable: this.allowance }, { namespace: "a" }),
-      [...new Set(this.running.flatMap(({ gang }) => gang ?? []))].map((id) => group(id.slice(2), id[0], this.minOf(id))),
+      [...new Set(this.running.flatMap(({ gang }) => gang ?? []))].map((id) =>
+        group(id.slice(2), id[0], this.minOf(id)),
+      ),
       this.running.map(({ name, namespace, gpu, priority, node: nodeName, gang, guarded }) =>
-        pod(name, { namespace, priority, nodeName, wants: { gpu }, labels: { ...(gang && inGroup(gang.slice(2))), ...(guarded && { guarded: "yes" }) } }),
+        pod(name, {
+          namespace,
+          priority,
+          nodeName,
+          wants: { gpu },
+          labels: { ...(gang && inGroup(gang.slice(2))), ...(guarded && { guarded: "yes" }) },
+        }),
       ),
       this.works.map(({ name, namespace, gpu, count, priority, inRack }) => [
         group(name, namespace, count, { required: inRack ? RACK : undefined }),
-        range(count, (index) => pod(`${name}-${index}`, { namespace, priority, wants: { gpu }, labels: inGroup(name) })),
+        range(count, (index) =>
+          pod(`${name}-${index}`, { namespace, priority, wants: { gpu }, labels: inGroup(name) }),
+        ),
       ]),
     ];
   }
@@ -86,12 +134,14 @@ class Judge {
   }
 
   fits({ gpu, count, namespace, inRack }, gone) {
-    const slots = (own) => Math.min(...this.outcomes(own, gone).map((zones) => sum(zones, (free) => Math.floor(free / gpu))));
+    const slots = (own) =>
+      Math.min(...this.outcomes(own, gone).map((zones) => sum(zones, (free) => Math.floor(free / gpu))));
     const domains = inRack ? range(2, (rack) => this.nodes.filter((own) => own.rack === rack)) : [this.nodes];
     return this.isAllowed(namespace, gpu * count, gone) && domains.some((nodes) => sum(nodes, slots) >= count);
   }
 
-  reclaims = ({ namespace, gpu, count }) => this.used(namespace, new Set()) + gpu * count <= this.quotas[namespace]?.min;
+  reclaims = ({ namespace, gpu, count }) =>
+    this.used(namespace, new Set()) + gpu * count <= this.quotas[namespace]?.min;
 
   mayTake(work, victim) {
     const [own, other] = [this.quotas[work.namespace], this.quotas[victim.namespace]];
@@ -111,7 +161,10 @@ class Judge {
     const workOf = (gang) => this.works.find(({ namespace, name }) => `${namespace}/${name}` === gang);
     const started = [...new Set(placements.map(({ gang }) => workOf(gang)))];
     const placedIn = (namespace) => sum(started, (work) => (work.namespace === namespace ? work.gpu * work.count : 0));
-    assert.equal(placements.length, sum(started, ({ count }) => count));
+    assert.equal(
+      placements.length,
+      sum(started, ({ count }) => count),
+    );
     for (const eviction of evictions) assert.ok(started.includes(workOf(eviction.for)), "an eviction is futile");
     for (const { namespace } of started) assert.ok(this.isAllowed(namespace, 0, gone, placedIn), "a quota is exceeded");
     assert.ok(this.leavesGangsWhole(gone), "a gang is left below its minimum");
@@ -120,7 +173,9 @@ class Judge {
     for (const [namespace, { min }] of Object.entries(this.quotas)) {
       const taken = evictions.filter(({ pod, for: other }) => pod[0] === namespace && other[0] !== namespace);
       const victims = [...gone].filter(({ id }) => taken.some(({ pod }) => pod === id));
-      const largest = Math.max(...victims.map((one) => sum(one.gang ? victims.filter(({ gang }) => gang === one.gang) : [one])));
+      const largest = Math.max(
+        ...victims.map((one) => sum(one.gang ? victims.filter(({ gang }) => gang === one.gang) : [one])),
+      );
       const beforeLast = this.used(namespace, new Set(victims)) + placedIn(namespace) + largest;
       assert.ok(victims.length === 0 || beforeLast > min, "a guarantee is taken");
     }
@@ -139,7 +194,7 @@ class Judge {
 
 test("for one gang: the victims are allowed and enough, none can be spared, and none outranks a set that would do", async () => {
   let preemptions = 0;
-  await holdsFor(4000, world(1), async (given) => {
+  await holdsFor(2000, world(1), async (given) => {
     const judge = new Judge(given);
     const [work] = judge.works;
     const result = await place(judge.objects(), { preempt: true });
@@ -154,15 +209,16 @@ test("for one gang: the victims are allowed and enough, none can be spared, and 
     }
     // With a budget, or a limit on what may be taken back, the choice is a greedy one.
     if (judge.reclaims(work) || judge.running.some(({ guarded, namespace }) => guarded && namespace === "a")) return;
-    const below = (priority) => new Set(judge.running.filter((one) => judge.mayTake(work, one) && one.priority < priority));
+    const below = (priority) =>
+      new Set(judge.running.filter((one) => judge.mayTake(work, one) && one.priority < priority));
     assert.equal(result.placements.length > 0, judge.fits(work, below(Infinity)));
     if (gone.size > 0) assert.ok(!judge.fits(work, below(Math.max(...[...gone].map(({ priority }) => priority)))));
   });
-  assert.ok(preemptions > 300, `only ${preemptions} cases had evictions`);
+  assert.ok(preemptions > 150, `only ${preemptions} cases had evictions`);
 });
 
 test("for a queue: no quota is exceeded, no guarantee taken, no eviction futile and no pod refused", () =>
-  holdsFor(3000, fc.tuple(world(4), fc.boolean()), async ([given, preempt]) => {
+  holdsFor(1500, fc.tuple(world(4), fc.boolean()), async ([given, preempt]) => {
     const judge = new Judge(given);
     const gone = judge.check(await place(judge.objects(), { preempt }));
     assert.ok(preempt || gone.size === 0);

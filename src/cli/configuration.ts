@@ -71,9 +71,7 @@ function read(root: Field, folder: string): Configuration {
 
 function numbers(mapping: Field, keys: readonly string[]): Record<string, number> {
   const fields = keys.map((key) => [key, mapping.get(key)] as const).filter(([, field]) => field.present);
-  return Object.fromEntries(
-    fields.map(([key, field]) => [key, typeof field.value === "number" ? field.value : field.expected("a number")]),
-  );
+  return Object.fromEntries(fields.map(([key, field]) => [key, field.number()]));
 }
 
 function optionalFlag(field: Field): boolean | undefined {

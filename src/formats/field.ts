@@ -12,6 +12,8 @@ export function isMapping(value: unknown): value is Mapping {
 const TRUE = /^(true|yes|y|on)$/i;
 const FALSE = /^(false|no|n|off)$/i;
 
+const DECIMAL = /^[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?$/;
+
 // A cluster spells its amounts in few ways, and parsing one exactly is slow.
 const MAX_REMEMBERED_QUANTITIES = 10_000;
 const milliQuantities = new Map<unknown, number>();
@@ -100,6 +102,11 @@ export class Field {
       typeof this.value === "string" && /^[+-]?\d+(\.0*)?$/.test(this.value) ? Number(this.value) : this.value;
     if (typeof number === "number" && Number.isInteger(number) && number >= least && number <= most) return number;
     return this.expected(`a whole number from ${least} to ${most}`);
+  }
+
+  number(): number {
+    const number = typeof this.value === "string" && DECIMAL.test(this.value) ? Number(this.value) : this.value;
+    return typeof number === "number" && Number.isFinite(number) ? number : this.expected("a number");
   }
 
   flag(): boolean {

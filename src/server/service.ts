@@ -247,7 +247,12 @@ function submissionOf(request: v1.PlaceRequest): Submission {
   const pinned = new Map(Object.entries(request.pinned));
   const ids = new Set(pinned.size > 0 ? pods.map(({ meta }) => meta.id) : []);
   for (const id of pinned.keys()) if (!ids.has(id)) throw new InputError(`pinned: ${id} is not among the pods`);
-  return { pods, pinned, preempt: request.preempt, siblingsExcept: request.withSiblings ? new Map(Object.entries(request.withheld)) : undefined };
+  return {
+    pods,
+    pinned,
+    preempt: request.preempt,
+    siblingsExcept: request.withSiblings ? new Map(Object.entries(request.withheld)) : undefined,
+  };
 }
 
 function seatFinder({ id, seats }: Reservation): (pod: string, field: string) => Seat {

@@ -54,6 +54,7 @@ export async function freePorts(count) {
 
 const pluralOf = (kind) => `${kind.toLowerCase().replace(/y$/, "ie").replace(/s$/, "se")}s`;
 const CLUSTER_WIDE = [
+  "Namespace",
   "Node",
   "NodeResourceTopology",
   "CustomResourceDefinition",
@@ -140,8 +141,8 @@ export class ControlPlane {
     return this.client.request(method, url, new AbortController().signal, body);
   }
 
-  collectionOf({ apiVersion, kind }) {
-    const scope = CLUSTER_WIDE.includes(kind) ? "" : "/namespaces/default";
+  collectionOf({ apiVersion, kind, metadata }, everywhere = false) {
+    const scope = everywhere || CLUSTER_WIDE.includes(kind) ? "" : `/namespaces/${metadata?.namespace ?? "default"}`;
     return `${apiVersion === "v1" ? "/api" : "/apis"}/${apiVersion}${scope}/${pluralOf(kind)}`;
   }
 
@@ -236,7 +237,7 @@ export class ControlPlane {
   }
 
   async list(example) {
-    const { items } = await this.request("GET", this.collectionOf(example));
+    const { items } = await this.request("GET", this.collectionOf(example, true));
     return items.map((item) => ({ apiVersion: example.apiVersion, kind: example.kind, ...item }));
   }
 

@@ -3,14 +3,20 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { after, afterEach, before } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { GPU, node, object, pod, podGang, podGroup, range, topology, zoneReport } from "../support/objects.js";
+import { GPU, node, object, pod, podGang, podGroup, quota, range, topology, zoneReport } from "../support/objects.js";
 import { shimProgram } from "../support/oracle.js";
 import { eventually, startService } from "../support/service.js";
 import { ControlPlane, freePorts } from "./control-plane.js";
 import { NodeAgent } from "./node-agent.js";
 
 const SCHEDULER = "topofit-scheduler";
-const CUSTOM = [podGroup("any", 1), podGang("any", { roles: [] })[0], zoneReport("any", []), topology()];
+const CUSTOM = [
+  podGroup("any", 1),
+  podGang("any", { roles: [] })[0],
+  zoneReport("any", []),
+  topology(),
+  quota("default"),
+];
 const RESERVED = { reservedCpus: 1, reservedMemory: 1 };
 
 /** Two zones, each with 16 CPUs, 64 GiB and `gpus` GPUs to give. */
@@ -26,8 +32,8 @@ export class Rig {
   plane = new ControlPlane();
 
   /** Registers the test file's hooks. */
-  constructor({ profile = "default-scheduler", serve = [] } = {}) {
-    Object.assign(this, { profile, serveFlags: serve });
+  constructor({ profile = "default-scheduler", serve = [], fixtures = [] } = {}) {
+    Object.assign(this, { profile, serveFlags: serve, fixtures });
     before(() => this.start());
     afterEach(() => this.checkAndClear());
     after(() => this.stop());
@@ -38,6 +44,7 @@ export class Rig {
     for (const example of CUSTOM) await this.plane.define(example);
     // With no node at all, the scheduler asks no plugin.
     await this.plane.create(node("cordoned", { has: { memory: 0 }, spec: { unschedulable: true } }));
+    await this.plane.create(this.fixtures);
     this.agent = new NodeAgent(this.plane);
     this.addresses = (await freePorts(2)).map((port) => `127.0.0.1:${port}`);
     await this.startService();

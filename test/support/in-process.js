@@ -39,4 +39,3 @@ export async function serviceOn(objects, solver = kernel, settings = {}) {
     },
   };
 }
-

@@ -1,10 +1,12 @@
 // Finds the cheapest pods whose going lets some work start. Estimates choose what to try; only a trial says yes.
+import Heap from "tinyqueue";
 import { at, groupBy } from "../../model/collections.js";
 import { levelOf } from "../../model/levels.js";
 import type { Layout } from "../encode/work.js";
 import type { Request } from "../request.js";
+import { leastCost } from "./bound.js";
 import { Clearing, type Need, slotsInTotals } from "./clearing.js";
-import { comparePrice, type Resident, type Tenancy } from "./tenancy.js";
+import { comparePrice, type Cost, type Resident, type Tenancy } from "./tenancy.js";
 import type { Trial, Trials } from "./trials.js";
 import { type Terms, Victims } from "./victims.js";
 
@@ -13,7 +15,6 @@ const MAX_DOMAINS_THAT_FIT = 8;
 const MAX_DOMAINS_THAT_FAIL = 32;
 
 type Nodes = readonly number[];
-type Cost = Pick<Resident, "priority" | "price">;
 
 interface Found extends Cost {
   readonly picks: readonly Resident[];
@@ -59,8 +60,9 @@ export class VictimSearch {
   private cheapest(): Found | undefined {
     let best: Found | undefined;
     let [fitting, failing] = [0, 0];
-    for (const { nodes, ...estimate } of this.byEstimate()) {
-      if (best && (comparePrice(estimate, best) >= 0 || fitting === MAX_DOMAINS_THAT_FIT)) break;
+    const isWorthTrying = (cost: Cost): boolean =>
+      !best || (comparePrice(cost, best) < 0 && fitting < MAX_DOMAINS_THAT_FIT);
+    for (const nodes of this.byEstimate(isWorthTrying)) {
       const found = this.within(nodes);
       if (found) [best, fitting] = [!best || comparePrice(found, best) < 0 ? found : best, fitting + 1];
       else if (++failing === MAX_DOMAINS_THAT_FAIL) return best ?? this.anywhere();
@@ -68,17 +70,24 @@ export class VictimSearch {
     return best;
   }
 
-  /** The domains that could have room, by their nodes' totals. */
-  private byEstimate(): (Cost & { nodes: Nodes })[] {
+  /** The domains that could have room by their nodes' totals, cheapest first. One is estimated once its bound leads. */
+  private *byEstimate(isWorthTrying: (cost: Cost) => boolean): Generator<Nodes, void, void> {
     const { tenancy, terms } = this.context;
-    if (this.domains.length === 1) return [{ nodes: at(this.domains, 0), priority: 0, price: 0 }];
-    const estimates = this.domains.flatMap((nodes) => {
-      const hasRoom = new Clearing(nodes, this.need, this.victims, { tenancy, terms }).reach(this.need.pods);
-      const { cost } = this.victims;
-      this.victims.clear();
-      return hasRoom ? { nodes, ...cost } : [];
+    if (this.domains.length === 1) return yield at(this.domains, 0);
+    const bounds = this.domains.flatMap((nodes, index) => {
+      const bound = leastCost(nodes, this.need, tenancy, terms);
+      return bound ? { ...bound, nodes, index, isEstimated: false } : [];
     });
-    return estimates.sort(comparePrice);
+    const heap = new Heap(bounds, (a, b) => comparePrice(a, b) || a.index - b.index);
+    for (let next; (next = heap.pop()) && isWorthTrying(next);) {
+      if (next.isEstimated) {
+        yield next.nodes;
+        continue;
+      }
+      const hasRoom = new Clearing(next.nodes, this.need, this.victims, { tenancy, terms }).reach(this.need.pods);
+      if (hasRoom) heap.push({ ...next, ...this.victims.cost, isEstimated: true });
+      this.victims.clear();
+    }
   }
 
   private within(nodes: Nodes): Found | undefined {

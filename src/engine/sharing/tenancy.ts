@@ -23,6 +23,8 @@ export interface Resident {
   readonly price: number;
 }
 
+export type Cost = Pick<Resident, "priority" | "price">;
+
 /** By how much a pod's loss hurts, for each whole node that it takes up. */
 export type Weight = (pod: Pod) => number;
 
@@ -31,14 +33,20 @@ interface GangFacts {
   readonly isEvictable: boolean;
   /** By member: the work of those that would fall with it. */
   readonly collateral: ReadonlyMap<Pod, number>;
+  /** By member: how many come after it. */
+  readonly seniority: ReadonlyMap<Pod, number>;
 }
 
 /** So that a pod which requests nothing is not free to evict. */
 const LEAST_SHARE = 1e-3;
+/** Just enough that, of like members, the last goes first: rank 0 is often the leader. */
+const SENIORITY_BONUS = 1e-9;
 const typicalSizes = new WeakMap<Scene, Map<string, number>>();
 
 export class Tenancy {
   readonly evicted = new Set<Pod>();
+  /** By node: the shapes of the pods that earlier turns put there, in order. */
+  readonly arrivals = new Map<number, Shape[]>();
   private readonly residents: (Resident[] | undefined)[] = [];
   private readonly free: (number[] | undefined)[] = [];
   private readonly shares = new Map<Shape, number>();
@@ -76,6 +84,7 @@ export class Tenancy {
 
   notePlacement(pod: Pod, node: number, gang: Gang | undefined): void {
     addInto(this.freeOn(node), this.scene.footprintOf(pod.shape), -1);
+    getOrCreate(this.arrivals, node, () => []).push(pod.shape);
     if (gang) this.untouchable.add(gang);
   }
 
@@ -112,7 +121,7 @@ export class Tenancy {
       const gang = pod.terminating ? undefined : this.population.gangOf(pod);
       const facts = gang && getOrCreate(this.gangs, gang, () => this.factsOf(gang));
       if (!pod.terminating && !(facts?.isEvictable ?? this.isEvictable(pod))) continue;
-      const work = this.workOf(pod);
+      const work = this.workOf(pod) * (1 + SENIORITY_BONUS * (facts?.seniority.get(pod) ?? 0));
       const priority = pod.terminating ? -Infinity : this.heedsPriority ? (facts?.priority ?? pod.priority) : 0;
       const price = work + (facts?.collateral.get(pod) ?? 0);
       residents.push({ pod, node, amounts: this.scene.footprintOf(pod.shape), gang, priority, work, price });
@@ -143,6 +152,7 @@ export class Tenancy {
       priority: gang.priority ?? running.reduce((most, pod) => Math.max(most, pod.priority), -Infinity),
       isEvictable: running.every((pod) => this.isEvictable(pod)),
       collateral,
+      seniority: new Map(running.map((pod, index) => [pod, running.length - index])),
     };
   }
 
@@ -159,7 +169,7 @@ export class Tenancy {
   }
 }
 
-export function comparePrice(a: Pick<Resident, "priority" | "price">, b: Pick<Resident, "priority" | "price">): number {
+export function comparePrice(a: Cost, b: Cost): number {
   return a.priority === b.priority ? a.price - b.price : a.priority - b.priority;
 }
 

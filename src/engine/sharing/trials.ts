@@ -4,13 +4,14 @@ import type { Pod } from "../../model/pod.js";
 import type { Shape } from "../../model/shape.js";
 import { Op } from "../codes.js";
 import type { Layout } from "../encode/work.js";
-import type { Kernel } from "../kernel.js";
+import { Kernel } from "../kernel.js";
 import type { Outcome } from "../outcome.js";
 import type { Answer, Request } from "../request.js";
 import { DEFAULT_SEARCH_BUDGET } from "../settings.js";
 import { TapeWriter } from "../tape.js";
+import { lazy } from "./population.js";
 import { addInto, type Resident, type Tenancy } from "./tenancy.js";
-import { type Credit, ZoneTenants } from "./zone-credit.js";
+import { type Credit, type Matching, ZoneTenants } from "./zone-credit.js";
 
 /** A search for victims makes many trials, so each gets this share of the search budget. */
 const TRIAL_SHARE = 1 / 50;
@@ -33,8 +34,12 @@ export interface Trial {
 export class Trials {
   /** Whether the kernel's cluster has moved on from the scene. */
   hasKept = false;
-  private knowsRules = false;
+  /** Starts with the rules, and is then written over for each question. */
+  private tape: TapeWriter | undefined;
   private readonly tenants = new Map<number, ZoneTenants>();
+  private readonly matchings = new Map<string, Matching>();
+  /** Knows the cluster as it was before the first turn. */
+  private readonly untouched = lazy(() => new Kernel());
 
   constructor(
     private readonly request: Request,
@@ -43,8 +48,8 @@ export class Trials {
   ) {}
 
   ask(write: (tape: TapeWriter) => void, keep = false): Answer {
-    const tape = this.knowsRules ? new TapeWriter() : this.request.newTape();
-    this.knowsRules = true;
+    if (this.tape) this.tape.length = 0;
+    const tape = (this.tape ??= this.request.newTape());
     write(tape);
     if (keep) tape.put(Op.Keep);
     this.hasKept ||= keep;
@@ -53,19 +58,21 @@ export class Trials {
 
   /** How many such pods the node is sure to admit without these victims. */
   slotsOn(node: number, victims: readonly Resident[], shape: Shape): number {
+    if (this.movesArrivals(node, victims)) return 0;
     const vacancy = this.vacancyOf(node, victims);
-    return Math.min(
-      ...(vacancy.credits.length > 0 ? vacancy.credits : [[]]).map((credit) => this.slots(vacancy, credit, shape)),
-    );
+    return Math.min(...this.slots(vacancy, shape));
   }
 
   /** Undefined unless all of the work's minimum fits, however the victims lie in their zones. */
   attempt(layout: Layout, victims: Iterable<Resident>, shape: Shape): Trial | undefined {
-    const vacancies = [...groupBy(victims, ({ node }) => node)].map(([node, own]) => {
+    const byNode = [...groupBy(victims, ({ node }) => node)];
+    if (byNode.some(([node, own]) => this.movesArrivals(node, own))) return undefined;
+    const vacancies = byNode.map(([node, own]) => {
       const vacancy = this.vacancyOf(node, own);
       if (vacancy.credits.length < 2) return vacancy;
-      const slots = new Map(vacancy.credits.map((credit) => [credit, this.slots(vacancy, credit, shape)]));
-      return { ...vacancy, credits: vacancy.credits.toSorted((a, b) => (slots.get(a) ?? 0) - (slots.get(b) ?? 0)) };
+      const slots = this.slots(vacancy, shape);
+      const tightestFirst = [...slots.keys()].sort((a, b) => at(slots, a) - at(slots, b));
+      return { ...vacancy, credits: tightestFirst.map((index) => at(vacancy.credits, index)) };
     });
     for (;;) {
       const outcome = this.ask((tape) => this.write(tape, layout, vacancies)).outcomes.read(layout);
@@ -125,12 +132,15 @@ export class Trials {
     });
   }
 
-  private slots(vacancy: Vacancy, credit: Credit, shape: Shape): number {
+  /** For each of its credits. */
+  private slots(vacancy: Vacancy, shape: Shape): readonly number[] {
     const { id } = this.request.scene.shapeOf(shape);
-    return this.ask((tape) => {
-      this.vacate(tape, vacancy, credit);
-      tape.put(Op.Slots).put(vacancy.node).put(id);
-    }).answer.next();
+    const count = (credit: Credit): number =>
+      this.ask((tape) => {
+        this.vacate(tape, vacancy, credit);
+        tape.put(Op.Slots).put(vacancy.node).put(id);
+      }).answer.next();
+    return (vacancy.credits.length > 0 ? vacancy.credits : [[]]).map(count);
   }
 
   private vacate(tape: TapeWriter, { node, victims }: Vacancy, credit: Credit): void {
@@ -139,16 +149,40 @@ export class Trials {
     writeVacate(tape, node, totals, credit);
   }
 
-  private vacancyOf(node: number, victims: readonly Resident[]): Vacancy {
+  /** Whoever carries out a plan may evict first, and then the pods of earlier turns must still get the same zones. */
+  private movesArrivals(node: number, victims: readonly Resident[]): boolean {
     const { scene } = this.request;
-    const { name, numa } = at(scene.nodes, node);
-    if (!numa || victims.length === 0) return { node, victims, credits: [] };
-    const { evicted, population } = this.tenancy;
-    const tenants = getOrCreate(
-      this.tenants,
-      node,
-      () => new ZoneTenants(numa, population.podsOn(name), scene.resources, scene.settings),
+    const { arrivals, evicted } = this.tenancy;
+    const shapes = arrivals.get(node)?.map((shape) => scene.shapeOf(shape).id);
+    const tenants = shapes && victims.length > 0 && this.tenantsOf(node);
+    if (!tenants) return false;
+    const admissionsAfter = (credit: Credit): string => {
+      const tape = new TapeWriter();
+      const ample = scene.resources.map((resource) => at(scene.nodes, node).allocatable.get(resource) ?? 0);
+      writeVacate(tape, node, ample, credit);
+      tape.put(Op.Admit).put(node).put(shapes.length).all(shapes);
+      return this.untouched().solve(scene.task(tape)).join();
+    };
+    const promised = admissionsAfter(leastOf(tenants.creditsFor((pod) => evicted.has(pod))));
+    const going = new Set(victims.map(({ pod }) => pod));
+    return tenants
+      .creditsFor((pod) => going.has(pod) || evicted.has(pod))
+      .some((credit) => admissionsAfter(credit) !== promised);
+  }
+
+  private tenantsOf(node: number): ZoneTenants | undefined {
+    const { nodes, resources, settings } = this.request.scene;
+    const { name, numa } = at(nodes, node);
+    const pods = (): readonly Pod[] => this.tenancy.population.podsOn(name);
+    return (
+      numa && getOrCreate(this.tenants, node, () => new ZoneTenants(numa, pods(), resources, settings, this.matchings))
     );
+  }
+
+  private vacancyOf(node: number, victims: readonly Resident[]): Vacancy {
+    const tenants = victims.length > 0 && this.tenantsOf(node);
+    if (!tenants) return { node, victims, credits: [] };
+    const { evicted } = this.tenancy;
     const going = new Set<Pod>(victims.map(({ pod }) => pod));
     const credits = tenants.creditsFor((pod) => going.has(pod) || evicted.has(pod));
     if (evicted.size === 0) return { node, victims, credits };

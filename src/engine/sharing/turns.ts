@@ -139,9 +139,12 @@ export class Turns {
   /** Returns the pods that were placed. */
   private note({ pending, gang }: Work, turn: Turn | undefined): Pod[] {
     if (!turn?.placements.length) return [];
-    const nodes = new Map(turn.placements.map(({ pod, node }) => [pod, this.request.scene.indexOf(node) ?? 0]));
-    const placed = pending.filter(({ id }) => nodes.has(id));
-    if (this.trials.hasKept) for (const pod of placed) this.tenancy.notePlacement(pod, nodes.get(pod.id) ?? 0, gang);
+    const pods = new Map(pending.map((pod) => [pod.id, pod]));
+    const placed = turn.placements.flatMap(({ pod: id, node }) => {
+      const pod = pods.get(id);
+      if (pod && this.trials.hasKept) this.tenancy.notePlacement(pod, this.request.scene.indexOf(node) ?? 0, gang);
+      return pod ?? [];
+    });
     this.quotas.charge(placed, 1);
     this.hopeless.clear();
     return placed;

@@ -3,7 +3,7 @@ import { getOrCreate } from "../../model/collections.js";
 import type { Gang } from "../../model/gang.js";
 import type { Pod } from "../../model/pod.js";
 import { fallingWith } from "../../model/surplus.js";
-import type { Resident, Tenancy } from "./tenancy.js";
+import type { Cost, Resident, Tenancy } from "./tenancy.js";
 
 /** Whose pods a search may take. It is told of every change, so that it can keep count. */
 export interface Terms {
@@ -34,7 +34,7 @@ export class Victims {
   }
 
   /** The highest priority among them, and the work that they lose. */
-  get cost(): Pick<Resident, "priority" | "price"> {
+  get cost(): Cost {
     let [priority, price] = [-Infinity, 0];
     for (const victims of this.byNode.values())
       for (const victim of victims) [priority, price] = [Math.max(priority, victim.priority), price + victim.work];

@@ -1,5 +1,5 @@
 // What evicting some pods frees in each zone. A report says how much of a zone is in use, but not by whom.
-import { at, groupBy } from "../../model/collections.js";
+import { at, getOrCreate, groupBy } from "../../model/collections.js";
 import type { NumaLayout } from "../../model/node.js";
 import type { Pod } from "../../model/pod.js";
 import { isMemoryType } from "../../model/quantity.js";
@@ -22,6 +22,14 @@ interface Kind {
 /** By kind and zone: how many are there. */
 type Assignment = readonly (readonly number[])[];
 
+/** Nodes whose zones are filled alike share one. */
+export interface Matching {
+  /** Every one that matches the report; none if they are too many, or pods may straddle zones. */
+  readonly assignments: readonly Assignment[];
+  /** By how many of each kind leave. */
+  readonly credits: Map<string, readonly Credit[]>;
+}
+
 const MAX_STEPS = 20_000;
 const MAX_OUTCOMES = 64;
 
@@ -29,14 +37,14 @@ export class ZoneTenants {
   private readonly zones: number;
   private readonly used: readonly number[];
   private readonly kinds: readonly Kind[];
-  /** Every one that matches the report; none if they are too many, or pods may straddle zones. */
-  private readonly assignments: readonly Assignment[] = [];
+  private readonly matching: Matching;
 
   constructor(
     private readonly numa: NumaLayout,
     pods: readonly Pod[],
     private readonly resources: readonly string[],
     private readonly kubelet: KubeletSettings,
+    matchings: Map<string, Matching>,
   ) {
     this.zones = numa.zones.length;
     this.used = numa.zones.flatMap((zone) =>
@@ -45,21 +53,31 @@ export class ZoneTenants {
         return entry && isPinned(numa, resource, kubelet) ? entry.allocatable - entry.available : 0;
       }),
     );
+    const matchingNow = (): Matching => {
+      const kinds = this.kinds.map(({ zone, pins, pods }) => `${pods.length} ${zone} ${pins.join()}`);
+      return getOrCreate(matchings, `${numa.policy};${this.used.join()};${kinds.join(";")}`, () => ({
+        assignments: this.isAligning ? this.match() : [],
+        credits: new Map(),
+      }));
+    };
     this.kinds = this.kindsOf(pods, true);
-    if (!this.isAligning) return;
-    this.assignments = this.match();
+    this.matching = matchingNow();
     // An annotation that the report contradicts is not believed.
-    if (this.assignments.length > 0 || this.kinds.every(({ zone }) => zone === undefined)) return;
+    if (this.matching.assignments.length > 0 || this.kinds.every(({ zone }) => zone === undefined)) return;
     this.kinds = this.kindsOf(pods, false);
-    this.assignments = this.match();
+    this.matching = matchingNow();
   }
 
   /** One credit for each way in which the pods may lie. */
-  creditsFor(goes: (pod: Pod) => boolean): Credit[] {
+  creditsFor(goes: (pod: Pod) => boolean): readonly Credit[] {
     const leaving = this.kinds.map(({ pods }) => pods.filter(goes).length);
+    return getOrCreate(this.matching.credits, leaving.join(), () => this.creditsOf(leaving));
+  }
+
+  private creditsOf(leaving: readonly number[]): readonly Credit[] {
     const certain = this.certainCredit(leaving);
     const credits = new Map<string, Credit>();
-    for (const assignment of this.assignments) {
+    for (const assignment of this.matching.assignments) {
       for (const credit of this.creditsUnder(assignment, leaving)) {
         const raised = credit.map((amount, index) => Math.max(amount, at(certain, index)));
         if (credits.set(raised.join(), raised).size > MAX_OUTCOMES) return [certain];
@@ -74,19 +92,21 @@ export class ZoneTenants {
 
   private kindsOf(pods: readonly Pod[], trustsAnnotations: boolean): Kind[] {
     const pinned = this.resources.map((resource) => isPinned(this.numa, resource, this.kubelet));
-    const units = pods.flatMap((pod) => {
-      const { shape } = pod;
+    const units = [...groupBy(pods, ({ shape }) => shape)].flatMap(([shape, alike]) => {
       const running = shape.containers.filter(({ kind }) => kind !== "init");
       const sum = (containers: readonly Container[], resource: string): number =>
         containers.reduce((total, container) => total + (pinnedAmount(shape, container, resource) ?? 0), 0);
       return (this.numa.scope === "pod" ? [running] : running.map((container) => [container])).flatMap((containers) => {
         const pins = this.resources.map((resource, index) => (pinned[index] ? sum(containers, resource) : 0));
-        const [id, wider] = (trustsAnnotations && pod.zones?.get(at(containers, 0).name)) || [];
-        const zone = wider === undefined ? this.numa.zones.findIndex((other) => other.id === id) : -1;
-        return pins.some((amount) => amount > 0) ? { pod, pins, zone: zone < 0 ? undefined : zone } : [];
+        const key = pins.join();
+        return (pins.some((amount) => amount > 0) ? alike : []).map((pod) => {
+          const [id, wider] = (trustsAnnotations && pod.zones?.get(at(containers, 0).name)) || [];
+          const zone = wider === undefined ? this.numa.zones.findIndex((other) => other.id === id) : -1;
+          return { pod, pins, key, zone: zone < 0 ? undefined : zone };
+        });
       });
     });
-    return [...groupBy(units, ({ pins, zone }) => `${zone} ${pins.join()}`).values()].map((alike) => ({
+    return [...groupBy(units, ({ key, zone }) => `${zone} ${key}`).values()].map((alike) => ({
       ...at(alike, 0),
       pods: alike.map(({ pod }) => pod),
     }));
@@ -117,9 +137,14 @@ export class ZoneTenants {
     return steps > MAX_STEPS ? [] : found;
   }
 
-  private *creditsUnder(assignment: Assignment, leaving: readonly number[]): Generator<Credit> {
+  private *creditsUnder(assignment: Assignment, leaving: readonly number[]): Generator<Credit, void, void> {
     const credit = this.used.map(() => 0);
-    const choose = function* (this: ZoneTenants, kind: number, zone: number, left: number): Generator<Credit> {
+    const choose = function* (
+      this: ZoneTenants,
+      kind: number,
+      zone: number,
+      left: number,
+    ): Generator<Credit, void, void> {
       if (kind === this.kinds.length) return yield credit;
       if (left === 0) return yield* choose.call(this, kind + 1, 0, leaving[kind + 1] ?? 0);
       for (let count = Math.min(left, at(assignment, kind)[zone] ?? -1); count >= 0; count--) {

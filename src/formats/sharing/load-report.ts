@@ -22,7 +22,7 @@ function readUsage(metrics: readonly Field[], type: string): Usage | undefined {
       .findLast((one) => one.get("type").value === type && operators.includes(one.get("operator").optionalText() ?? ""))
       ?.get("value");
     if (!value) return undefined;
-    const percent = typeof value.value === "number" && value.value >= 0 ? value.value : value.expected("a percentage");
+    const percent = value.number() >= 0 ? value.number() : value.expected("a percentage");
     return Math.min(1, percent / 100);
   };
   const mean = shareOf("AVG") ?? shareOf("Latest", "");
