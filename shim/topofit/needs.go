@@ -24,7 +24,7 @@ var (
 		"scheduling.x-k8s.io/pod-group",
 	}
 	gangAnnotation = regexp.MustCompile(`^(pod-group-name$|scheduling\.(k8s\.io|volcano\.sh)/group-name$` +
-		`|topofit\.io/.*topolog|volcano\.sh/network-topology|kueue\.x-k8s\.io/(podset-|job-min)` +
+		`|topofit\.io/(.*topolog|gang-of-owner$)|volcano\.sh/network-topology|kueue\.x-k8s\.io/(podset-|job-min)` +
 		`|kai\.scheduler/(topology|segment|batch-min))`)
 )
 

@@ -10,7 +10,7 @@ import { Exit } from "./exit.js";
 import { explainTable } from "./explain-table.js";
 import {
   addEngineFlags,
-  addIdentityFlags,
+  addClientTlsFlags,
   addWhatIfFlags,
   count,
   type EngineFlags,
@@ -73,10 +73,8 @@ export function addDryRunCommands(program: Command): void {
         new Option("--server <host:port>", "ask a running service, about its cluster and any files").conflicts(
           "kubeconfig",
         ),
-      )
-      .option("--tls-ca <file>", "the authority of the service's certificate")
-      .option("--plaintext", "use no TLS, though the service is not on loopback");
-    return addWhatIfFlags(addEngineFlags(addIdentityFlags(added, "a client")));
+      );
+    return addWhatIfFlags(addEngineFlags(addClientTlsFlags(added)));
   };
 
   command(

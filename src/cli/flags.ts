@@ -62,12 +62,18 @@ export function addIdentityFlags(command: Command, whose: string): Command {
   return command.option("--tls-cert <file>", `${whose} certificate`).option("--tls-key <file>", "its private key");
 }
 
+export function addClientTlsFlags(command: Command): Command {
+  return addIdentityFlags(command, "the client's")
+    .option("--tls-ca <file>", "the authority that signed the service's certificate")
+    .option("--plaintext", "no TLS, even beyond loopback");
+}
+
 export function count(text: string): number {
   if (/^\d{1,15}$/.test(text)) return Number(text);
   throw new InvalidArgumentError("Expected a whole number.");
 }
 
-function list(text: string): string[] {
+export function list(text: string): string[] {
   return text
     .split(",")
     .map((item) => item.trim())

@@ -4,6 +4,7 @@ import { Command, CommanderError } from "commander";
 import { InputError, UnreachableError } from "../model/errors.js";
 import { addDryRunCommands } from "./dry-run.js";
 import { Exit } from "./exit.js";
+import { addOperatorCommand } from "./operator.js";
 import { addServeCommand } from "./serve.js";
 import { printable } from "./table.js";
 
@@ -16,6 +17,7 @@ const program = new Command("topofit")
   .exitOverride();
 addDryRunCommands(program);
 addServeCommand(program);
+addOperatorCommand(program);
 
 // A reader such as `head` may leave before the output ends.
 process.stdout.on("error", (error: NodeJS.ErrnoException) => (error.code === "EPIPE" ? process.exit() : fail(error)));

@@ -1,6 +1,7 @@
 // Decides which gang each pod is in: one that it names, one that its workload implies, or none.
 import { getOrCreate, groupBy } from "../model/collections.js";
 import { collapse, type Gang, group, groupsOf, isConstrained, mapGroups } from "../model/gang.js";
+import { without } from "../model/surplus.js";
 import type { Member } from "./core/pod.js";
 import { type Context, Held, unsupported } from "./gangs/format.js";
 import { graft } from "./gangs/graft.js";
@@ -8,6 +9,7 @@ import { inRankOrder } from "./gangs/rank.js";
 import { GANG_FORMATS, WORKLOAD_KINDS } from "./kinds.js";
 import { annotatedCircleOf, gangsOfAnnotatedPods } from "./workloads/annotated-pods.js";
 import { Expansion, type ImpliedGang } from "./workloads/expansion.js";
+import { gangsOfOwners } from "./workloads/owners.js";
 
 interface NamedGang {
   readonly id: string;
@@ -27,7 +29,10 @@ export interface Grouping {
 /** `pods` are those that are neither finished nor being deleted. */
 export function groupPods(pods: readonly Member[], context: Context, workloadKinds = WORKLOAD_KINDS): Grouping {
   const expansion = new Expansion(context, pods);
-  const fromWorkloads = workloadKinds.flatMap((kind) => expansion.run(kind));
+  const expanded = workloadKinds.flatMap((kind) => expansion.run(kind));
+  const made = [...expansion.made];
+  const fromWorkloads = [...expanded, ...gangsOfOwners(pods, expansion)];
+  const toCome = new Set(expansion.made.slice(made.length));
   const everyPod = expansion.made.length > 0 ? [...pods, ...expansion.made] : pods;
   const overriding = new Set(fromWorkloads.flatMap((gang) => (gang.overridesPodGroups ? gang.members : [])));
   const namedGangOf = namedGangs(everyPod, overriding, context);
@@ -72,9 +77,10 @@ export function groupPods(pods: readonly Member[], context: Context, workloadKin
     gangs.push(attempt(id, members, withImplied));
   }
   return {
-    gangs,
-    ungrouped: everyPod.filter((pod) => !namedGangOf.has(pod) && !grouped.has(pod)),
-    made: expansion.made,
+    // Pods that a live controller has yet to make set a gang's minimum, but are not its members.
+    gangs: toCome.size > 0 ? gangs.map((gang) => ({ ...gang, root: without(gang.root, toCome) })) : gangs,
+    ungrouped: everyPod.filter((pod) => !namedGangOf.has(pod) && !grouped.has(pod) && !toCome.has(pod)),
+    made,
   };
 }
 

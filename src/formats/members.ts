@@ -1,7 +1,7 @@
 import { isPending } from "../model/pod.js";
 import { labelOf } from "../model/selector.js";
 import { limitRangeKind } from "./core/classes.js";
-import type { Member, Template } from "./core/pod.js";
+import { type Member, OWNER_MARK, type PodObject, type Template } from "./core/pod.js";
 import type { Context } from "./gangs/format.js";
 import type { Meta } from "./meta.js";
 import { readPlacement } from "./placement-annotation.js";
@@ -10,7 +10,7 @@ const GPU_SHARES = ["gpu-fraction", "gpu-memory"];
 
 /** The pod as admission would leave it. Warns of every hard rule of a pending pod that cannot be judged. */
 export function toMember(
-  template: Template & { readonly startedMs?: number | undefined },
+  template: Template & Partial<Pick<PodObject, "startedMs" | "hasOwnGate">>,
   meta: Meta,
   replica: number,
   { classes, warnings, store }: Context,
@@ -20,6 +20,7 @@ export function toMember(
   const stored = meta.uid !== undefined;
   const shape = classes.shapeOf(spec, stored, id);
   const priority = classes.priorityOf(spec, id);
+  const placement = readPlacement(annotations);
   const pod = {
     id,
     namespace,
@@ -32,12 +33,13 @@ export function toMember(
     preempts: classes.preempts(spec),
     startedMs: template.startedMs,
     deadlineMs: spec.deadlineMs,
-    zones: nodeName === undefined ? undefined : readPlacement(annotations)?.zones,
+    zones: nodeName === undefined ? undefined : placement?.zones,
     createdMs,
     position,
     replica,
     owner,
     nativeGroup,
+    followsOwner: !!template.hasOwnGate || placement !== undefined || labelOf(annotations, OWNER_MARK) !== undefined,
   };
   if (!isPending(pod)) return pod;
 

@@ -14,6 +14,8 @@ export interface PlacementRecord {
   readonly numa?: Readonly<Record<string, readonly number[]>> | undefined;
   /** Other pods were on their way to the node, and may have swapped zones with it. */
   readonly contested?: true | undefined;
+  /** The gang's, once this plan is carried out. */
+  readonly score?: number | undefined;
   /** The UID of another pod of the plan. These form a ring, so a binding that stopped halfway leaves a loose end. */
   readonly next?: string | undefined;
 }
@@ -23,14 +25,17 @@ export function annotatePlacement(record: PlacementRecord): Record<string, strin
 }
 
 /** Anyone may edit an annotation, so one that cannot be read counts as absent. */
-export function readPlacement(annotations: Labels): { next: string | undefined; zones: Pod["zones"] } | undefined {
+export function readPlacement(
+  annotations: Labels,
+): (Pick<PlacementRecord, "next" | "score"> & Pick<Pod, "zones">) | undefined {
   const value = parse(labelOf(annotations, KEY));
   if (!isMapping(value) || value["version"] !== VERSION) return undefined;
-  const { next, numa, contested } = value;
+  const { next, numa, contested, score } = value;
   const isZones = (entry: [string, unknown]): entry is [string, number[]] =>
     Array.isArray(entry[1]) && entry[1].every(Number.isInteger);
   return {
     next: typeof next === "string" ? next : undefined,
+    score: typeof score === "number" ? score : undefined,
     zones: isMapping(numa) && !contested ? new Map(Object.entries(numa).filter(isZones)) : undefined,
   };
 }

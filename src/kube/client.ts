@@ -6,8 +6,8 @@ import https from "node:https";
 import { KubeConfig } from "@kubernetes/client-node";
 import { InputError } from "../model/errors.js";
 
-/** Longer than the minute after which the API server itself gives up on a request. */
 const IDLE_CONNECTION_MS = 5000;
+/** Longer than the minute after which the API server itself gives up on a request. */
 const REQUEST_TIMEOUT_MS = 70_000;
 
 export class ApiError extends Error {
@@ -74,7 +74,11 @@ export class KubeClient {
     const options: https.RequestOptions = {
       method,
       signal,
-      headers: { accept: "application/json", "content-type": "application/json", "user-agent": "topofit" },
+      headers: {
+        accept: "application/json",
+        "content-type": method === "PATCH" ? "application/merge-patch+json" : "application/json",
+        "user-agent": "topofit",
+      },
     };
     // Asked each time, since tokens and client certificates rotate.
     await this.config.applyToHTTPSOptions(options);

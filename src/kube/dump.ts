@@ -1,6 +1,9 @@
 import type { Inventory } from "../formats/inventory.js";
 import { CLUSTER_KINDS } from "../formats/kinds.js";
-import { within } from "../formats/field.js";
+import { Field, within } from "../formats/field.js";
+import type { Kind } from "../formats/kind.js";
+import { readMeta } from "../formats/meta.js";
+import { LIVE_OWNER_KINDS } from "../formats/workloads/owners.js";
 import { InputError, UnreachableError } from "../model/errors.js";
 import { hasStatus, KubeClient } from "./client.js";
 import { discover, list } from "./resources.js";
@@ -16,12 +19,18 @@ export async function addCluster(
 ): Promise<void> {
   const client = await KubeClient.connect(kubeconfig);
   const { signal } = new AbortController();
-  for (const kind of CLUSTER_KINDS) {
+  for (const kind of [...CLUSTER_KINDS, ...LIVE_OWNER_KINDS]) {
     try {
       const resource = await discover(client, kind, signal);
       if (!resource) continue;
       await list(client, resource, signal, (items) => {
-        within(kubeconfig, () => inventory.add(items, { apiVersion: resource.apiVersion, kind: kind.name }));
+        if (CLUSTER_KINDS.includes(kind))
+          within(kubeconfig, () => inventory.add(items, { apiVersion: resource.apiVersion, kind: kind.name }));
+        else
+          for (const item of items)
+            within(`${kubeconfig}: ${kind.name} ${item.metadata.name}`, () =>
+              addOwner(inventory, kind, new Field(item)),
+            );
         onProgress?.(inventory.objectCount);
       });
     } catch (error) {
@@ -34,4 +43,9 @@ export async function addCluster(
         );
     }
   }
+}
+
+function addOwner(inventory: Inventory, kind: Kind<unknown>, object: Field): void {
+  const meta = readMeta(object, true, inventory.objectCount);
+  inventory.put(kind, meta.id, kind.read(object, meta));
 }

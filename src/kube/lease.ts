@@ -1,8 +1,11 @@
 // Leader election on a Lease. Only this process's own monotonic clock is trusted: a lease has lapsed once it has been
 // seen unchanged for its whole duration.
+import { randomBytes } from "node:crypto";
+import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { hasStatus, type KubeClient } from "./client.js";
+import { microTime } from "./objects.js";
 
 interface Lease {
   readonly metadata: { readonly name: string; readonly resourceVersion?: string };
@@ -75,7 +78,7 @@ export class Election {
     const waitMs = lease ? (holderIdentity ? 1000 * leaseDurationSeconds : 0) : durationMs;
     if (!isOwn && this.seen && nowMs < this.seen.sinceMs + waitMs) return;
 
-    const time = microTime();
+    const time = microTime(Date.now());
     const taken = isOwn
       ? {}
       : { holderIdentity: identity, acquireTime: time, leaseTransitions: lease ? leaseTransitions + 1 : 0 };
@@ -120,7 +123,9 @@ export class Election {
   }
 }
 
-/** The API insists on six digits. */
-function microTime(): string {
-  return new Date().toISOString().replace("Z", "000Z");
+/** `lease` is `name` or `namespace/name`. */
+export function electionFor(client: KubeClient, lease: string, durationMs: number, log: Logger): Election {
+  const [name = "", namespace = client.namespace] = lease.split("/").reverse();
+  const identity = `${hostname()}_${randomBytes(4).toString("hex")}`;
+  return new Election(client, { namespace, name, identity, durationMs }, log);
 }

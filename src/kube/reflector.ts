@@ -3,12 +3,15 @@ import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { ApiError, hasStatus, type KubeClient } from "./client.js";
-import { type ApiObject, discover, type KindName, list, type Resource } from "./resources.js";
+import { type ApiObject, idOf } from "./objects.js";
+import { discover, type KindName, list, type Resource } from "./resources.js";
 
 export interface Sink {
   put(object: ApiObject): void;
   /** By `namespace/name`, or name. */
   delete(id: string): void;
+  /** Everything up to this resource version has been passed on. */
+  reach?(version: string): void;
   /** A list or a watch has begun or failed. */
   note(event: "list" | "watch" | "failure"): void;
 }
@@ -95,11 +98,7 @@ export class Reflector {
     const startedMs = performance.now();
     const seconds = Math.ceil((this.timing.watchMs * (1 + Math.random() / 2)) / 1000);
     const query = `watch=true&allowWatchBookmarks=true&timeoutSeconds=${seconds}&resourceVersion=${encodeURIComponent(this.version)}`;
-    const lines = await this.client.lines(
-      `${resource.path}?${query}`,
-      signal,
-      1000 * seconds + this.timing.watchMs / 2,
-    );
+    const lines = await this.client.lines(`${resource.path}${query}`, signal, 1000 * seconds + this.timing.watchMs / 2);
     this.sink.note("watch");
     // An open stream is not yet a working one: its first event may be an error.
     const opened = setTimeout(() => this.recover(), FIRST_BACKOFF_MS);
@@ -119,6 +118,7 @@ export class Reflector {
       items.forEach((item) => listed.add(this.put(item))),
     );
     this.keepOnly(listed);
+    this.sink.reach?.(version);
     return version;
   }
 
@@ -127,6 +127,7 @@ export class Reflector {
     if (event.type === "DELETED") this.delete(idOf(event.object));
     else if (event.type !== "BOOKMARK") this.put(event.object);
     this.version = event.object.metadata.resourceVersion;
+    if (this.version) this.sink.reach?.(this.version);
   }
 
   private put(object: ApiObject): string {
@@ -158,8 +159,4 @@ export class Reflector {
     const backoffMs = Math.min(MAX_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** (this.failures - 1));
     return (error instanceof ApiError ? error.retryAfterMs : 0) + backoffMs * (0.5 + Math.random() / 2);
   }
-}
-
-function idOf({ metadata: { namespace, name } }: ApiObject): string {
-  return namespace ? `${namespace}/${name}` : name;
 }

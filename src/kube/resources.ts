@@ -1,6 +1,7 @@
 // Finding and listing the objects of a kind, whichever versions of it this cluster serves.
 import { setTimeout as sleep } from "node:timers/promises";
 import { ApiError, hasStatus, type KubeClient } from "./client.js";
+import type { ApiObject } from "./objects.js";
 
 const PAGE_SIZE = 500;
 const MAX_THROTTLED_TRIES = 8;
@@ -8,21 +9,15 @@ const MAX_THROTTLED_TRIES = 8;
 export interface KindName {
   readonly group: string;
   readonly name: string;
+  /** Only the objects in this namespace, and with these labels. */
+  readonly namespace?: string;
+  readonly selector?: string;
 }
 
 export interface Resource {
   readonly apiVersion: string;
-  /** Across all namespaces. */
+  /** Ready for more of a query. */
   readonly path: string;
-}
-
-export interface ApiObject {
-  readonly metadata: {
-    readonly name: string;
-    readonly namespace?: string;
-    readonly uid?: string;
-    readonly resourceVersion?: string;
-  };
 }
 
 interface Page {
@@ -45,7 +40,7 @@ async function get<T>(client: KubeClient, path: string, signal: AbortSignal): Pr
 /** Undefined only if the server says that there is no such kind. Being forbidden to look is an error. */
 export async function discover(
   client: KubeClient,
-  { group, name }: KindName,
+  { group, name, namespace, selector }: KindName,
   signal: AbortSignal,
 ): Promise<Resource | undefined> {
   try {
@@ -56,7 +51,9 @@ export async function discover(
       const prefix = `${group ? "/apis" : "/api"}/${apiVersion}`;
       const { resources } = await get<{ resources: { name: string; kind: string }[] }>(client, prefix, signal);
       const resource = resources.find(({ kind, name: plural }) => kind === name && !plural.includes("/"));
-      if (resource) return { apiVersion, path: `${prefix}/${resource.name}` };
+      const scope = namespace === undefined ? "" : `/namespaces/${encodeURIComponent(namespace)}`;
+      const query = selector === undefined ? "" : `labelSelector=${encodeURIComponent(selector)}&`;
+      if (resource) return { apiVersion, path: `${prefix}${scope}/${resource.name}?${query}` };
     }
   } catch (error) {
     if (!group || !hasStatus(error, 404)) throw error;
@@ -74,7 +71,7 @@ export async function list(
   for (let token = ""; ;) {
     const { metadata, items } = await get<Page>(
       client,
-      `${path}?limit=${PAGE_SIZE}${token && `&continue=${encodeURIComponent(token)}`}`,
+      `${path}limit=${PAGE_SIZE}${token && `&continue=${encodeURIComponent(token)}`}`,
       signal,
     );
     take(items ?? []);

@@ -18,6 +18,8 @@ import { readPlacement } from "../formats/placement-annotation.js";
 import { topologiesOf } from "../formats/snapshot.js";
 import { hyperNodeKind, labelByHyperNodes } from "../formats/topology/hyper-nodes.js";
 import { topologyKinds } from "../formats/topology/levels.js";
+import { liveJobKind } from "../formats/workloads/job.js";
+import { LIVE_OWNER_KINDS } from "../formats/workloads/owners.js";
 import { InputError } from "../model/errors.js";
 import type { LoadReport } from "../model/load.js";
 import type { Node, NumaLayout } from "../model/node.js";
@@ -47,6 +49,7 @@ export class Cluster {
   readonly holds: Holds;
   readonly ledger: Ledger;
   readonly scenes: LiveScene;
+  knowsOwners = false;
   /** Told when a pod is seen bound, or gone. */
   onPod: (key: string, isBound: boolean) => void = () => {};
   /** By object: a node whose room is unknown because that object could not be read. */
@@ -86,7 +89,12 @@ export class Cluster {
   }
 
   context(warnings = new Warnings()): Context {
-    return { store: this.objects, warnings, classes: new Classes(this.objects, warnings) };
+    return {
+      store: this.objects,
+      warnings,
+      classes: new Classes(this.objects, warnings),
+      knowsOwners: this.knowsOwners,
+    };
   }
 
   /** Undefined deletes. */
@@ -97,6 +105,7 @@ export class Cluster {
     if (changed === podKind) return this.podChanged(before as PodObject | undefined, value as PodObject | undefined);
     if (changed === nodeKind) return this.nodeChanged(id, before as Node | undefined, value as Node | undefined);
     if (changed === hyperNodeKind) return this.reshape();
+    if (LIVE_OWNER_KINDS.some((owner) => owner === changed)) return this.ownerChanged(id);
     if (isDeepStrictEqual(before, value)) return;
     if (changed === zoneReportKind)
       this.reportChanged(id, before as NumaLayout | undefined, value as NumaLayout | undefined);
@@ -146,6 +155,14 @@ export class Cluster {
   private reshape(): void {
     this.scenes.invalidate();
     this.changes.announce();
+  }
+
+  /** A Job's status changes with each of its pods, so only one that has pods waiting is news. */
+  private ownerChanged(id: string): void {
+    if (!this.objects.all(liveJobKind).has(id) || this.waiting.hasCircle(id))
+      return this.changes.announce("groups", id);
+    const { owner, namespace } = this.objects.all(liveJobKind).get(id)?.meta ?? {};
+    if (owner?.kind === "JobSet") this.changes.announce("groups", `${namespace}/${owner.name}`);
   }
 
   private nodeChanged(name: string, before: Node | undefined, after: Node | undefined): void {

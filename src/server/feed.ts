@@ -7,10 +7,11 @@ import { Inventory } from "../formats/inventory.js";
 import type { Kind } from "../formats/kind.js";
 import { CLUSTER_KINDS, KINDS } from "../formats/kinds.js";
 import { readMeta } from "../formats/meta.js";
+import { LIVE_OWNER_KINDS } from "../formats/workloads/owners.js";
 import type { KindStatus } from "../generated/topofit/v1/service.js";
 import type { KubeClient } from "../kube/client.js";
 import { Reflector, type Timing } from "../kube/reflector.js";
-import type { ApiObject } from "../kube/resources.js";
+import type { ApiObject } from "../kube/objects.js";
 import { InputError } from "../model/errors.js";
 import type { Cluster } from "./cluster.js";
 import type { Metrics } from "./metrics.js";
@@ -35,7 +36,8 @@ export class Feed {
   }
 
   async follow(client: KubeClient, timing: Timing, signal: AbortSignal): Promise<void> {
-    this.reflectors = CLUSTER_KINDS.map((kind) => {
+    this.cluster.knowsOwners = true;
+    this.reflectors = [...CLUSTER_KINDS, ...LIVE_OWNER_KINDS].map((kind) => {
       const name = kind.group ? `${kind.name}.${kind.group}` : kind.name;
       const sink = {
         put: (object: ApiObject) => this.put(kind, object),

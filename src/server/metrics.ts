@@ -1,7 +1,7 @@
-import { collectDefaultMetrics, Counter, exponentialBuckets, Gauge, Histogram, Registry } from "prom-client";
+import { exponentialBuckets, Histogram } from "prom-client";
+import { MetricSet } from "../process/metrics.js";
 
-export class Metrics {
-  readonly registry = new Registry();
+export class Metrics extends MetricSet {
   readonly calls = new Histogram({
     name: "topofit_call_duration_seconds",
     help: "Time to answer a call.",
@@ -15,30 +15,9 @@ export class Metrics {
     "Plans made again because their nodes changed meanwhile.",
     [],
   );
-  readonly watches = this.counter("topofit_watch_events_total", "Lists and watches begun, and failures of either.", [
-    "kind",
-    "event",
-  ]);
   readonly unreadable = this.counter(
     "topofit_unreadable_objects_total",
     "Objects from the API server that could not be read.",
     ["kind"],
   );
-
-  constructor() {
-    collectDefaultMetrics({ register: this.registry });
-  }
-
-  gauge(name: string, help: string, read: () => number | boolean): void {
-    const gauge: Gauge = new Gauge({
-      name,
-      help,
-      registers: [this.registry],
-      collect: () => gauge.set(Number(read())),
-    });
-  }
-
-  private counter(name: string, help: string, labelNames: string[]): Counter {
-    return new Counter({ name, help, labelNames, registers: [this.registry] });
-  }
 }

@@ -172,13 +172,16 @@ export class Planner {
       queue.flatMap((work) => work.pending.map((pod) => [pod.id, { work, pod: pod as Member }] as const)),
     );
     const [granted, taken] = [new Set(held), [] as Offer[][]];
+    const scores = new Map<string | undefined, number | undefined>(
+      result.gangs.map(({ gang, score }) => [gang, score]),
+    );
     const placed = groupBy(result.placements, ({ pod }) => turns.get(pod)?.work);
     for (const [work, placements] of placed) {
       if (!work) continue;
       const seats = placements.flatMap((placement) => {
         const pod = turns.get(placement.pod)?.pod;
         const object = pod && objects.get(pod);
-        return pod && object ? { pod, object, placement } : [];
+        return pod && object ? { pod, object, placement, score: scores.get(placement.gang) } : [];
       });
       const outcome = this.reservations.grant(epoch, seats, work.gang, terms.ttlMs);
       if (typeof outcome === "string") {

@@ -16,6 +16,7 @@ export interface Seat {
   readonly object: PodObject;
   readonly pod: Member;
   readonly placement: Placement;
+  readonly score: number | undefined;
   /** `confirmed` by the client, or `bound` as the cluster says. */
   state: "held" | "confirmed" | "bound";
 }
@@ -137,7 +138,7 @@ export class Reservations {
     const { id, gang, timeoutMs, renewedMs } = reservation;
     const seats = [...reservation.seats.values()];
     const expiresInMs = Math.max(0, Math.round(renewedMs + lifeOf(reservation) - this.cluster.now()));
-    const describeSeat = ({ object, placement, state }: Seat, index: number): SeatMessage => ({
+    const describeSeat = ({ object, placement, score, state }: Seat, index: number): SeatMessage => ({
       pod: placement.pod,
       node: placement.node,
       bindAfter: this.cluster.ledger.mustWaitFor(placement.node, keyOf(object)),
@@ -147,6 +148,7 @@ export class Reservations {
         plan: id,
         gang,
         numa: placement.numa,
+        score,
         contested: this.cluster.ledger.isContested(placement.node, keyOf(object)) || undefined,
         next: seats.length > 1 ? keyOf(at(seats, (index + 1) % seats.length).object) : undefined,
       }),

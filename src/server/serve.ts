@@ -1,22 +1,21 @@
 // Puts the service together, runs it, and takes it down in order.
-import { randomBytes } from "node:crypto";
 import { setMaxListeners } from "node:events";
-import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { HealthImplementation } from "grpc-health-check";
-import { type Logger, pino } from "pino";
 import { MAX_WORKERS, WorkerPool } from "../engine/pool.js";
 import { checkCount, checkSettings, isLoadAware } from "../engine/settings.js";
 import { checkLevels } from "../formats/topology/levels.js";
 import type { KubeClient } from "../kube/client.js";
-import { Election } from "../kube/lease.js";
+import { electionFor } from "../kube/lease.js";
 import type { Timing } from "../kube/reflector.js";
+import { listenForHttp } from "../process/http.js";
+import { createLog } from "../process/log.js";
 import { parseAddress } from "../wire/address.js";
 import { serverCredentials, type ServerTls } from "../wire/tls.js";
 import { Cluster, type ClusterSettings } from "./cluster.js";
 import { Feed } from "./feed.js";
 import { Leadership } from "./leadership.js";
-import { listenForGrpc, listenForHttp, SERVICE_NAME } from "./listen.js";
+import { listenForGrpc, SERVICE_NAME } from "./listen.js";
 import { pollLoad } from "./load-poller.js";
 import { Metrics } from "./metrics.js";
 import { Service } from "./service.js";
@@ -59,14 +58,7 @@ export async function serve(options: ServeOptions): Promise<Running> {
   const httpAddress = options.httpListen === undefined ? undefined : parseAddress(options.httpListen, "--http-listen");
   const credentials = serverCredentials(address, options);
 
-  const log = pino(
-    {
-      level: options.logLevel,
-      formatters: { level: (level) => ({ level }) },
-      timestamp: pino.stdTimeFunctions.isoTime,
-    },
-    process.stderr,
-  );
+  const log = createLog(options.logLevel);
   const metrics = new Metrics();
   const cluster = new Cluster(options, log);
   const feed = new Feed(cluster, metrics, log);
@@ -77,7 +69,8 @@ export async function serve(options: ServeOptions): Promise<Running> {
 
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
-  const election = electionFor(options, log);
+  const election =
+    client && options.lease !== undefined ? electionFor(client, options.lease, options.leaseMs, log) : undefined;
   // A lone replica's first term begins when it can first answer, since its grace period is for clients to use.
   let hasSynced = false;
   const loneTerm = (): number | undefined => {
@@ -162,14 +155,4 @@ export async function serve(options: ServeOptions): Promise<Running> {
     await stop();
     throw error;
   }
-}
-
-function electionFor({ client, lease, leaseMs }: ServeOptions, log: Logger): Election | undefined {
-  if (!client || lease === undefined) return undefined;
-  const [name = "", namespace = client.namespace] = lease.split("/").reverse();
-  return new Election(
-    client,
-    { namespace, name, identity: `${hostname()}_${randomBytes(4).toString("hex")}`, durationMs: leaseMs },
-    log,
-  );
 }

@@ -31,6 +31,10 @@ export class Waiting {
     );
   }
 
+  hasCircle(circle: string): boolean {
+    return this.byCircle.has(circle);
+  }
+
   inCircle(circle: string | undefined): PodObject[] {
     return [...(this.byCircle.get(circle ?? "")?.values() ?? [])];
   }

@@ -15,6 +15,8 @@ const PACKAGES = {
   etcd: "etcd",
   "kube-apiserver": SERVER,
   "kube-scheduler": SERVER,
+  "kube-controller-manager": SERVER,
+  helm: "kubernetes-helm",
   grpcurl: "grpcurl",
   openssl: "openssl",
 };
@@ -59,6 +61,8 @@ const CLUSTER_WIDE = [
   "NodeResourceTopology",
   "CustomResourceDefinition",
   "ClusterRoleBinding",
+  "ClusterTopologyBinding",
+  "MutatingWebhookConfiguration",
   "DeviceClass",
   "FlowSchema",
   "PersistentVolume",
@@ -114,6 +118,7 @@ export class ControlPlane {
       "service-account-issuer": "https://localhost",
       // The gate needs watch progress requests, which etcd 3.4 lacks.
       "feature-gates": "SizeBasedListCostEstimate=false",
+      "enable-admission-plugins": "OwnerReferencesPermissionEnforcement",
       // No kubelet or controller runs to lift the not-ready taint or to make service accounts.
       "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
     });
@@ -122,14 +127,14 @@ export class ControlPlane {
   }
 
   /** `port` may be a proxy's. The user `tenant` has no rights until it is given some. */
-  kubeconfig(port, user = "admin") {
+  kubeconfig(port, user = "admin", namespace = "default") {
     const cluster = { server: `https://127.0.0.1:${port}`, "certificate-authority": this.file("certs/apiserver.crt") };
     const config = {
       apiVersion: "v1",
       kind: "Config",
       clusters: [{ name: "test", cluster }],
       users: [{ name: "test", user: { token: this.tokens[user] } }],
-      contexts: [{ name: "test", context: { cluster: "test", user: "test" } }],
+      contexts: [{ name: "test", context: { cluster: "test", user: "test", namespace } }],
       "current-context": "test",
     };
     const file = this.file(`kubeconfig-${user}-${port}`);
@@ -168,7 +173,7 @@ export class ControlPlane {
   }
 
   delete(object) {
-    return this.request("DELETE", `${this.urlOf(object)}?gracePeriodSeconds=0`);
+    return this.request("DELETE", `${this.urlOf(object)}?gracePeriodSeconds=0&propagationPolicy=Background`);
   }
 
   bind(pod, node) {
@@ -181,7 +186,7 @@ export class ControlPlane {
   }
 
   /** A definition that takes any fields, for the kind of this object. */
-  async define(example) {
+  async define(example, subresources) {
     const [[group, version], plural] = [example.apiVersion.split("/"), this.collectionOf(example).split("/").at(-1)];
     const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
     const [definition] = await this.create({
@@ -192,7 +197,7 @@ export class ControlPlane {
         group,
         scope: CLUSTER_WIDE.includes(example.kind) ? "Cluster" : "Namespaced",
         names: { kind: example.kind, plural },
-        versions: [{ name: version, served: true, storage: true, schema }],
+        versions: [{ name: version, served: true, storage: true, schema, subresources }],
       },
     });
     await eventually(() => this.request("GET", this.collectionOf(example)));
@@ -242,9 +247,27 @@ export class ControlPlane {
   }
 
   run(name, flags, file = program(name)) {
+    this.spawn(
+      name,
+      file,
+      Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`),
+    );
+  }
+
+  spawn(name, file, args) {
     const log = openSync(this.file(`${name}.log`), "a");
-    const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
     this.children[name] = spawn(file, args, { cwd: this.folder, stdio: ["ignore", log, log] });
+  }
+
+  runControllers() {
+    this.run("kube-controller-manager", {
+      kubeconfig: this.kubeconfig(this.port),
+      controllers: "job-controller,garbage-collector-controller",
+      "leader-elect": false,
+      "secure-port": 0,
+      "kube-api-qps": 500,
+      "kube-api-burst": 500,
+    });
   }
 
   /** With the rights of the stock scheduler, and no more. `config` holds fields of a KubeSchedulerConfiguration. */

@@ -30,6 +30,8 @@ export const gpuMachine = ({ gpus = 4, policy = "single-numa-node", scope = "con
 
 export class Rig {
   plane = new ControlPlane();
+  /** Shown when a test fails. */
+  logName = SCHEDULER;
 
   /** Registers the test file's hooks. */
   constructor({ profile = "default-scheduler", serve = [], fixtures = [] } = {}) {
@@ -128,11 +130,11 @@ export class Rig {
     return this.eventually(async () => assert.deepEqual((await this.service.call("status")).reservations, []));
   }
 
-  /** With the end of the scheduler's log on failure. */
+  /** With the end of the log on failure. */
   eventually(check, timeoutMs) {
     return eventually(() => check().catch((error) => sleep(75).then(() => Promise.reject(error))), timeoutMs).catch(
       (error) => {
-        console.error(readFileSync(this.plane.file(`${SCHEDULER}.log`), "utf8").slice(-4000));
+        console.error(readFileSync(this.plane.file(`${this.logName}.log`), "utf8").slice(-4000));
         throw error;
       },
     );
@@ -150,8 +152,12 @@ export class Rig {
       }
       await eventually(() => assert.equal(this.agent.running.size, 0));
       this.agent.nodes.clear();
-      if (!this.isUsual) await this.startScheduler();
+      await this.restore();
     }
+  }
+
+  async restore() {
+    if (!this.isUsual) await this.startScheduler();
   }
 
   async stop() {

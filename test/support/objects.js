@@ -135,3 +135,15 @@ export function watcherReport(loads, endMs = Date.now()) {
   const nodes = Object.entries(loads).map(([name, load]) => [name, { metrics: metricsOf(load) }]);
   return { window: { end: Math.floor(endMs / 1000) }, data: { NodeMetricsMap: Object.fromEntries(nodes) } };
 }
+
+export const GATE = { schedulingGates: [{ name: "topofit.io/placement" }] };
+
+export function job(name, count, { required, spec, ...fields } = {}) {
+  const made = template({ restartPolicy: "Never", ...fields });
+  for (const own of made.spec.containers) own.image = "example.com/app";
+  const counts = { parallelism: count, completions: count, completionMode: "Indexed", backoffLimit: 1000 };
+  return object("batch/v1", "Job", name, {
+    annotations: required && { [REQUIRED]: required },
+    spec: { ...counts, ...spec, template: made },
+  });
+}

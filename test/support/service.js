@@ -37,6 +37,14 @@ export async function eventually(check, timeoutMs = 30_000) {
   }
 }
 
+/** The sum of the samples whose lines begin so. */
+export async function metricAt(port, prefix) {
+  const text = await (await fetch(`http://127.0.0.1:${port}/metrics`)).text();
+  return text
+    .split("\n")
+    .reduce((sum, line) => sum + (line.startsWith(prefix) ? Number(line.split(" ").at(-1)) : 0), 0);
+}
+
 export class Client {
   constructor(address, channel = credentials.createInsecure()) {
     this.grpc = new PlacementServiceClient(address, channel, { "grpc.use_local_subchannel_pool": 1 });
@@ -94,11 +102,7 @@ export async function startService(...args) {
     log,
     get,
     pid: child.pid,
-    /** The sum of the samples whose lines begin so. */
-    async metric(prefix) {
-      const lines = (await (await get("/metrics")).text()).split("\n").filter((line) => line.startsWith(prefix));
-      return lines.reduce((sum, line) => sum + Number(line.split(" ").at(-1)), 0);
-    },
+    metric: (prefix) => metricAt(httpPort, prefix),
     async stop(signal = "SIGTERM") {
       child.kill(signal);
       const [code] = await exited;

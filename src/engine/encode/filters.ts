@@ -24,6 +24,11 @@ const AFFINITY_PENALTY = 240;
 /** No label has this key, so it can stand for the node's name. */
 const NAME = "";
 
+/** Why the node's state, labels or taints bar the pod, if they do. */
+export function nodeRefusal(node: Node, rules: NodeRules): string | undefined {
+  return [...new Filters([node]).judge(rules).refusals.keys()][0];
+}
+
 export class Filters {
   /** Nodes that are alike in readiness, cordon and taints. */
   private readonly conditions: number[][];

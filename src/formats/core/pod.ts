@@ -5,7 +5,9 @@ import type { Kind } from "../kind.js";
 import type { Meta } from "../meta.js";
 import { type PodSpec, readPodSpec } from "./pod-spec.js";
 
-const OWN_GATE = "topofit.io/placement";
+export const OWN_GATE = "topofit.io/placement";
+/** On a pod: its Job, JobSet or LeaderWorkerSet says what its gang is. */
+export const OWNER_MARK = "topofit.io/gang-of-owner";
 const DEFAULT_SCHEDULER = "default-scheduler";
 
 /** What a pod has in common with a template for pods. */
@@ -26,6 +28,7 @@ export interface PodObject extends Template {
   readonly startedMs: number | undefined;
   /** A scheduling gate that is not topofit's. */
   readonly gate: string | undefined;
+  readonly hasOwnGate: boolean;
   readonly nominatedNode: string | undefined;
   /** Who is to bind it; undefined while it has any scheduling gate, and once it is bound. */
   readonly awaitedScheduler: string | undefined;
@@ -35,6 +38,8 @@ export interface PodObject extends Template {
 export interface Member extends Pod {
   readonly annotations: Labels;
   readonly nativeGroup: Template["nativeGroup"];
+  /** It is topofit's to place, so its owner is looked up even where workloads are not expanded. */
+  readonly followsOwner: boolean;
 }
 
 export const podKind: Kind<PodObject> = {
@@ -61,6 +66,7 @@ export const podKind: Kind<PodObject> = {
         phase === "Succeeded" ? "succeeded" : phase !== "Failed" ? "active" : isRefusal(status) ? "refused" : "failed",
       startedMs: status.get("startTime").timeMs() ?? (phase === "Pending" || nodeName === undefined ? undefined : 0),
       gate: gates.find((name) => name !== OWN_GATE),
+      hasOwnGate: gates.includes(OWN_GATE),
       nominatedNode: nodeName === undefined ? status.get("nominatedNodeName").optionalName() : undefined,
       awaitedScheduler: isSchedulable ? (spec.get("schedulerName").optionalName() ?? DEFAULT_SCHEDULER) : undefined,
     };

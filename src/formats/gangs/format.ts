@@ -9,6 +9,8 @@ export interface Context {
   readonly store: Store;
   readonly classes: Classes;
   readonly warnings: Warnings;
+  /** The store follows every Job, JobSet and LeaderWorkerSet, so one that it lacks is about to come or to go. */
+  readonly knowsOwners?: boolean;
 }
 
 /** One scheduler's way of saying that pods belong together. */

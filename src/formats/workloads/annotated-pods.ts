@@ -11,6 +11,7 @@ import type { ImpliedGang } from "./expansion.js";
 import { REPLICATED_JOB_NAME } from "./job-set.js";
 import { JOB_SET_NAME } from "./job.js";
 import { LWS_GROUP, LWS_NAME } from "./leader-worker-set.js";
+import { ownerKindOf } from "./owners.js";
 import { asksForGang, gangAnnotations, type PodSet, workloadGroup } from "./pod-sets.js";
 
 const KUEUE_GROUP = "kueue.x-k8s.io/pod-group-name";
@@ -67,9 +68,9 @@ function indexingOf(pods: readonly Member[]): Pick<PodSet, "podsPerJob" | "first
   return { firstIndex: indexes(WORKER_INDEX).length > 0 && !indexes(WORKER_INDEX).includes(0) ? 1 : 0 };
 }
 
-/** The name that a pod shares with the others of its gang, if its annotations put it in one. */
+/** The name that a pod shares with the others of its gang, if its annotations or its owner may put it in one. */
 export function annotatedCircleOf(pod: Member): string | undefined {
-  return isAnnotated(pod) ? workloadOf(pod) : undefined;
+  return isAnnotated(pod) || ownerKindOf(pod) ? workloadOf(pod) : undefined;
 }
 
 function isAnnotated(pod: Member): boolean {

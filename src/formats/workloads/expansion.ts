@@ -54,6 +54,8 @@ export class Expansion {
   readonly made: Member[] = [];
   /** Existing pods that some workload has accounted for. */
   readonly adopted = new Set<Member>();
+  /** Only the gangs that have existing pods are of interest. */
+  isPartial = false;
   private readonly indexes = new Map<string, Map<string, Member[]>>();
   private readonly madeIds = new Set<string>();
   private readonly expanded = new Set<string>();
@@ -71,6 +73,12 @@ export class Expansion {
       this.checkRoom(workload.size, kind.name, workload.meta);
       return workload.expand(this);
     });
+  }
+
+  runAround(kind: Kind<Workload>, workload: Workload): ImpliedGang[] {
+    this.isPartial = true;
+    this.checkRoom(workload.size, kind.name, workload.meta);
+    return workload.expand(this);
   }
 
   /** Owners are expanded before the workloads that they own, which then have nothing to add. */

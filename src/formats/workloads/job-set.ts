@@ -4,7 +4,7 @@ import { graft } from "../gangs/graft.js";
 import { JOB_INDEX } from "../gangs/rank.js";
 import type { Kind } from "../kind.js";
 import type { Workload } from "./expansion.js";
-import { isFinished, JOB_SET_NAME, jobKind, jobPods, readJobSpec, widthOf } from "./job.js";
+import { isFinished, JOB_SET_NAME, jobKind, jobPods, liveJobKind, readJobSpec, widthOf } from "./job.js";
 import { workloadGroup } from "./pod-sets.js";
 
 const EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology";
@@ -36,7 +36,8 @@ export const jobSetKind: Kind<Workload> = {
           const jobs = Array.from({ length: replicas }, (_, index) => {
             const jobName = `${meta.name}-${name}-${index}`;
             // The child Job, if it is in the input, knows which of its pods have finished.
-            const progress = store.all(jobKind).get(`${meta.namespace}/${jobName}`)?.job ?? job;
+            const id = `${meta.namespace}/${jobName}`;
+            const progress = (store.all(jobKind).get(id) ?? store.all(liveJobKind).get(id))?.job ?? job;
             const labels = {
               [JOB_SET_NAME]: meta.name,
               [REPLICATED_JOB_NAME]: name,

@@ -153,6 +153,8 @@ export const jobKind: Kind<Workload & { readonly job: JobSpec }> = {
   },
 };
 
+export const liveJobKind = { ...jobKind };
+
 /** Slices stay whole, but only as many pods as the minimum are needed. */
 function withMinimum(root: Group, minimum: number | undefined): Group {
   if (minimum === undefined) return root;

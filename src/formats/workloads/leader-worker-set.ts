@@ -42,54 +42,57 @@ export const leaderWorkerSetKind: Kind<Workload> = {
         const existing = groupBy(expansion.labelled(meta.namespace, LWS_NAME, meta.name), (pod) =>
           labelOf(pod.labels, LWS_GROUP),
         );
-        return Array.from({ length: replicas }, (_, replica) => {
-          const id = `${meta.id}-${replica}`;
-          const members = expansion.fill({
-            workload: meta,
-            kind: "LeaderWorkerSet",
-            count: size,
-            existing: existing.get(String(replica)) ?? [],
-            indexLabel: WORKER_INDEX,
-            describe: (index) => ({
-              name: index === 0 ? `${meta.name}-${replica}` : `${meta.name}-${replica}-${index}`,
-              template: (index === 0 && leader) || worker,
-              labels: {
-                [LWS_NAME]: meta.name,
-                [LWS_GROUP]: String(replica),
-                [WORKER_INDEX]: String(index),
-                [GROUP_KEY]: `${meta.name}-${replica}`,
-              },
-            }),
-          });
-          const sets = leader
-            ? [
-                { name: "leader", members: members.slice(0, 1), annotations: leader.annotations },
-                { name: "workers", members: members.slice(1), annotations: worker.annotations, firstIndex: 1 },
-              ]
-            : [{ name: "workers", members, annotations: worker.annotations }];
-          const build = (): Group => {
-            let root = workloadGroup(id, meta.annotations, sets, expansion.context.store);
-            if (subExclusive && subGroupSize) {
-              const constraint = {
-                required: subExclusive,
-                exclusiveAmong: { label: `${PREFIX}subgroup-key`, namespace: meta.namespace },
-              };
-              const children = subGroupsOf(members, subGroupSize, leaderExcluded).map((pods, i) =>
-                group(`subgroup ${i}`, { ...constraint, members: pods }),
-              );
-              const loose =
-                leaderExcluded && (size - 1) % subGroupSize === 0
-                  ? [group("leader", { members: members.slice(0, 1) })]
-                  : [];
-              root = graft(group(id, { children: [...loose, ...children] }), [root]);
-            }
-            return constrain(root, {
-              required: exclusive,
-              exclusiveAmong: { label: GROUP_KEY, namespace: meta.namespace },
+        const indexes = Array.from({ length: replicas }, (_, replica) => replica);
+        return indexes
+          .filter((replica) => !expansion.isPartial || existing.has(String(replica)))
+          .map((replica) => {
+            const id = `${meta.id}-${replica}`;
+            const members = expansion.fill({
+              workload: meta,
+              kind: "LeaderWorkerSet",
+              count: size,
+              existing: existing.get(String(replica)) ?? [],
+              indexLabel: WORKER_INDEX,
+              describe: (index) => ({
+                name: index === 0 ? `${meta.name}-${replica}` : `${meta.name}-${replica}-${index}`,
+                template: (index === 0 && leader) || worker,
+                labels: {
+                  [LWS_NAME]: meta.name,
+                  [LWS_GROUP]: String(replica),
+                  [WORKER_INDEX]: String(index),
+                  [GROUP_KEY]: `${meta.name}-${replica}`,
+                },
+              }),
             });
-          };
-          return { id, members, build: () => ({ id, root: build() }) };
-        });
+            const sets = leader
+              ? [
+                  { name: "leader", members: members.slice(0, 1), annotations: leader.annotations },
+                  { name: "workers", members: members.slice(1), annotations: worker.annotations, firstIndex: 1 },
+                ]
+              : [{ name: "workers", members, annotations: worker.annotations }];
+            const build = (): Group => {
+              let root = workloadGroup(id, meta.annotations, sets, expansion.context.store);
+              if (subExclusive && subGroupSize) {
+                const constraint = {
+                  required: subExclusive,
+                  exclusiveAmong: { label: `${PREFIX}subgroup-key`, namespace: meta.namespace },
+                };
+                const children = subGroupsOf(members, subGroupSize, leaderExcluded).map((pods, i) =>
+                  group(`subgroup ${i}`, { ...constraint, members: pods }),
+                );
+                const loose =
+                  leaderExcluded && (size - 1) % subGroupSize === 0
+                    ? [group("leader", { members: members.slice(0, 1) })]
+                    : [];
+                root = graft(group(id, { children: [...loose, ...children] }), [root]);
+              }
+              return constrain(root, {
+                required: exclusive,
+                exclusiveAmong: { label: GROUP_KEY, namespace: meta.namespace },
+              });
+            };
+            return { id, members, build: () => ({ id, root: build() }) };
+          });
       },
     };
   },

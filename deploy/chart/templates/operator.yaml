@@ -1,0 +1,67 @@
+{{- if .Values.operator.enabled }}
+{{- $it := list . "operator" }}
+{{- $own := .Values.operator }}
+{{- $webhook := include "topofit.name" (list . "webhook") }}
+{{ include "topofit.account" $it }}
+---
+{{ include "topofit.role" $it }}
+  - { apiGroups: [""], resources: [configmaps], verbs: [list, watch, create, patch, delete] }
+  {{- if $own.webhook.enabled }}
+  - { apiGroups: [""], resources: [secrets], resourceNames: [{{ $webhook }}], verbs: [get, patch] }
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "topofit.clusterMetadata" $it | nindent 2 }}
+rules:
+  - { apiGroups: [""], resources: [nodes], verbs: [list, watch] }
+  - { apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete] }
+  - { apiGroups: [""], resources: [pods/status], verbs: [patch] }
+  - { apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch] }
+  - { apiGroups: [scheduler.grove.io], resources: [podgangs], verbs: [list, watch] }
+  - { apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch] }
+  {{- if $own.status }}
+  - { apiGroups: [scheduler.grove.io], resources: [podgangs/status], verbs: [patch] }
+  - { apiGroups: [scheduling.x-k8s.io], resources: [elasticquotas], verbs: [list, watch] }
+  - { apiGroups: [scheduling.x-k8s.io], resources: [elasticquotas/status, podgroups/status], verbs: [patch] }
+  {{- end }}
+  {{- if $own.webhook.enabled }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [{{ $webhook }}]
+    verbs: [get, patch]
+  {{- end }}
+---
+{{ include "topofit.deployment" (list . "operator" "topofit" "") }}
+          args:
+            - operator
+            - --server={{ include "topofit.serviceAddress" $it }}
+            - --http-listen={{ include "topofit.listen" (list . $own.httpPort) }}
+            - --lease={{ include "topofit.name" $it }}
+            - --gang-timeout={{ $own.gangTimeout }}
+            - --tls-ca=/etc/topofit/tls/ca.crt
+            - --tls-cert=/etc/topofit/tls/tls.crt
+            - --tls-key=/etc/topofit/tls/tls.key
+            - --log-level={{ .Values.logLevel }}
+            {{- if not $own.status }}
+            - --no-status
+            {{- end }}
+            {{- if $own.webhook.enabled }}
+            - --webhook-listen={{ include "topofit.listen" (list . $own.webhook.port) }}
+            - --webhook-name={{ $webhook }}
+            {{- end }}
+            {{- if .Values.scheduler.enabled }}
+            - --plugin-schedulers={{ .Values.scheduler.name }}
+            {{- end }}
+            {{- range $own.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - { name: http, containerPort: {{ $own.httpPort }} }
+            - { name: webhook, containerPort: {{ $own.webhook.port }} }
+          {{- include "topofit.probes" $it | nindent 10 }}
+          volumeMounts:
+            - { name: tls, mountPath: /etc/topofit/tls, readOnly: true }
+      volumes:
+        - { name: tls, secret: { secretName: {{ include "topofit.clientSecret" $it }} } }
+{{- end }}

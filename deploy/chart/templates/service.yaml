@@ -1,0 +1,74 @@
+{{- if .Values.service.enabled }}
+{{- $it := list . "service" }}
+{{- $config := merge (dict "apiVersion" "topofit.io/v1" "kind" "Configuration") .Values.service.config | toJson }}
+{{ include "topofit.account" $it }}
+---
+{{ include "topofit.role" $it }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "topofit.clusterMetadata" $it | nindent 2 }}
+rules:
+  {{- range $group, $resources := dict
+    "" (list "namespaces" "nodes" "pods")
+    "batch" (list "jobs")
+    "grove.io" (list "clustertopologies" "clustertopologybindings")
+    "jobset.x-k8s.io" (list "jobsets")
+    "kai.scheduler" (list "topologies")
+    "kueue.x-k8s.io" (list "topologies")
+    "leaderworkerset.x-k8s.io" (list "leaderworkersets")
+    "node.k8s.io" (list "runtimeclasses")
+    "policy" (list "poddisruptionbudgets")
+    "scheduler.grove.io" (list "podgangs")
+    "scheduling.k8s.io" (list "compositepodgroups" "podgroups" "priorityclasses" "workloads")
+    "scheduling.run.ai" (list "podgroups")
+    "scheduling.sigs.k8s.io" (list "podgroups")
+    "scheduling.volcano.sh" (list "podgroups")
+    "scheduling.x-k8s.io" (list "elasticquotas" "podgroups")
+    "topology.node.k8s.io" (list "noderesourcetopologies")
+    "topology.volcano.sh" (list "hypernodes") }}
+  - { apiGroups: [{{ quote $group }}], resources: {{ toJson $resources }}, verbs: [list, watch] }
+  {{- end }}
+  {{- if eq (dig "load" "source" "" .Values.service.config) "metrics-api" }}
+  - { apiGroups: [metrics.k8s.io], resources: [nodes], verbs: [list] }
+  {{- end }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "topofit.metadata" $it | nindent 2 }}
+data:
+  topofit.json: {{ quote $config }}
+---
+apiVersion: v1
+kind: Service
+metadata: {{- include "topofit.metadata" $it | nindent 2 }}
+spec:
+  selector: {{- include "topofit.selector" $it | nindent 4 }}
+  ports:
+    - { name: grpc, port: {{ .Values.service.port }}, targetPort: grpc }
+---
+{{ include "topofit.deployment" (list . "service" "topofit" $config) }}
+          args:
+            - serve
+            - --listen={{ include "topofit.listen" (list . .Values.service.port) }}
+            - --http-listen={{ include "topofit.listen" (list . .Values.service.httpPort) }}
+            - --lease={{ include "topofit.name" $it }}
+            - --config=/etc/topofit/config/topofit.json
+            - --tls-cert=/etc/topofit/tls/tls.crt
+            - --tls-key=/etc/topofit/tls/tls.key
+            - --tls-client-ca=/etc/topofit/tls/ca.crt
+            - --log-level={{ .Values.logLevel }}
+            {{- range .Values.service.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - { name: grpc, containerPort: {{ .Values.service.port }} }
+            - { name: http, containerPort: {{ .Values.service.httpPort }} }
+          {{- include "topofit.probes" $it | nindent 10 }}
+          volumeMounts:
+            - { name: config, mountPath: /etc/topofit/config, readOnly: true }
+            - { name: tls, mountPath: /etc/topofit/tls, readOnly: true }
+      volumes:
+        - { name: config, configMap: { name: {{ include "topofit.name" $it }} } }
+        - { name: tls, secret: { secretName: {{ .Values.tls.serviceSecret | default (include "topofit.name" (list . "service-tls")) }} } }
+{{- end }}

@@ -1,0 +1,67 @@
+image:
+  # Where you pushed `topofit` and `topofit-scheduler`.
+  registry: ""
+  # The chart's appVersion by default.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Empty for every interface, of IPv4.
+bindAddress: ""
+logLevel: info
+
+# For the pods of all three components.
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""
+
+tls:
+  # Secrets with ca.crt, tls.crt and tls.key, as cert-manager writes them. Without them, the chart makes its own.
+  serviceSecret: ""
+  clientSecret: ""
+
+service:
+  enabled: true
+  # HOST:PORT by which the clients reach it, if not through the chart's Service.
+  address: ""
+  replicas: 2
+  port: 7443
+  httpPort: 9090
+  # The configuration file, without apiVersion and kind.
+  config: {}
+  extraArgs: []
+  # Not Guaranteed, or a default scheduler with the plugin would wait for the service in order to place it.
+  resources:
+    requests: { cpu: 500m, memory: 512Mi }
+    limits: { memory: 2Gi }
+
+scheduler:
+  enabled: true
+  # The schedulerName that it answers to.
+  name: topofit
+  replicas: 2
+  port: 10259
+  qps: 500
+  gangTimeout: 1m
+  extraArgs: []
+  resources:
+    requests: { cpu: 200m, memory: 256Mi }
+
+operator:
+  enabled: true
+  replicas: 2
+  httpPort: 9091
+  gangTimeout: 1m
+  # Turn off where scheduler-plugins' controller writes these.
+  status: true
+  extraArgs: []
+  resources:
+    requests: { cpu: 100m, memory: 256Mi }
+    limits: { memory: 2Gi }
+  webhook:
+    enabled: true
+    port: 9443
+    # Pods with any of these labels are gated too, such as grove.io/podgang or scheduling.x-k8s.io/pod-group.
+    podLabels: []
+    # The release's own is always left out.
+    excludedNamespaces: [kube-system]

@@ -1,0 +1,48 @@
+import type { Command } from "commander";
+import { InputError } from "../model/errors.js";
+import type { OperatorOptions } from "../operator/operator.js";
+import {
+  addFollowingFlags,
+  addProcessFlags,
+  durationOption,
+  type FollowingFlags,
+  hasCluster,
+  runUntilSignalled,
+  timingOf,
+} from "./daemon.js";
+import { addClientTlsFlags, list } from "./flags.js";
+
+type Flags = FollowingFlags & Omit<OperatorOptions, "client"> & { readonly gangTimeout: number };
+
+const HELP = `
+Pods with the scheduling gate topofit.io/placement are placed by the service, pinned to their nodes and let go.
+
+Example:
+  topofit operator --server 127.0.0.1:7443 --kubeconfig ~/.kube/config`;
+
+export function addOperatorCommand(program: Command): void {
+  const command = program
+    .command("operator")
+    .description("Place gated pods for a scheduler that cannot be changed, and keep statuses true.")
+    .addHelpText("after", HELP)
+    .requiredOption("--server <host:port,...>", "the service")
+    .option("--kubeconfig <file>", "the cluster; in a pod, its own by default")
+    .option("--namespace <name>", "where plans and the webhook's certificate are kept (default: its own)")
+    .addOption(durationOption("--gang-timeout", "for binding a placed gang, unless its PodGroup says", "1m"))
+    .option("--no-status", "leave PodGroup, PodGang and ElasticQuota statuses to another controller");
+  addProcessFlags(command)
+    .optionsGroup("Webhook:")
+    .option("--webhook-listen <host:port>", "serve the admission webhooks")
+    .option("--webhook-name <name>", "of its Service, Secret and webhook configurations", "topofit-webhook")
+    .option("--plugin-schedulers <name,...>", "schedulers that run the plugin, whose pods need no gate", list);
+  addClientTlsFlags(addFollowingFlags(command).optionsGroup("TLS to the service:")).action(run);
+}
+
+async function run(flags: Flags): Promise<void> {
+  if (!hasCluster(flags)) throw new InputError("not in a cluster: give --kubeconfig");
+  if (flags.gangTimeout < 1000) throw new InputError("--gang-timeout must be at least 1s");
+  const timing = timingOf(flags);
+  const { operate } = await import("../operator/operator.js");
+  const client = await (await import("../kube/client.js")).KubeClient.connect(flags.kubeconfig);
+  await runUntilSignalled(() => operate({ ...flags, ...timing, client, gangTimeoutMs: flags.gangTimeout }));
+}

@@ -1,0 +1,85 @@
+// The objects of one kind, as a watch has shown them.
+import { addToSet, deleteFromSet, getOrCreate } from "../model/collections.js";
+import { type ApiKind, type ApiObject, idOf } from "../kube/objects.js";
+import type { KindName } from "../kube/resources.js";
+
+export interface CacheOptions<T> extends Pick<KindName, "namespace" | "selector"> {
+  readonly slim?: (object: T) => T;
+}
+
+export class Cache<T extends ApiObject = ApiObject> {
+  /** The resource version up to which it has seen every change. */
+  version = 0;
+  /** Called after each step of its watch. */
+  readonly onProgress = new Set<() => void>();
+  private readonly objects = new Map<string, T>();
+  private readonly listeners: ((before: T | undefined, after: T | undefined) => void)[] = [];
+
+  constructor(
+    readonly kind: ApiKind,
+    readonly options: CacheOptions<T> = {},
+  ) {}
+
+  get(id: string): T | undefined {
+    return this.objects.get(id);
+  }
+
+  values(): IterableIterator<T> {
+    return this.objects.values();
+  }
+
+  onChange(listener: (before: T | undefined, after: T | undefined) => void): void {
+    this.listeners.push(listener);
+  }
+
+  /** To be called while the cache is empty. */
+  index(keyOf: (object: T) => string | undefined): (key: string) => T[] {
+    const byKey = new Map<string, Set<T>>();
+    this.onChange((before, after) => {
+      const [from, to] = [before && keyOf(before), after && keyOf(after)];
+      if (before && from !== undefined) deleteFromSet(byKey, from, before);
+      if (after && to !== undefined) addToSet(byKey, to, after);
+    });
+    return (key) => [...(byKey.get(key) ?? [])];
+  }
+
+  put(given: ApiObject): void {
+    const { managedFields, ...metadata } = given.metadata as T["metadata"] & { managedFields?: unknown };
+    const object = { ...given, metadata } as T;
+    this.replace(idOf(object), this.options.slim?.(object) ?? object);
+  }
+
+  delete(id: string): void {
+    this.replace(id, undefined);
+  }
+
+  reach(version: string): void {
+    this.version = Number(version);
+    for (const listener of this.onProgress) listener();
+  }
+
+  private replace(id: string, after: T | undefined): void {
+    const before = this.objects.get(id);
+    if (after) this.objects.set(id, after);
+    else this.objects.delete(id);
+    for (const listener of this.listeners) listener(before, after);
+  }
+}
+
+/** One for each kind, shared by the controllers. */
+export class Caches {
+  private readonly byKind = new Map<ApiKind, unknown>();
+
+  get all(): Cache[] {
+    return [...this.byKind.values()] as Cache[];
+  }
+
+  /** The first to ask sets the options. */
+  of<T extends ApiObject>(kind: ApiKind, options?: CacheOptions<T>): Cache<T> {
+    return getOrCreate(this.byKind, kind, () => new Cache(kind, options)) as Cache<T>;
+  }
+
+  find(kind: ApiKind): Cache | undefined {
+    return this.byKind.get(kind) as Cache | undefined;
+  }
+}

@@ -1,0 +1,105 @@
+// Runs controllers: takes their keys in turn, and has their actions carried out.
+import type { ApiObject } from "../kube/objects.js";
+import type { Action, Write } from "./actions.js";
+import type { Cache } from "./cache.js";
+import { Executor, type Result, type Surroundings } from "./executor.js";
+import { Expectations } from "./expectations.js";
+import { WorkQueue } from "./queue.js";
+
+export interface Controller<Call = never> {
+  /** Decides from the caches alone, and changes nothing. */
+  reconcile(key: string, nowMs: number): readonly Action<Call>[];
+  /** Carries out an action that is no write to the API server. */
+  perform?(key: string, call: Call): Promise<Result>;
+  /** Drops what it keeps in memory, which another leader may have made untrue. */
+  reset?(): void;
+}
+
+export interface Triggers {
+  readonly wake: (key: string, delayMs?: number) => void;
+  /** A change to an object wakes its keys from before and after. The delay gathers a burst of changes. */
+  readonly watch: <T extends ApiObject>(
+    cache: Cache<T>,
+    keysOf: (object: T) => string | readonly string[] | undefined,
+    delayMs?: number,
+  ) => void;
+}
+
+const WORKERS = 64;
+
+export class Manager {
+  private readonly executor: Executor;
+  private readonly queues = new Map<string, WorkQueue>();
+  private readonly starters: (() => void)[] = [];
+  private term: number | undefined;
+
+  constructor(readonly around: Surroundings & { readonly onReconcile: (controller: string, result: Result) => void }) {
+    this.executor = new Executor(around);
+  }
+
+  get depth(): number {
+    return [...this.queues.values()].reduce((sum, queue) => sum + queue.depth, 0);
+  }
+
+  add<Call>(name: string, build: (triggers: Triggers) => Controller<Call>): void {
+    const work = async (key: string, failures: number): Promise<boolean> => {
+      if (this.term === undefined) return true;
+      const result = await this.reconcile(controller, key, failures, queue).catch((error: unknown): Result => {
+        this.around.log.error({ controller: name, key, err: error }, "a reconcile failed");
+        return "failed";
+      });
+      this.around.onReconcile(name, result);
+      if (result === "changed") queue.add(key);
+      return result === "changed" || result === "unchanged";
+    };
+    const queue = new WorkQueue(work, WORKERS, this.around.clock);
+    const wake: Triggers["wake"] = (key, delayMs) => void (this.term !== undefined && queue.add(key, delayMs));
+    this.starters.push(() => controller.reset?.());
+    const controller = build({
+      wake,
+      watch: (cache, keysOf, delayMs) => {
+        const wakeFor = (object: Parameters<typeof keysOf>[0] | undefined): void => {
+          for (const key of [(object && keysOf(object)) ?? []].flat()) wake(key, delayMs);
+        };
+        cache.onChange((before, after) => this.term !== undefined && [before, after].forEach(wakeFor));
+        this.starters.push(() => [...cache.values()].forEach(wakeFor));
+      },
+    });
+    this.queues.set(name, queue);
+  }
+
+  /** `term` is undefined while this replica must not act. Each new one starts from the caches alone. */
+  lead(term: number | undefined): void {
+    if (term === this.term) return;
+    this.term = term;
+    for (const queue of this.queues.values()) queue.clear();
+    if (term !== undefined) for (const start of this.starters) start();
+  }
+
+  private async reconcile<Call>(
+    controller: Controller<Call>,
+    key: string,
+    failures: number,
+    queue: WorkQueue,
+  ): Promise<Result> {
+    const [expectations, results, writes] = [new Expectations(), new Set<Result | undefined>(), [] as Write[]];
+    const flush = async (): Promise<void> => {
+      const made = writes.splice(0).map((write) => this.executor.write(write, expectations, failures));
+      for (const result of await Promise.all(made)) results.add(result);
+    };
+    const hasFailed = (): boolean => results.has("failed") || results.has("stale");
+    for (const action of controller.reconcile(key, this.around.clock.now())) {
+      if (action.type === "requeue") queue.add(key, Math.max(1, action.afterMs));
+      else if (action.type === "report") this.executor.publish(action.notice);
+      else if (action.type !== "call") writes.push(action);
+      else {
+        await flush();
+        if (!hasFailed()) results.add(await controller.perform?.(key, action.call));
+        if (hasFailed()) break;
+      }
+    }
+    await flush();
+    await expectations.met(this.around.clock);
+    return (["failed", "stale", "changed"] as const).find((result) => results.has(result)) ?? "unchanged";
+  }
+}

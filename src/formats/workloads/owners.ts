@@ -1,0 +1,48 @@
+// The workloads of a live cluster. Their controllers make the pods, so they only say which pods belong together.
+import { getOrCreate } from "../../model/collections.js";
+import { isPending } from "../../model/pod.js";
+import { labelOf } from "../../model/selector.js";
+import type { Member } from "../core/pod.js";
+import { notFound } from "../gangs/format.js";
+import type { Kind } from "../kind.js";
+import type { Expansion, ImpliedGang, Workload } from "./expansion.js";
+import { jobSetKind } from "./job-set.js";
+import { JOB_SET_NAME, jobKind, liveJobKind } from "./job.js";
+import { leaderWorkerSetKind, LWS_NAME } from "./leader-worker-set.js";
+
+interface OwnerKind {
+  readonly given: Kind<Workload>;
+  /** The same, kept apart so that a dry run does not add the pods that it lacks. */
+  readonly live: Kind<Workload>;
+  readonly nameIn: (pod: Member) => string | undefined;
+}
+
+const OWNERS: readonly OwnerKind[] = [
+  { given: leaderWorkerSetKind, live: { ...leaderWorkerSetKind }, nameIn: ({ labels }) => labelOf(labels, LWS_NAME) },
+  { given: jobSetKind, live: { ...jobSetKind }, nameIn: ({ labels }) => labelOf(labels, JOB_SET_NAME) },
+  { given: jobKind, live: liveJobKind, nameIn: ({ owner }) => (owner?.kind === "Job" ? owner.name : undefined) },
+];
+
+export const LIVE_OWNER_KINDS = OWNERS.map(({ live }) => live);
+
+export function ownerKindOf(pod: Member): OwnerKind | undefined {
+  return pod.followsOwner ? OWNERS.find(({ nameIn }) => nameIn(pod) !== undefined) : undefined;
+}
+
+/** The gangs of those owners of these pods that have not been expanded. They include the pods that are still to come. */
+export function gangsOfOwners(pods: readonly Member[], expansion: Expansion): ImpliedGang[] {
+  const { store, knowsOwners } = expansion.context;
+  const owned = new Map<string, { kind: OwnerKind; id: string; members: Member[] }>();
+  for (const pod of pods) {
+    const kind = ownerKindOf(pod);
+    const id = kind && `${pod.namespace}/${kind.nameIn(pod)}`;
+    if (!kind || !id || expansion.hasExpanded(kind.given.name, id)) continue;
+    getOrCreate(owned, `${kind.given.name} ${id}`, () => ({ kind, id, members: [] })).members.push(pod);
+  }
+  return [...owned.values()].flatMap(({ kind, id, members }) => {
+    const workload = store.all(kind.live).get(id) ?? store.all(kind.given).get(id);
+    if (workload && !workload.meta.terminating) return expansion.runAround(kind.given, workload);
+    // Its pods may be seen before it is, and must not start one by one.
+    return knowsOwners && members.some(isPending) ? { id, members, build: () => notFound(kind.given.name, id) } : [];
+  });
+}

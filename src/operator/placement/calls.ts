@@ -1,0 +1,144 @@
+// Makes the calls that a reconcile asks for, and remembers the answers.
+import { randomUUID } from "node:crypto";
+import { status } from "@grpc/grpc-js";
+import type { Logger } from "pino";
+import type { Clock } from "../../controller/clock.js";
+import type { Result } from "../../controller/executor.js";
+import type { PlaceResponse } from "../../generated/topofit/v1/service.js";
+import type { Link } from "../../wire/link.js";
+import { narrowedAffinity } from "./pods.js";
+import { MAX_PODS_AT_ONCE } from "./reconcile.js";
+import type { Call, Memory } from "./state.js";
+
+/** A controller makes its pods one after another, and the reasons on the way are of no interest. */
+const QUIET_MS = 1000;
+const [LEAST_PAUSE_MS, MAX_PAUSE_MS] = [50, 5000];
+/** Asking again for refused work takes at most about a fifth of the time. */
+export const PAUSE_FACTOR = 4;
+const PASSING = [status.UNAVAILABLE, status.ABORTED, status.RESOURCE_EXHAUSTED, status.CANCELLED];
+
+export class Caller {
+  readonly memories = new Map<string, Memory>();
+  /** Told how long each call took that placed nothing. */
+  onRefusal: (ms: number) => void = () => {};
+
+  constructor(
+    private readonly link: Link,
+    private readonly clock: Clock,
+    private readonly log: Logger,
+  ) {}
+
+  remember(key: string, change: Memory): void {
+    this.memories.set(key, { ...this.memories.get(key), ...change });
+  }
+
+  async perform(key: string, call: Call): Promise<Result> {
+    try {
+      await this.make(key, call);
+      return "changed";
+    } catch (error) {
+      const code = codeOf(error);
+      if (code === undefined) throw error;
+      if (code === status.NOT_FOUND || code === status.INVALID_ARGUMENT) this.remember(key, { answer: undefined });
+      else if (!PASSING.includes(code))
+        this.log.warn({ key, call: call.type, cause: String(error) }, "a call to the service failed");
+      return "stale";
+    }
+  }
+
+  private async make(key: string, call: Call): Promise<unknown> {
+    const { link } = this;
+    switch (call.type) {
+      case "ask":
+        return this.ask(key, call);
+      case "confirm": {
+        const confirmedMs = this.clock.now();
+        for (const { id, seats } of call.reservations)
+          await link.call("confirm", { requestId: randomUUID(), reservation: id, pods: seats.map(({ pod }) => pod) });
+        return this.remember(key, { confirmedMs });
+      }
+      case "release":
+        for (const reservation of call.reservations)
+          await link.call("release", { requestId: randomUUID(), reservation, unbound: [...call.unbound] });
+        return;
+      case "check":
+        return this.remember(key, {
+          stranded: (await link.call("checkGang", { pod: JSON.stringify(call.witness.raw) })).stranded,
+        });
+      case "remember":
+        return this.remember(key, call.memory);
+      case "forget":
+        return this.memories.delete(key);
+    }
+  }
+
+  private async ask(key: string, { pods, pins, reasserts }: Extract<Call, { type: "ask" }>): Promise<void> {
+    // From here on, news for the key is counted.
+    this.remember(key, {});
+    const { news = 0, avoided, answer: before, sinceMs, publishAtMs = 0 } = this.memories.get(key) ?? {};
+    const [epoch = "", startMs] = [this.link.epoch, this.clock.now()];
+    const avoid = avoided && startMs < avoided.untilMs ? avoided.nodes : [];
+    const texts = pods.map(({ raw, id }) =>
+      JSON.stringify(
+        avoid.length > 0 && !pins[id]
+          ? { ...raw, spec: { ...raw.spec, affinity: narrowedAffinity(raw, "NotIn", avoid) } }
+          : raw,
+      ),
+    );
+    const request = {
+      requestId: randomUUID(),
+      pods: texts,
+      reserve: true,
+      ttlMs: 0,
+      pinned: pins,
+      withSiblings: false,
+      withheld: {},
+      preempt: true,
+    };
+    const response = await this.link
+      .call("place", request)
+      .catch((error: unknown): Omit<PlaceResponse, "placements" | "gangs" | "warnings"> => {
+        if (codeOf(error) !== status.INVALID_ARGUMENT) throw error;
+        const unplaced = pods.map(({ id }) => ({ pod: id, code: "unsupported", message: String(error), causes: [] }));
+        return { unplaced, reservations: [], evictions: [], nominations: {} };
+      });
+
+    const [atMs, asked] = [this.clock.now(), new Set(pods.map(({ uid }) => uid))];
+    // A reservation that some of the pods had already also lists those that were bound long ago.
+    const reservations = response.reservations.map((own) => ({
+      ...own,
+      seats: own.seats.filter(({ uid }) => asked.has(uid)),
+    }));
+    const remark =
+      (pods.length === MAX_PODS_AT_ONCE ? ` The operator places at most ${MAX_PODS_AT_ONCE} pods at once.` : "") +
+      (avoid.length > 0 ? ` It avoids ${avoid.join(", ")}, which the scheduler has refused it.` : "");
+    const unplaced = new Map(
+      response.unplaced.map(({ pod, code, message }) => [pod, { code, message: message + remark }]),
+    );
+    const isPlaced = reservations.some(({ seats }) => seats.some(({ pod }) => !pins[pod] || reasserts));
+    if (!isPlaced) this.onRefusal(atMs - startMs);
+    const hasNewPods = pods.some(({ uid }) => !before?.asked.has(uid));
+    this.remember(key, {
+      answer: {
+        epoch,
+        atMs,
+        news,
+        asked,
+        reasserts,
+        reservations,
+        unplaced,
+        evictions: response.evictions,
+        nominations: response.nominations,
+      },
+      confirmedMs: undefined,
+      stranded: undefined,
+      sinceMs: isPlaced ? atMs : sinceMs,
+      askAtMs: atMs + Math.min(MAX_PAUSE_MS, Math.max(LEAST_PAUSE_MS, PAUSE_FACTOR * (atMs - startMs))),
+      publishAtMs: hasNewPods ? Math.max(publishAtMs, atMs + QUIET_MS) : publishAtMs,
+    });
+  }
+}
+
+function codeOf(error: unknown): status | undefined {
+  return error instanceof Error && "code" in error && typeof error.code === "number" ? error.code : undefined;
+}

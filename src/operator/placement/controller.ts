@@ -1,0 +1,143 @@
+// Connects gate placement to the caches and the service's news.
+import type { Manager } from "../../controller/manager.js";
+import { nodeKind } from "../../formats/core/node.js";
+import { Field } from "../../formats/field.js";
+import { POD_GANG_LABEL } from "../../formats/gangs/grove.js";
+import { readMeta } from "../../formats/meta.js";
+import type { WatchResponse } from "../../generated/topofit/v1/service.js";
+import { apiKind, type ApiObject, controllerOf, type Reference, referenceTo } from "../../kube/objects.js";
+import { type ApiPod, POD, slimPod } from "../../kube/pods.js";
+import { compareText, getOrCreate } from "../../model/collections.js";
+import type { Node } from "../../model/node.js";
+import type { Link } from "../../wire/link.js";
+import { POD_GANG } from "../../workloads/api.js";
+import { POD_GROUP, POD_GROUP_LABEL } from "../status/pod-group.js";
+import { Caller, PAUSE_FACTOR } from "./calls.js";
+import { CONFIG_MAP, PLAN_LABEL, planIn, planName, type PlanObject } from "./plans.js";
+import { type PodView, viewOf } from "./pods.js";
+import { reconcile } from "./reconcile.js";
+import type { Call, Memory, PlacementSettings } from "./state.js";
+
+const NODE = apiKind("v1", "Node");
+const GATHER_MS = 20;
+const [LEAST_ROUND_MS, MAX_ROUND_MS] = [50, 5000];
+
+export function addPlacement(manager: Manager, link: Link, settings: PlacementSettings): void {
+  const { caches, clock, log } = manager.around;
+  const pods = caches.of<ApiPod>(POD, { slim: slimPod });
+  const nodes = caches.of(NODE, { slim: slimNode });
+  const plans = caches.of<PlanObject>(CONFIG_MAP, { namespace: settings.namespace, selector: PLAN_LABEL });
+  const groups = [
+    [POD_GANG_LABEL, caches.of(POD_GANG)],
+    [POD_GROUP_LABEL, caches.of(POD_GROUP)],
+  ] as const;
+  const keyOf = (pod: ApiPod): string | undefined => viewOf(pod).key;
+  const podsOf = pods.index(keyOf);
+  const caller = new Caller(link, clock, log);
+
+  const groupOf = ({ raw }: PodView): Reference | undefined => {
+    const { namespace, labels } = raw.metadata;
+    for (const [label, cache] of groups) {
+      const group = cache.get(`${namespace}/${labels?.[label] ?? ""}`);
+      if (group) return referenceTo(cache.kind, group);
+    }
+    const owner = controllerOf(raw);
+    return owner && { apiVersion: owner.apiVersion, kind: owner.kind, name: owner.name, uid: owner.uid, namespace };
+  };
+
+  manager.add<Call>("placement", ({ wake, watch }) => {
+    watch(pods, keyOf, GATHER_MS);
+    watch(plans, (object) => planIn(object)?.key);
+    const woken = new Set<string>();
+    let refusedMs = 0;
+    caller.onRefusal = (ms) => (refusedMs += ms);
+    // Those that wait ask in rounds, and in queue order, so that room goes to the first that it fits.
+    const round = (): void => {
+      const firsts = [...woken].flatMap((key) =>
+        podsOf(key)
+          .slice(0, 1)
+          .map((pod) => ({ key, pod })),
+      );
+      woken.clear();
+      for (const { key } of firsts.sort((a, b) => compareTurns(a.pod, b.pod))) {
+        caller.remember(key, { news: (caller.memories.get(key)?.news ?? 0) + 1, askAtMs: 0 });
+        wake(key);
+      }
+    };
+    link.onNews = (news) => {
+      const wasIdle = woken.size === 0;
+      const lost = new Set(news.lostReservations);
+      for (const [key, memory] of caller.memories) {
+        if (memory.answer?.reservations.some(({ id }) => lost.has(id))) caller.remember(key, { answer: undefined });
+        if (mayHelp(news, key, memory)) woken.add(key);
+      }
+      if (news.everything) {
+        for (const pod of pods.values()) if (viewOf(pod).stage === "gated") woken.add(keyOf(pod) ?? "");
+        // Plans are reasserted at once, within a new leader's grace period.
+        for (const [key, { sinceMs }] of caller.memories) if (sinceMs !== undefined) wake(key);
+      }
+      if (!wasIdle || woken.size === 0) return;
+      clock.after(Math.min(MAX_ROUND_MS, Math.max(LEAST_ROUND_MS, PAUSE_FACTOR * refusedMs)), round);
+      refusedMs = 0;
+    };
+    return {
+      reconcile(key, nowMs) {
+        const [memory, planObject] = [
+          caller.memories.get(key) ?? {},
+          plans.get(`${settings.namespace}/${planName(key)}`),
+        ];
+        return reconcile({
+          key,
+          pods: podsOf(key).sort(compareTurns).map(viewOf),
+          planObject,
+          plan: planObject && planIn(planObject),
+          memory,
+          answer: memory.answer?.epoch === link.epoch ? memory.answer : undefined,
+          isConnected: link.epoch !== undefined,
+          nowMs,
+          settings,
+          podNamed: (id) => maybe(pods.get(id), viewOf),
+          nodeNamed: (name) => maybe(nodes.get(name), readNode),
+          groupOf,
+        });
+      },
+      perform: (key, call) => caller.perform(key, call),
+      reset: () => caller.memories.clear(),
+    };
+  });
+}
+
+function mayHelp({ nodes, groups }: WatchResponse, key: string, { answer }: Memory): boolean {
+  const [refusal] = answer?.unplaced.values() ?? [];
+  if (!refusal) return !answer;
+  const lacksObjects = refusal.code === "incomplete" || refusal.code === "unsupported";
+  return lacksObjects ? groups.length > 0 : nodes.length > 0 || groups.includes(key);
+}
+
+function compareTurns(a: ApiPod, b: ApiPod): number {
+  return (
+    (b.spec.priority ?? 0) - (a.spec.priority ?? 0) ||
+    compareText(a.metadata.creationTimestamp ?? "", b.metadata.creationTimestamp ?? "") ||
+    a.metadata.name.length - b.metadata.name.length ||
+    compareText(a.metadata.name, b.metadata.name)
+  );
+}
+
+function maybe<T, U>(value: T | undefined, change: (value: T) => U): U | undefined {
+  return value === undefined ? undefined : change(value);
+}
+
+function slimNode({
+  metadata,
+  spec,
+  status,
+}: ApiObject & { spec?: unknown; status?: { conditions?: unknown } }): ApiObject {
+  const slim = { metadata, spec, status: { conditions: status?.conditions } };
+  return slim;
+}
+
+const readNodes = new WeakMap<ApiObject, Node>();
+
+function readNode(node: ApiObject): Node {
+  return getOrCreate(readNodes, node, () => nodeKind.read(new Field(node), readMeta(new Field(node), false, 0)));
+}

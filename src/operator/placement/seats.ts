@@ -1,0 +1,42 @@
+import { nodeRefusal } from "../../engine/encode/filters.js";
+import type { Seat } from "../../generated/topofit/v1/service.js";
+import { getOrCreate } from "../../model/collections.js";
+import type { Node } from "../../model/node.js";
+import type { NodeRules } from "../../model/shape.js";
+import type { PodView } from "./pods.js";
+import type { Observed } from "./state.js";
+
+export function reservedSeats({ answer }: Observed): Seat[] {
+  return answer?.reservations.flatMap(({ seats }) => seats) ?? [];
+}
+
+/** Undefined if the seat's pod will never take it. */
+export function occupantOf(
+  { pod: id, uid }: Pick<Seat, "pod" | "uid">,
+  { podNamed, memory }: Observed,
+): PodView | undefined {
+  const pod = podNamed(id);
+  const isAbandoned = pod?.stage === "pinned" && memory.abandoned?.includes(uid);
+  return pod?.uid === uid && pod.stage !== "away" && !isAbandoned ? pod : undefined;
+}
+
+export function inFlight({ pods, memory }: Observed, stage: "gated" | "pinned"): PodView[] {
+  const abandoned = new Set(memory.abandoned);
+  return pods.filter((pod) => pod.stage === stage && !pod.fault && !abandoned.has(pod.uid));
+}
+
+export function isOverdue({ answer, memory, settings, nowMs }: Observed): boolean {
+  const timeoutMs = answer?.reservations.find(({ timeoutMs }) => timeoutMs)?.timeoutMs ?? settings.gangTimeoutMs;
+  return nowMs >= (memory.sinceMs ?? Infinity) + timeoutMs;
+}
+
+const refusals = new WeakMap<Node, WeakMap<NodeRules, string>>();
+
+/** Why the pod can no longer have this node, if it cannot. */
+export function nodeFault({ rules }: PodView, name: string, { nodeNamed }: Observed): string | undefined {
+  const node = nodeNamed(name);
+  if (!node || !rules) return `node ${name} is gone`;
+  const known = getOrCreate(refusals, node, () => new WeakMap<NodeRules, string>());
+  const refusal = getOrCreate(known, rules, () => nodeRefusal(node, rules) ?? "");
+  return refusal ? `${name} is among the nodes that no longer take it (${refusal})` : undefined;
+}

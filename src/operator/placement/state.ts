@@ -1,0 +1,90 @@
+// What placing one key is decided from, and what may be done about it besides writes.
+import type { Action } from "../../controller/actions.js";
+import type { Eviction, Unplaced } from "../../generated/topofit/v1/results.js";
+import type { PodReference, Reservation } from "../../generated/topofit/v1/service.js";
+import type { Reference } from "../../kube/objects.js";
+import type { Node } from "../../model/node.js";
+import type { Plan, PlanObject } from "./plans.js";
+import type { PodView } from "./pods.js";
+
+/** The service's latest word on a key. */
+export interface Answer {
+  readonly epoch: string;
+  readonly atMs: number;
+  /** How much news had come when it was asked. */
+  readonly news: number;
+  /** The UIDs of the pods that it is about. */
+  readonly asked: ReadonlySet<string>;
+  /** It was asked for the stored plan's very nodes. */
+  readonly reasserts: boolean;
+  readonly reservations: readonly Reservation[];
+  /** By pod id. */
+  readonly unplaced: ReadonlyMap<string, Pick<Unplaced, "code" | "message">>;
+  readonly evictions: readonly Eviction[];
+  readonly nominations: Readonly<Record<string, string>>;
+}
+
+/** Losing it costs time, and nothing else. */
+export interface Memory {
+  readonly answer?: Answer | undefined;
+  readonly confirmedMs?: number | undefined;
+  /** When the plan was last made or broken. Its deadline runs from then. */
+  readonly sinceMs?: number | undefined;
+  /** Counts the changes after which a refusal may no longer hold. */
+  readonly news?: number;
+  readonly askAtMs?: number;
+  readonly publishAtMs?: number;
+  /** Nodes that the scheduler would not give these pods, and until when they are avoided. */
+  readonly avoided?: { readonly nodes: readonly string[]; readonly untilMs: number };
+  /** The UIDs of bare pods whose pins are of no use, which have been reported. */
+  readonly abandoned?: readonly string[];
+  /** The bound members that are too few to be of use, once the service has been asked. */
+  readonly stranded?: readonly PodReference[] | undefined;
+}
+
+export interface PlacementSettings {
+  /** Where plans are stored. */
+  readonly namespace: string;
+  readonly gangTimeoutMs: number;
+}
+
+export interface Observed {
+  readonly key: string;
+  /** The key's pods that are gated, pinned or doomed. */
+  readonly pods: readonly PodView[];
+  readonly planObject: PlanObject | undefined;
+  readonly plan: Plan | undefined;
+  readonly memory: Memory;
+  /** Undefined if it was another leader's. */
+  readonly answer: Answer | undefined;
+  readonly isConnected: boolean;
+  readonly nowMs: number;
+  readonly settings: PlacementSettings;
+  readonly podNamed: (id: string) => PodView | undefined;
+  readonly nodeNamed: (name: string) => Node | undefined;
+  /** The PodGroup, PodGang or owner that a user would look at. */
+  readonly groupOf: (pod: PodView) => Reference | undefined;
+}
+
+export type Call =
+  | {
+      readonly type: "ask";
+      readonly pods: readonly PodView[];
+      readonly pins: Readonly<Record<string, string>>;
+      readonly reasserts: boolean;
+    }
+  | { readonly type: "confirm"; readonly reservations: readonly Reservation[] }
+  | { readonly type: "release"; readonly reservations: readonly string[]; readonly unbound: readonly string[] }
+  | { readonly type: "check"; readonly witness: PodView }
+  | { readonly type: "remember"; readonly memory: Memory }
+  | { readonly type: "forget" };
+
+export type Step = Action<Call>;
+
+export function call(what: Call): Step {
+  return { type: "call", call: what };
+}
+
+export function remember(memory: Memory): Step {
+  return call({ type: "remember", memory });
+}

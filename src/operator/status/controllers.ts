@@ -1,0 +1,44 @@
+// Each status follows from one object and a set of pods.
+import type { Write } from "../../controller/actions.js";
+import type { Cache } from "../../controller/cache.js";
+import type { Manager } from "../../controller/manager.js";
+import { POD_GANG_LABEL } from "../../formats/gangs/grove.js";
+import { type ApiObject, idOf } from "../../kube/objects.js";
+import { type ApiPod, POD, slimPod } from "../../kube/pods.js";
+import { POD_GANG, type PodGang } from "../../workloads/api.js";
+import { reconcilePodGang } from "./pod-gang.js";
+import { POD_GROUP, POD_GROUP_LABEL, type PodGroup, reconcilePodGroup } from "./pod-group.js";
+import { ELASTIC_QUOTA, type ElasticQuota, reconcileQuota } from "./quota.js";
+
+/** A gang that starts costs a few writes, and not one for each pod. */
+const GATHER_MS = 250;
+
+export function addStatusControllers(manager: Manager): void {
+  const { caches } = manager.around;
+  const pods = caches.of<ApiPod>(POD, { slim: slimPod });
+  const add = <T extends ApiObject>(
+    cache: Cache<T>,
+    [keyOf, keyOfPod]: [(object: T) => string | undefined, (pod: ApiPod) => string | undefined],
+    reconcile: (object: T, pods: readonly ApiPod[], nowMs: number) => Write[],
+  ): void => {
+    const [objectsOf, podsOf] = [cache.index(keyOf), pods.index(keyOfPod)];
+    manager.add(`${cache.kind.name.toLowerCase()}-status`, ({ watch }) => {
+      watch(cache, keyOf, GATHER_MS);
+      watch(pods, keyOfPod, GATHER_MS);
+      return { reconcile: (key, nowMs) => objectsOf(key).flatMap((object) => reconcile(object, podsOf(key), nowMs)) };
+    });
+  };
+  const named =
+    (label: string) =>
+    ({ metadata: { namespace, labels } }: ApiPod): string | undefined =>
+      labels?.[label] && `${namespace}/${labels[label]}`;
+  const namespaceOf = ({ metadata }: ApiObject): string | undefined => metadata.namespace;
+
+  add(caches.of<PodGroup>(POD_GROUP), [idOf, named(POD_GROUP_LABEL)], reconcilePodGroup);
+  add(caches.of<PodGang>(POD_GANG), [idOf, named(POD_GANG_LABEL)], reconcilePodGang);
+  add(
+    caches.of<ElasticQuota>(ELASTIC_QUOTA),
+    [namespaceOf, (pod) => (pod.status?.phase === "Running" ? namespaceOf(pod) : undefined)],
+    reconcileQuota,
+  );
+}

@@ -1,0 +1,20 @@
+// A PodGang's `placementScore`, the one field of its status that Grove leaves to a scheduler.
+import { keepStatus, type Write } from "../../controller/actions.js";
+import { readPlacement } from "../../formats/placement-annotation.js";
+import type { ApiPod } from "../../kube/pods.js";
+import { compareText } from "../../model/collections.js";
+import { POD_GANG, type PodGang } from "../../workloads/api.js";
+
+export function reconcilePodGang(gang: PodGang, pods: readonly ApiPod[]): Write[] {
+  const scored = pods.flatMap(({ metadata, spec }) => {
+    const score =
+      spec.nodeName && !metadata.deletionTimestamp ? readPlacement(metadata.annotations ?? {})?.score : undefined;
+    return score === undefined ? [] : { score, created: metadata.creationTimestamp ?? "" };
+  });
+  // The newest member was placed with all the others in view.
+  const [latest] = scored.sort((a, b) => compareText(b.created, a.created) || a.score - b.score);
+  // The schema demands a phase, and this is the one that Grove starts with.
+  return latest
+    ? keepStatus(POD_GANG, gang, { phase: gang.status?.phase ?? "Pending", placementScore: latest.score })
+    : [];
+}
