@@ -5,48 +5,24 @@ import { ControlPlane, program } from "../test/cluster/control-plane.js";
 import { gang, object, pod, podGroup, pods, RACK, range, topology, zoneReport } from "../test/support/objects.js";
 import { shimProgram } from "../test/support/oracle.js";
 import { eventually, startService } from "../test/support/service.js";
+import { inParallel, median, secondsUntil } from "./api-server.js";
 import { idleCluster, worker } from "./cluster.js";
 
 const NODES = 5000;
 const GANG_SIZE = 64;
-const CONNECTIONS = 64;
 const [PODS = 4096, ROUNDS = 3] = process.argv.slice(2).map(Number);
 
 const plane = new ControlPlane();
 
-async function inParallel(items, work) {
-  const queue = items.entries();
-  await Promise.all(
-    range(CONNECTIONS, async () => {
-      for (const [index, item] of queue) await work(item, index);
-    }),
-  );
-}
-
 /** `start` sets the binding going. A pod leaves the watch of unbound pods when it is bound. */
 async function podsPerSecond(start) {
-  const unbound = `${plane.collectionOf(pod("any"))}?fieldSelector=spec.nodeName%3D`;
-  let version = (await plane.request("GET", `${unbound}&limit=1`)).metadata.resourceVersion;
-  const [started, stop] = [start(), new AbortController()];
-  let [bound, firstMs, last] = [0, undefined, undefined];
-  // The API server hangs up on a watcher that falls behind.
-  while (bound < PODS) {
-    for await (last of await plane.client.lines(
-      `${unbound}&watch=1&resourceVersion=${version}`,
-      stop.signal,
-      300_000,
-    )) {
-      assert.ok(!last.startsWith('{"type":"ERROR"'), last);
-      if (!last.startsWith('{"type":"DELETED"')) continue;
-      firstMs ??= performance.now();
-      if (++bound === PODS) break;
-    }
-    version = last ? JSON.parse(last).object.metadata.resourceVersion : version;
-  }
-  const seconds = (performance.now() - firstMs) / 1000;
-  stop.abort();
-  await started;
-  return (PODS - 1) / seconds;
+  const unbound = {
+    path: "/api/v1/pods?fieldSelector=spec.nodeName%3D",
+    type: "DELETED",
+    count: PODS,
+    fromFirst: true,
+  };
+  return (PODS - 1) / (await secondsUntil(plane, unbound, start));
 }
 
 async function withService(run) {
@@ -127,6 +103,5 @@ try {
   await plane.stop();
 }
 
-const median = ({ rates }) => rates.toSorted((a, b) => a - b)[rates.length >> 1];
-for (const run of RUNS)
-  console.log(`${run.name}: ${Math.round(median(run))} pods/s (${(median(run) / median(RUNS[0])).toFixed(2)}x)`);
+for (const { name, rates } of RUNS)
+  console.log(`${name}: ${Math.round(median(rates))} pods/s (${(median(rates) / median(RUNS[0].rates)).toFixed(2)}x)`);

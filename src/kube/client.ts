@@ -91,7 +91,10 @@ export class KubeClient {
         () => request.destroy(new Error(`no end of the answer within ${timeoutMs} ms`)),
         timeoutMs,
       );
-      request.on("close", () => clearTimeout(timer)).end(body === undefined ? undefined : JSON.stringify(body));
+      const text = body === undefined ? undefined : JSON.stringify(body);
+      // Node does not frame the body of a DELETE by itself.
+      if (text !== undefined) request.setHeader("content-length", Buffer.byteLength(text));
+      request.on("close", () => clearTimeout(timer)).end(text);
     });
     const { statusCode = 0, headers } = response;
     if (statusCode >= 200 && statusCode < 300) return response;

@@ -1,5 +1,6 @@
 // The chart's components beside the unmodified kube-scheduler, Job controller and garbage collector.
 import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { job, object, podGang, topology } from "../support/objects.js";
 import { program } from "./control-plane.js";
@@ -58,10 +59,9 @@ export class ChartRig extends Rig {
     for (const example of this.owners)
       for (const owner of await this.plane.list(example)) await this.plane.delete(owner);
     await super.checkAndClear();
-    const complaints = this.release
-      .logOf("operator")
-      .split("\n")
-      .filter((line) => /"level":"(warn|error)"|not found|^[^{]/.test(line));
+    const log = this.release.logOf("operator");
+    writeFileSync(this.plane.file("operator.log"), "");
+    const complaints = log.split("\n").filter((line) => /"level":"(warn|error)"|not found|^[^{]/.test(line));
     assert.deepEqual(
       complaints.filter((line) => !line.includes("wait until the service answers")),
       [],

@@ -8,7 +8,9 @@ import {
   gang,
   GATE,
   GPU,
+  inGroup,
   job,
+  podGroup,
   node,
   object,
   pod,
@@ -32,7 +34,6 @@ const leaderWorkerSet = (spec) =>
 const [anyGang] = podGang("any", { roles: [] });
 
 const rig = new ChartRig({
-  values: { operator: { gangTimeout: "4s" } },
   async prepare(plane) {
     await plane.define(anyGang, { status: {} });
     for (const example of [jobSet(), leaderWorkerSet()]) await plane.define(example);
@@ -55,6 +56,7 @@ const running = (count) =>
     return pods.map(({ spec }) => spec.nodeName);
   }, 60_000);
 const racksOf = (nodes) => [...new Set(nodes.map(rackOf))];
+const hasty = (minimum) => podGroup("g", minimum, { required: RACK, scheduleTimeoutSeconds: 3 });
 const cordon = (name) => plane.request("PATCH", `/api/v1/nodes/${name}`, { spec: { unschedulable: true } });
 
 /** The pods are pinned, and stay unbound while `meanwhile` runs. */
@@ -110,21 +112,20 @@ test("a member whose pinned node is cordoned is replaced in its gang's rack", as
   await rig.create(racks({ x: { a: [1, 1, 1, 1], b: [1, 1] } }));
   await withoutScheduler(job("train", 3, { required: RACK }), 3, () => cordon("x-a-0"));
   assert.deepEqual((await running(3)).sort(), ["x-a-1", "x-a-2", "x-a-3"]);
+  assert.deepEqual(await rig.events("GangPartlyBound"), []);
   assert.match((await rig.events("PinUnusable"))[0].message, /x-a-0.*unschedulable.*deleted/);
 });
 
 test("a gang that cannot be completed in its rack is undone, and starts in another", async () => {
   await rig.create(racks({ x: { a: [1, 1, 1], b: [1, 1, 1, 1] } }));
-  await withoutScheduler(
-    job("train", 3, { required: RACK, spec: { backoffLimit: undefined, backoffLimitPerIndex: 100 } }),
-    3,
-    () => cordon("x-a-0"),
-  );
+  // With a limit for each index, the Job's backoff does not grow with every pod that is deleted.
+  const train = job("train", 3, { ...GATE, labels: inGroup("g"), spec: { backoffLimitPerIndex: 9 } });
+  await withoutScheduler([hasty(3), train], 3, () => cordon("x-a-0"));
   assert.deepEqual(racksOf(await running(3)), ["x-b"]);
 });
 
 test("bare pods are reported, and never deleted", async () => {
-  const objects = [racks({ x: { a: [1, 1] } }), gang("bare", 2, { required: RACK, ...GATE })];
+  const objects = [racks({ x: { a: [1, 1] } }), hasty(2), gang("g", 2, GATE).slice(1)];
   await withoutScheduler(objects, 2, () => cordon("x-a-0"));
   for (const reason of ["PinUnusable", "GangPartlyBound"])
     await rig.eventually(async () =>

@@ -36,7 +36,8 @@ export class Rig {
   /** Registers the test file's hooks. */
   constructor({ profile = "default-scheduler", serve = [], fixtures = [] } = {}) {
     Object.assign(this, { profile, serveFlags: serve, fixtures });
-    before(() => this.start());
+    // The hook may run at once, before a subclass has its fields.
+    before(() => Promise.resolve().then(() => this.start()));
     afterEach(() => this.checkAndClear());
     after(() => this.stop());
   }

@@ -111,7 +111,7 @@ function mayHelp({ nodes, groups }: WatchResponse, key: string, { answer }: Memo
   const [refusal] = answer?.unplaced.values() ?? [];
   if (!refusal) return !answer;
   const lacksObjects = refusal.code === "incomplete" || refusal.code === "unsupported";
-  return lacksObjects ? groups.length > 0 : nodes.length > 0 || groups.includes(key);
+  return nodes.length > 0 || (lacksObjects ? groups.length > 0 : groups.includes(key));
 }
 
 function compareTurns(a: ApiPod, b: ApiPod): number {

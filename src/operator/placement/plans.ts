@@ -21,6 +21,8 @@ export interface Plan {
   readonly key: string;
   readonly reservations: readonly string[];
   readonly seats: readonly PlannedSeat[];
+  /** The gang's own, or 0. */
+  readonly timeoutMs: number;
   /** It could not be carried out, and its seats are those that had been given away by then. */
   readonly broken: boolean;
 }
@@ -57,6 +59,7 @@ function read(plan: Field): Plan {
     key: plan.get("key").name(),
     reservations: plan.get("reservations").texts(),
     seats: plan.get("seats").items().map(readSeat),
+    timeoutMs: plan.get("timeoutMs").optionalInteger() ?? 0,
     broken: plan.get("broken").flag(),
   };
 }

@@ -75,12 +75,13 @@ function planFor(observed: Observed): Plan | undefined {
   const seats = gangs.flatMap((gang) => gang.seats.map(({ pod, uid, node }) => ({ pod, uid, node })));
   if (!seats.some((seat) => occupantOf(seat, observed)?.stage === "gated") || (seats.length === 1 && !plan))
     return undefined;
+  const timeoutMs = Math.max(...gangs.map((gang) => gang.timeoutMs ?? 0));
   const uids = new Set(seats.map(({ uid }) => uid));
   const earlier = plan?.seats.filter(({ uid }) => !uids.has(uid)) ?? [];
   // One bound member is enough to tell later that the gang has started.
   const witness = earlier.find((seat) => occupantOf(seat, observed)?.stage === "bound");
   const kept = earlier.filter((seat) => seat === witness || occupantOf(seat, observed)?.stage === "pinned");
-  return { key, reservations: gangs.map(({ id }) => id), seats: [...kept, ...seats], broken: false };
+  return { key, reservations: gangs.map(({ id }) => id), seats: [...kept, ...seats], timeoutMs, broken: false };
 }
 
 /** In one patch, since a pin can never be changed and a gate never put back. */

@@ -25,9 +25,8 @@ export function inFlight({ pods, memory }: Observed, stage: "gated" | "pinned"):
   return pods.filter((pod) => pod.stage === stage && !pod.fault && !abandoned.has(pod.uid));
 }
 
-export function isOverdue({ answer, memory, settings, nowMs }: Observed): boolean {
-  const timeoutMs = answer?.reservations.find(({ timeoutMs }) => timeoutMs)?.timeoutMs ?? settings.gangTimeoutMs;
-  return nowMs >= (memory.sinceMs ?? Infinity) + timeoutMs;
+export function isOverdue({ plan, memory, settings, nowMs }: Observed): boolean {
+  return nowMs >= (memory.sinceMs ?? Infinity) + (plan?.timeoutMs || settings.gangTimeoutMs);
 }
 
 const refusals = new WeakMap<Node, WeakMap<NodeRules, string>>();
