@@ -6,6 +6,8 @@ class Cluster {
   nodes: StaticArray<Node> = new StaticArray<Node>(0);
   kinds: StaticArray<ResourceKind> = new StaticArray<ResourceKind>(0);
   cpuResource: i32 = 0;
+  /** The resource that pods may share and whose waste is priced, or NONE. */
+  accelerator: i32 = 0;
   /** Every trait that some node has. */
   traits: i32 = 0;
 
@@ -18,6 +20,7 @@ class Cluster {
   read(): void {
     const count = input.int();
     this.kinds = input.ints(input.int());
+    this.accelerator = input.int();
     this.cpuResource = this.kinds.indexOf(ResourceKind.Cpu);
     this.nodes = new StaticArray<Node>(count);
     for (let id = 0; id < count; id++) this.nodes[id] = new Node(id, this.kinds.length);

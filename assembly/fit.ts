@@ -1,10 +1,12 @@
 // Whether a node takes a pod, and how many: kube-scheduler's resource fit, then the kubelet's admission.
 import { Alignment, Cause, NONE } from "../src/engine/codes";
+import { cluster } from "./cluster";
 import { Node } from "./node";
 import { admission, refusal } from "./numa/admission";
 import { admitToZone, firstFittingZone, slotsInZones, unaligned } from "./numa/first-fit";
 import { admitGenerally } from "./numa/general";
 import { Shape } from "./shape";
+import { shareSlots, takeShare } from "./shares";
 
 /** More pods of one shape than any node runs. It keeps sums over the largest cluster within 32 bits. */
 export const MAX_SLOTS = 8191;
@@ -16,12 +18,14 @@ export function shortages(shape: Shape, node: Node): i32 {
     const request = shape.requests[demand];
     if (request > 0 && request > node.state[shape.resources[demand]]) bits |= 1 << demand;
   }
+  if (shape.share > 0 && shareSlots(shape.share, node) == 0) bits |= 1 << shape.resources.indexOf(cluster.accelerator);
   return bits;
 }
 
 export function chargeTotals(shape: Shape, node: Node): void {
   for (let demand = 0; demand < shape.demands; demand++) node.state[shape.resources[demand]] -= shape.requests[demand];
   for (let i = 0; i < shape.loadSums.length; i++) node.state[node.sumsStart + i] += shape.loadSums[i];
+  if (shape.share > 0) takeShare(shape.share, node);
 }
 
 /** Charges the node and returns 0, or returns the refusal and leaves the node's state for the caller to restore. */
@@ -41,7 +45,8 @@ export function admit(shape: Shape, node: Node): i32 {
 
 let scratch = new StaticArray<f64>(0);
 
-function saved(node: Node): usize {
+/** Returns where the state is kept, until the next call. */
+export function saved(node: Node): usize {
   if (node.state.length > scratch.length) scratch = new StaticArray<f64>(node.state.length);
   node.saveTo(changetype<usize>(scratch));
   return changetype<usize>(scratch);
@@ -57,7 +62,7 @@ export function tryAdmit(shape: Shape, node: Node): i32 {
 
 /** How many copies the node's totals hold, whatever its zones say. */
 export function slotsInTotals(shape: Shape, node: Node): i32 {
-  let slots = <f64>MAX_SLOTS;
+  let slots = shape.share > 0 ? min(<f64>MAX_SLOTS, shareSlots(shape.share, node)) : <f64>MAX_SLOTS;
   for (let demand = 0; demand < shape.demands; demand++) {
     const request = shape.requests[demand];
     const free = node.state[shape.resources[demand]];

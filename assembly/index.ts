@@ -3,6 +3,7 @@ import { Op } from "../src/engine/codes";
 import { cache } from "./cache";
 import { cluster } from "./cluster";
 import { columns } from "./columns";
+import { mix } from "./fragmentation/mix";
 import { placeGang } from "./gang/place";
 import { readHierarchy } from "./hierarchy";
 import { reportProgress } from "./host";
@@ -41,6 +42,7 @@ function execute(op: Op): void {
       cluster.read();
       columns.reset();
       cache.reset();
+      mix.clear();
       break;
     case Op.Node:
       columns.invalidate(cluster.readNode());
@@ -88,6 +90,10 @@ function execute(op: Op): void {
       break;
     case Op.ShapeLoad:
       readShapeLoad();
+      break;
+    case Op.Mix:
+      mix.read();
+      cache.forget();
       break;
     case Op.Vacate:
       vacate();

@@ -3,6 +3,8 @@ import { Alignment, NO_FIT, NONE } from "../src/engine/codes";
 import { cache } from "./cache";
 import { cluster } from "./cluster";
 import { admit } from "./fit";
+import { cheapestWithGangs } from "./fragmentation/domains";
+import { mix } from "./fragmentation/mix";
 import { admission } from "./numa/admission";
 import { CHUNK_NODES, Ranking } from "./ranking";
 import { DislikeRange, Judging, Rules, ruleSets } from "./rules";
@@ -23,7 +25,9 @@ export function placePod(): bool {
   cache.nextTurn();
   const entry = cache.entryFor(shape);
   const ranking = entry.ranking();
-  const id = rules && rules.rules.length > 0 ? bestUnderRules(ranking, rules) : ranking.bestNode();
+  const hasRules = rules != null && rules.rules.length > 0;
+  let id = hasRules ? bestUnderRules(ranking, rules!) : ranking.bestNode();
+  if (id != NONE && !hasRules && mix.gangs.length > 0) id = cheapestWithGangs(entry, id);
   output.int(id);
   if (id == NONE) {
     entry.causes().writeCensus(rules);
@@ -38,6 +42,7 @@ export function placePod(): bool {
 }
 
 export function writeAdmission(shape: Shape): void {
+  if (shape.share > 0) output.int(admission.device);
   output.int(admission.alignment);
   if (admission.alignment == Alignment.NotNeeded) return;
   output.int(i32(admission.guessed));

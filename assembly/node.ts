@@ -17,8 +17,8 @@ const NO_AMOUNTS = new StaticArray<f64>(0);
 
 /**
  * `state` is everything that placing a pod changes, in one run so that saving it is one copy:
- * free amounts by resource; free amounts by resource and zone; the memory group of each zone; one flag; and
- * under a load-aware strategy, its running sums.
+ * free amounts by resource; free amounts by resource and zone; the memory group of each zone; one flag;
+ * under a load-aware strategy, its running sums; and if any pod wants a share of a GPU, what is left of each.
  * Amounts are whole numbers below 2^53, so they are exact, and unlike integers they have a vector division.
  */
 export class Node {
@@ -33,6 +33,8 @@ export class Node {
   lanes: i32 = 0;
   zoneStart: i32 = 0;
   groupStart: i32 = 0;
+  sharesStart: i32 = 0;
+  sharesEnd: i32 = 0;
   state: StaticArray<f64> = NO_AMOUNTS;
   /** The state as the host last gave it. */
   given: StaticArray<f64> = NO_AMOUNTS;
@@ -44,6 +46,11 @@ export class Node {
   /** By resource: whether the kubelet hands it out zone by zone. */
   pinned: StaticArray<bool>;
   load: NodeLoad | null = null;
+  // What the fragmentation measure remembers of it.
+  mixVersion: i32 = -1;
+  mixWeights: StaticArray<f32> | null = null;
+  usable: f64 = 0;
+  usableAt: i64 = -1;
   loggedAt: i64 = -1;
   modified: bool = false;
 
@@ -112,7 +119,10 @@ export class Node {
     this.lanes = (this.zones + 1) & ~1;
     this.zoneStart = (resources + 1) & ~1;
     this.groupStart = this.zoneStart + resources * this.lanes;
-    this.state = new StaticArray<f64>(this.groupStart + this.lanes + (settings.isLoadAware ? 1 + LOAD_SUMS : 2));
+    this.sharesStart = this.groupStart + this.lanes + (settings.isLoadAware ? 1 + LOAD_SUMS : 2);
+    this.sharesEnd = this.sharesStart + input.int();
+    this.state = new StaticArray<f64>((this.sharesEnd + 1) & ~1);
+    for (let at = this.sharesStart; at < this.sharesEnd; at++) this.state[at] = input.amount();
     this.allocatable = new StaticArray<f64>(this.groupStart);
     this.threadsPerCore = input.int();
     for (let resource = 0; resource < resources; resource++) {

@@ -54,9 +54,11 @@ export class Ranking {
     let lastBlock = NONE;
     for (let position = from; position < this.position; position++) {
       const node = cluster.changedAt(position);
-      if (!node || node.id / LANES == lastBlock) continue;
+      if (!node || (node.id / LANES == lastBlock && this.scan.exact)) continue;
       lastBlock = node.id / LANES;
-      this.scan.run(this.ranks, lastBlock, lastBlock + 1);
+      const before = this.ranks[node.id];
+      this.scan.redo(this.ranks, node);
+      if (!this.scan.exact && this.ranks[node.id] == before) continue;
       this.summarise(node.id / CHUNK_NODES);
     }
   }

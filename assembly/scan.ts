@@ -14,6 +14,7 @@ import {
   ZONE_COUNT_OFFSET,
   ZONE_RECORD_BYTES,
 } from "./columns";
+import { Node } from "./node";
 import { rankByTrial, Scorer, UNALIGNED, weightOf, WIDTH_STEPS } from "./score";
 import { settings } from "./settings";
 import { Shape } from "./shape";
@@ -32,12 +33,12 @@ export class Scan {
   private unpinnedBytes: usize = 0;
   private termBytes: usize = 0;
   /** Whether floats hold every amount exactly, and the score is one that the scan can work out. If not, a node that seems to fit gets a trial. */
-  private exact: bool = true;
+  exact: bool = true;
   private shape: Shape = changetype<Shape>(0);
 
   prepare(shape: Shape): void {
     this.shape = shape;
-    this.exact = !settings.isLoadAware;
+    this.exact = !settings.needsTrials && shape.share == 0;
     this.termBytes = 0;
     for (let demand = 0; demand < shape.demands; demand++) if (shape.podPin(demand) < 0) this.addTerm(demand);
     this.unpinnedBytes = this.termBytes;
@@ -71,6 +72,12 @@ export class Scan {
     for (let id = firstBlock * LANES; id < endBlock * LANES; id++) {
       if (ranks[id] == NEEDS_TRIAL) ranks[id] = rankByTrial(this.shape, cluster.nodes[id]);
     }
+  }
+
+  /** For one node that has changed. A trial costs too much to repeat for the rest of its block. */
+  redo(ranks: StaticArray<i32>, node: Node): void {
+    if (this.exact) this.run(ranks, node.id / LANES, node.id / LANES + 1);
+    else ranks[node.id] = this.shape.filter.allows(node.id) ? rankByTrial(this.shape, node) : NO_FIT;
   }
 
   /** A shortfall is a negative difference, so the sign bits of all differences, or-ed together, mark the misfits. */

@@ -1,13 +1,18 @@
 // A node's rank for a pod. Strategies judge the share of each requested resource that would be left: in the zones the
 // pod gets for what is pinned, and on the node for the rest. The node's totals break ties between equal zones.
 import { Alignment, NO_FIT, PENALTY_BITS, ResourceKind, SCORE_BITS, Strategy } from "../src/engine/codes";
-import { tryAdmit } from "./fit";
+import { cluster } from "./cluster";
+import { admit, saved, shortages, tryAdmit } from "./fit";
+import { gpusOf } from "./fragmentation/mix";
+import { packingScore } from "./fragmentation/price";
+import { usableNow } from "./fragmentation/usable";
 import { loadScore } from "./load";
 import { Node } from "./node";
 import { admission } from "./numa/admission";
 import { allowance, distanceWithin, firstMask, nextMask, sumOver, widthOf } from "./numa/masks";
 import { settings } from "./settings";
 import { Shape } from "./shape";
+import { freeGpus } from "./shares";
 
 export const UNALIGNED: i32 = 1 << (SCORE_BITS + PENALTY_BITS);
 const SCORE_MASK: i32 = (1 << SCORE_BITS) - 1;
@@ -36,7 +41,8 @@ export function weightOf(shape: Shape, demand: i32): f32 {
 }
 
 function rawWeight(shape: Shape, demand: i32): f64 {
-  const counts = shape.requests[demand] > 0 && shape.kindOf(demand) != ResourceKind.PodSlot;
+  const counts =
+    (shape.requests[demand] > 0 || isShared(shape, demand)) && shape.kindOf(demand) != ResourceKind.PodSlot;
   return counts ? settings.weights[shape.resources[demand]] : 0;
 }
 
@@ -66,9 +72,10 @@ export class Scorer {
 
 /** The rank by a trial admission, for the nodes that the vector scan cannot judge. */
 export function rankByTrial(shape: Shape, node: Node): i32 {
+  if (settings.needsTrials && !settings.isLoadAware) return rankByPacking(shape, node);
   if (tryAdmit(shape, node) != 0) return NO_FIT;
   const aligned = admission.alignment == Alignment.Aligned;
-  const merit = (aligned ? 0 : UNALIGNED) | (shape.filter.penalty(node.id) << SCORE_BITS);
+  const merit = meritOfAdmission(shape, node);
   if (settings.isLoadAware) return merit | (<i32>(<f64>SCORE_MASK * max(0, min(1, 1 - loadScore(shape, node) / 100))));
   let zones: u64 = 0;
   for (let container = 0; aligned && container < shape.containers.length; container++) {
@@ -81,7 +88,9 @@ export function rankByTrial(shape: Shape, node: Node): i32 {
   for (let demand = 0; demand < shape.demands; demand++) {
     const resource = shape.resources[demand];
     const request = shape.requests[demand];
-    const onNode = shareLeft(node.state[resource], request, node.allocatable[resource]);
+    const onNode = isShared(shape, demand)
+      ? shareLeft(freeGpus(node), gpusOf(shape), node.allocatable[resource])
+      : shareLeft(node.state[resource], request, node.allocatable[resource]);
     let share = onNode;
     if (aligned && shape.podPin(demand) >= 0 && node.pinned[resource]) {
       const start = node.zoneIndex(resource, 0);
@@ -102,6 +111,23 @@ export function rankByTrial(shape: Shape, node: Node): i32 {
     f32x4.splat(step),
   );
   return merit | i32x4.extract_lane(scores, 0);
+}
+
+function rankByPacking(shape: Shape, node: Node): i32 {
+  if (shortages(shape, node) != 0) return NO_FIT;
+  const usable = settings.isFragmentationAware ? usableNow(node) : 0;
+  const before = saved(node);
+  const rank = admit(shape, node) == 0 ? meritOfAdmission(shape, node) | packingScore(shape, node, usable) : NO_FIT;
+  node.restoreFrom(before);
+  return rank;
+}
+
+function meritOfAdmission(shape: Shape, node: Node): i32 {
+  return (admission.alignment == Alignment.Aligned ? 0 : UNALIGNED) | (shape.filter.penalty(node.id) << SCORE_BITS);
+}
+
+function isShared(shape: Shape, demand: i32): bool {
+  return shape.share > 0 && shape.resources[demand] == cluster.accelerator;
 }
 
 function shareLeft(free: f64, request: f64, allocatable: f64): f32 {

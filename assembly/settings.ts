@@ -33,9 +33,22 @@ class Settings {
     return this.strategy >= Strategy.TargetLoadPacking;
   }
 
+  get isFragmentationAware(): bool {
+    return this.strategy == Strategy.Fgd || this.strategy == Strategy.LeastFragmentation;
+  }
+
+  /** Whether the score is one that the vector scan cannot work out. */
+  get needsTrials(): bool {
+    return this.strategy >= Strategy.BestFit;
+  }
+
   /** Whether a node only looks better to the strategy once it has taken a pod. */
   get packs(): bool {
-    return this.strategy == Strategy.MostAllocated || this.strategy == Strategy.LeastNumaNodes;
+    return (
+      this.strategy == Strategy.MostAllocated ||
+      this.strategy == Strategy.LeastNumaNodes ||
+      this.strategy == Strategy.BestFit
+    );
   }
 }
 

@@ -20,9 +20,9 @@ export class Filter {
   }
 }
 
-/** What a pod asks of a node. A demand is one of the resources that it names. */
 const NO_SUMS = new StaticArray<f64>(0);
 
+/** What a pod asks of a node. A demand is one of the resources that it names. */
 export class Shape {
   resources: StaticArray<i32>;
   /** By demand: the request as kube-scheduler totals it. */
@@ -34,6 +34,8 @@ export class Shape {
   generalOn: i32 = Trait.WideMasks;
   /** What it adds to a node's running sums; empty unless the strategy is load-aware. */
   loadSums: StaticArray<f64> = NO_SUMS;
+  /** The thousandths of one GPU that it takes, if it shares one. Its request of the resource is then 0. */
+  share: f64 = 0;
 
   constructor(
     public id: i32,
@@ -47,6 +49,7 @@ export class Shape {
     this.pins = new StaticArray<f64>((containers + 1) * demands);
     for (let i = 0; i < containers * demands; i++) this.pins[i] = input.amount();
     for (let demand = 0; demand < demands; demand++) this.pins[containers * demands + demand] = this.total(demand);
+    this.share = input.amount();
     this.classify();
   }
 
@@ -124,7 +127,7 @@ export class Shape {
   }
 }
 
-const filters = new Array<Filter>();
+export const filters = new Array<Filter>();
 export const shapes = new Array<Shape>();
 
 export function readFilter(): void {

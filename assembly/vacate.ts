@@ -5,9 +5,10 @@ import { admit, countSlots, MAX_SLOTS } from "./fit";
 import { writeAdmission } from "./lone";
 import { Node } from "./node";
 import { shapes } from "./shape";
+import { giveShareBack } from "./shares";
 import { input, output } from "./support/tape";
 
-/** Reads what a node gets back: its totals, and then any amounts by zone and resource. */
+/** Reads what a node gets back: its totals, any amounts by zone and resource, and any shares of GPUs. */
 export function vacate(): void {
   const node = cluster.nodes[input.int()];
   const resources = cluster.kinds.length;
@@ -18,6 +19,7 @@ export function vacate(): void {
     const index = node.zoneIndex(i % resources, i / resources);
     node.state[index] = max(0, min(node.state[index] + amount, node.allocatable[index]));
   }
+  for (let count = input.int(); count > 0; count--) giveShareBack(input.amount(), node, input.int());
   dissolveIdleGroups(node);
   cluster.noteChange(node);
 }

@@ -2,6 +2,7 @@
 // question for the sweep, asked after each choice about the domain just chosen, and remembered.
 import { NONE, Verdict } from "../../src/engine/codes";
 import { combine, Memo } from "../support/memo";
+import { settings } from "../settings";
 import { budget } from "./budget";
 import { Draft } from "./draft";
 import { gang } from "./gang";
@@ -43,7 +44,7 @@ class Assigner {
     root.domain = domain;
     this.assign(1);
     if (this.found) return Verdict.Placed;
-    return budget.exhausted || sweep.missedOrder ? Verdict.GaveUp : Verdict.CannotFit;
+    return budget.exhausted || sweep.missedOrder || hasUnlikeShares() ? Verdict.GaveUp : Verdict.CannotFit;
   }
 
   private layOutLoads(domain: i32): void {
@@ -182,3 +183,15 @@ function previousTwin(scope: Scope): Scope | null {
 }
 
 export const assigner = new Assigner();
+
+/** Each takes the device that suits it best, so some ways to pack them are never tried. */
+function hasUnlikeShares(): bool {
+  const needs = plan.problem.root.needs;
+  let share: f64 = 0;
+  for (let i = 0; i < needs.length; i++) {
+    const own = needs[i].kind.shape.share;
+    if (own > 0 && share > 0 && (own != share || settings.isFragmentationAware)) return true;
+    share = max(share, own);
+  }
+  return false;
+}

@@ -1,7 +1,12 @@
 import { NO_FIT, NONE } from "../../src/engine/codes";
+import { domainPrice } from "../fragmentation/domains";
+import { gpusOf, mix } from "../fragmentation/mix";
 import { scoreOf } from "../score";
 import { gang } from "./gang";
 import { plan } from "./plan";
+
+const PRICE_STEPS: f64 = 16;
+const SLOT_RANGE: f64 = 4294967296;
 
 /** A domain that could take the whole gang, with the figures that it is ranked by, in order. Lower is better. */
 export class Choice {
@@ -64,9 +69,18 @@ export class Choice {
     }
 
     const named = root.tightLevel;
-    this.slotsAround = named > 0 && tree.levelOf(domain) >= named ? root.slotsIn(tree.ancestorAt(domain, named)) : 0;
-    this.slots = reached ? root.slotsIn(domain) : 0;
+    this.slotsAround = named > 0 && tree.levelOf(domain) >= named ? tightnessOf(tree.ancestorAt(domain, named)) : 0;
+    this.slots = reached ? tightnessOf(domain) : 0;
   }
+}
+
+/** The usable slots. Where gangs are expected, what they would lose comes first. */
+function tightnessOf(domain: i32): f64 {
+  const root = plan.problem.root;
+  if (mix.gangs.length == 0) return root.slotsIn(domain);
+  let gpus: f64 = 0;
+  for (let i = 0; i < root.needs.length; i++) gpus += <f64>root.needs[i].count * gpusOf(root.needs[i].kind.shape);
+  return nearest(domainPrice(gang.tree, domain, gpus) * PRICE_STEPS) * SLOT_RANGE + root.slotsIn(domain);
 }
 
 function fewestChildren(domain: i32): i32 {

@@ -41,11 +41,12 @@ function count(pod: i32, change: i32): void {
   if (rules) rules.count(gang.tree.nodeIdOf(plan.hostAt(plan.start + pod)), change);
 }
 
-/** A node's pods are neighbours in the plan, and on a node with zones they have to keep their order. */
+/** A node's pods are neighbours in the plan, and on a node with zones or shared GPUs they have to keep their order. */
 function mayGoNext(pod: i32): bool {
   const host = plan.hostAt(plan.start + pod);
   const node = gang.tree.nodeOf(host);
-  if (node.zones > 0 && pod > 0 && plan.hostAt(plan.start + pod - 1) == host && !isOrdered[pod - 1]) return false;
+  const keepsOrder = node.zones > 0 || node.sharesEnd > node.sharesStart;
+  if (keepsOrder && pod > 0 && plan.hostAt(plan.start + pod - 1) == host && !isOrdered[pod - 1]) return false;
   const rules = plan.lotAt(plan.start + pod).kind.rules;
   return !rules || rules.check(node.id, Judging.All) == 0;
 }

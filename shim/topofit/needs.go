@@ -30,7 +30,8 @@ var (
 
 // needsService errs towards waiting while the service has never been heard from, when standing is nil.
 func needsService(pod *v1.Pod, standing *pb.Standing) bool {
-	return mayBeInGang(pod) || mayBeAligned(pod, standing) || slices.Contains(standing.GetQuotaNamespaces(), pod.Namespace)
+	return mayBeInGang(pod) || mayBeAligned(pod, standing) || pod.Annotations["gpu-fraction"] != "" ||
+		slices.Contains(standing.GetQuotaNamespaces(), pod.Namespace)
 }
 
 // concernsService is for pods that the service has a say in, but that need not wait for it when it is down.

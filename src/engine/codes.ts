@@ -19,6 +19,7 @@ export enum Op {
   Orders,
   NodeLoad,
   ShapeLoad,
+  Mix,
   Vacate,
   Uncount,
   Slots,
@@ -54,6 +55,10 @@ export enum Strategy {
   LeastAllocated,
   BalancedAllocation,
   LeastNumaNodes,
+  // These three go by the GPUs.
+  BestFit,
+  Fgd,
+  LeastFragmentation,
   // From here on, they need the nodes' load.
   TargetLoadPacking,
   LoadVariationRiskBalancing,
@@ -120,6 +125,8 @@ export enum Obstacle {
 }
 
 export const NONE = -1;
+/** Shares of a GPU are in thousandths. */
+export const WHOLE_GPU = 1000;
 
 // A node's rank for a pod is one integer, lower being better: unaligned, then unmet preferences, then the score.
 export const SCORE_BITS = 20;

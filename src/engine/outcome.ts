@@ -30,6 +30,7 @@ interface Seat {
 interface Admission {
   readonly alignment: Alignment;
   readonly guessed: boolean;
+  readonly device?: number | undefined;
   /** By container: indexes into the node's zones. */
   readonly masks: readonly (readonly number[])[];
 }
@@ -93,20 +94,27 @@ export class OutcomeReader {
   }
 
   private readAdmission({ shape }: Pod): Admission {
+    const device = shape.gpuShare ? this.answer.next() : undefined;
     const alignment: Alignment = this.answer.next();
-    if (alignment === Alignment.NotNeeded) return UNALIGNED;
-    return { alignment, guessed: this.answer.next() !== 0, masks: shape.containers.map(() => this.answer.mask()) };
+    if (alignment === Alignment.NotNeeded) return device === undefined ? UNALIGNED : { ...UNALIGNED, device };
+    return {
+      device,
+      alignment,
+      guessed: this.answer.next() !== 0,
+      masks: shape.containers.map(() => this.answer.mask()),
+    };
   }
 
   private placement(
     pod: Pod,
     index: number,
     gang: string | undefined,
-    { alignment, guessed, masks }: Admission,
+    { alignment, guessed, masks, device }: Admission,
   ): Placement {
     const { name, numa } = at(this.scene.nodes, index);
     const placement: { -readonly [Key in keyof Placement]: Placement[Key] } = { pod: pod.id, node: name };
     if (gang !== undefined && gang !== pod.id) placement.gang = gang;
+    if (device !== undefined) placement.sharedGpu = device;
     if (!numa || alignment === Alignment.NotNeeded) return placement;
     pod.shape.containers.forEach((container, i) => {
       const mask = at(masks, i);

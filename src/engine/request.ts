@@ -1,7 +1,7 @@
 import { at } from "../model/collections.js";
 import type { Pod } from "../model/pod.js";
 import { CPU, MEMORY } from "../model/quantity.js";
-import type { Work } from "../model/queue.js";
+import { queueOf, type Work } from "../model/queue.js";
 import type { Shape } from "../model/shape.js";
 import type { Snapshot } from "../model/snapshot.js";
 import { Warnings } from "../model/warnings.js";
@@ -10,8 +10,8 @@ import { RuleBook, type Surroundings } from "./encode/rules.js";
 import { WorkEncoder } from "./encode/work.js";
 import { OutcomeReader } from "./outcome.js";
 import type { Solver } from "./pool.js";
-import { Scene } from "./scene.js";
-import type { Settings } from "./settings.js";
+import { GPU_SHARES, Scene } from "./scene.js";
+import { needsMix, type Settings } from "./settings.js";
 import { type Population, populationOf } from "./sharing/population.js";
 import { TapeReader, TapeWriter } from "./tape.js";
 
@@ -53,6 +53,8 @@ export class Request {
       else at(residents, index).push(pod);
     }
     scene.nodes.forEach((node, index) => scene.describeNode(index, node, at(residents, index)));
+    if (needsMix(settings))
+      scene.learn([...snapshot.bound, ...queueOf(snapshot).flatMap(({ pending }) => pending)], snapshot.gangs);
     warnOfSettings(scene, warnings);
     return new Request(scene, work, snapshot, populationOf(snapshot), warnings);
   }
@@ -86,7 +88,10 @@ export function resourcesOf(work: readonly Work[]): Set<string> {
     for (const { shape } of pending) shapes.add(shape);
     for (const resource of gang?.minResources?.keys() ?? []) resources.add(resource);
   }
-  for (const { requests } of shapes) for (const resource of requests.keys()) resources.add(resource);
+  for (const { requests, gpuShare } of shapes) {
+    for (const resource of requests.keys()) resources.add(resource);
+    if (gpuShare) resources.add(GPU_SHARES);
+  }
   return resources;
 }
 

@@ -1,14 +1,17 @@
 import { at, compareText, getOrCreate } from "../model/collections.js";
 import { InputError } from "../model/errors.js";
+import type { Gang } from "../model/gang.js";
 import { Hierarchy } from "../model/hierarchy.js";
 import { Levels } from "../model/levels.js";
 import type { Node } from "../model/node.js";
 import type { Pod } from "../model/pod.js";
-import { MEMORY } from "../model/quantity.js";
+import { GPU, MEMORY } from "../model/quantity.js";
 import type { Shape } from "../model/shape.js";
+import { sharedGpusOn } from "../model/shared-gpus.js";
 import { MAX_NODES, NONE, Op } from "./codes.js";
 import { type Filter, Filters } from "./encode/filters.js";
 import { loadOperands, loadSumsOf, writeNodeLoad } from "./encode/load.js";
+import { acceleratorOf, mixOperands } from "./encode/mix.js";
 import { writeNode } from "./encode/node.js";
 import { demandsOf, resourceList, shapeOperands, writeCluster } from "./encode/shape.js";
 import type { Task } from "./kernel.js";
@@ -17,6 +20,7 @@ import {
   DEFAULT_SEARCH_BUDGET,
   DEFAULT_STRATEGY,
   isLoadAware,
+  needsMix,
   type Settings,
   STRATEGIES,
 } from "./settings.js";
@@ -37,6 +41,9 @@ export interface DomainMap {
   readonly domains: Int32Array;
 }
 
+/** Named among the resources of a scene in which pods may ask for a part of a GPU. No resource has such a name. */
+export const GPU_SHARES = " shares";
+
 let scenesMade = 0;
 
 /**
@@ -47,6 +54,9 @@ export class Scene {
   /** In order of name, which makes the lowest index the winner of a tie. */
   readonly nodes: Node[];
   readonly resources: readonly string[];
+  /** Those, and `GPU_SHARES` if pods may ask for them. */
+  readonly tracked: readonly string[];
+  readonly accelerator: string;
   readonly levels: Levels;
   readonly filters: Filters;
   private readonly id = ++scenesMade;
@@ -72,14 +82,20 @@ export class Scene {
       throw new InputError(`the cluster has ${nodes.length} nodes; the limit is ${MAX_NODES}`);
     this.nodes = nodes.toSorted((a, b) => compareText(a.name, b.name));
     this.nodes.forEach(({ name }, index) => this.nodeIndexes.set(name, index));
-    this.resources = resourceList(isLoadAware(settings) ? [...resources, MEMORY] : resources);
+    const wanted = new Set(resources);
+    const hasShares = wanted.delete(GPU_SHARES);
+    this.accelerator = needsMix(settings) && !hasShares ? acceleratorOf(nodes) : GPU;
+    if (needsMix(settings)) wanted.add(this.accelerator);
+    if (needsMix(settings) || isLoadAware(settings)) wanted.add(MEMORY);
+    this.resources = resourceList(wanted);
+    this.tracked = hasShares ? [...this.resources, GPU_SHARES] : this.resources;
     this.levels = new Levels(this.nodes, topologies);
     this.filters = new Filters(this.nodes);
 
     const { strategy = DEFAULT_STRATEGY, searchBudget = DEFAULT_SEARCH_BUDGET, weights = {} } = settings;
     // Enough for nodes of two zones, which spares copying the log as it grows.
     this.log.reserve(nodes.length * (12 + 9 * this.resources.length));
-    writeCluster(this.log, nodes.length, this.resources);
+    writeCluster(this.log, nodes.length, this.resources, this.accelerator);
     this.log.put(Op.Settings).put(STRATEGIES[strategy]).put(searchBudget);
     this.log.all(this.resources.map((resource) => (Object.hasOwn(weights, resource) ? (weights[resource] ?? 1) : 1)));
     this.log.all(loadOperands(settings.loadScoring));
@@ -101,10 +117,20 @@ export class Scene {
       this.footprintOf(shape).forEach((amount, resource) => (used[resource] = (used[resource] ?? 0) + amount));
     }
     this.nodes[index] = node;
-    writeNode(this.log, index, node, { used, pods }, this.resources, this.settings);
+    const hasShares = this.tracked !== this.resources || pods.some(({ shape }) => shape.gpuShare);
+    const gpu = hasShares && this.accelerator === GPU ? this.resources.indexOf(GPU) : NONE;
+    const free = gpu === NONE ? undefined : sharedGpusOn(node, pods).free;
+    if (free) used[gpu] = at(used, gpu) + free.filter((left) => left !== undefined).length;
+    writeNode(this.log, index, node, { used, pods, shares: free }, this.resources, this.settings);
     if (!isLoadAware(this.settings)) return;
     const sumsOf = (shape: Shape): number[] => this.loadSumsOf(shape);
     writeNodeLoad(this.log, index, node, pods, { report: this.settings.loadReport, resources: this.resources, sumsOf });
+  }
+
+  /** Tells a strategy that looks ahead to expect more work like this. */
+  learn(pods: Iterable<Pod>, gangs: Iterable<Gang>): void {
+    const operands = mixOperands(this, pods, this.settings.strategy === "least-fragmentation" ? gangs : []);
+    this.log.put(Op.Mix).all(operands);
   }
 
   /** Its requests, in the order of `resources`. */
@@ -177,7 +203,7 @@ export class Scene {
     return known;
   }
 
-  private filterOf({ nodeRules }: Shape): Filter & { id: number } {
+  filterOf({ nodeRules }: Shape): Filter & { id: number } {
     return getOrCreate(this.knownFilters, JSON.stringify(nodeRules), () => {
       const filter = { ...this.filters.judge(nodeRules), id: this.knownFilters.size };
       this.log

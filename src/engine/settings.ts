@@ -7,6 +7,9 @@ export const STRATEGIES = {
   "least-allocated": Strategy.LeastAllocated,
   "balanced-allocation": Strategy.BalancedAllocation,
   "least-numa-nodes": Strategy.LeastNumaNodes,
+  "least-fragmentation": Strategy.LeastFragmentation,
+  "best-fit": Strategy.BestFit,
+  fgd: Strategy.Fgd,
   "target-load-packing": Strategy.TargetLoadPacking,
   "load-variation-risk-balancing": Strategy.LoadVariationRiskBalancing,
   "low-risk-over-commitment": Strategy.LowRiskOverCommitment,
@@ -69,6 +72,10 @@ export interface Settings extends KubeletSettings {
 
 export function isLoadAware({ strategy = DEFAULT_STRATEGY }: Settings): boolean {
   return STRATEGIES[strategy] >= Strategy.TargetLoadPacking;
+}
+
+export function needsMix(settings: Settings): boolean {
+  return STRATEGIES[settings.strategy ?? DEFAULT_STRATEGY] >= Strategy.BestFit && !isLoadAware(settings);
 }
 
 export const DEFAULT_STRATEGY = "most-allocated";

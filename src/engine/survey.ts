@@ -2,6 +2,7 @@
 import { at, groupBy } from "../model/collections.js";
 import { levelOf } from "../model/levels.js";
 import type { Pod } from "../model/pod.js";
+import { usageOf } from "../model/shape.js";
 import { formatQuantity, POD_SLOTS } from "../model/quantity.js";
 import { Cause } from "./codes.js";
 import type { GangLayout, Part } from "./encode/work.js";
@@ -120,7 +121,7 @@ export class Surveyor {
       kinds: kinds.map(({ pod, pods }) => ({
         like: pod.id,
         pods,
-        requests: quantities([...pod.shape.requests].filter(([name]) => name !== POD_SLOTS)),
+        requests: quantities([...usageOf(pod.shape)].filter(([name]) => name !== POD_SLOTS)),
       })),
       ...(level > 0 ? { level: hierarchy.keyOf(level) } : {}),
       domainCount: all.length,

@@ -1,12 +1,11 @@
 import { isPending } from "../model/pod.js";
 import { labelOf } from "../model/selector.js";
 import { limitRangeKind } from "./core/classes.js";
+import { readSharedGpu } from "./core/gpu-share.js";
 import { type Member, OWNER_MARK, type PodObject, type Template } from "./core/pod.js";
 import type { Context } from "./gangs/format.js";
 import type { Meta } from "./meta.js";
 import { readPlacement } from "./placement-annotation.js";
-
-const GPU_SHARES = ["gpu-fraction", "gpu-memory"];
 
 /** The pod as admission would leave it. Warns of every hard rule of a pending pod that cannot be judged. */
 export function toMember(
@@ -34,6 +33,7 @@ export function toMember(
     startedMs: template.startedMs,
     deadlineMs: spec.deadlineMs,
     zones: nodeName === undefined ? undefined : placement?.zones,
+    sharedGpu: nodeName === undefined || !shape.gpuShare ? undefined : readSharedGpu(annotations),
     createdMs,
     position,
     replica,
@@ -44,8 +44,8 @@ export function toMember(
   if (!isPending(pod)) return pod;
 
   for (const rule of shape.unjudged) warnings.add(`Placement does not check the ${rule} of`, id);
-  for (const key of GPU_SHARES)
-    if (labelOf(annotations, key) !== undefined) warnings.add(`Placement does not check the ${key} annotation of`, id);
+  if (labelOf(annotations, "gpu-memory") !== undefined)
+    warnings.add("Placement does not check the gpu-memory annotation of", id);
   for (const limited of stored ? [] : store.all(limitRangeKind).values()) {
     if (limited === namespace) warnings.add("The defaults of its namespace's LimitRange are not applied to", id);
   }

@@ -3,6 +3,7 @@ export type Amounts = ReadonlyMap<string, number>;
 
 export const CPU = "cpu";
 export const MEMORY = "memory";
+export const GPU = "nvidia.com/gpu";
 export const POD_SLOTS = "pods";
 
 /** The largest amount that is held exactly: 8 PiB. A node that has more counts as having this much. */
@@ -48,7 +49,8 @@ export function parseQuantity(text: string, resource: string): number | undefine
 /** The shortest exact spelling, as kubectl would show it. */
 export function formatQuantity(amount: number, resource: string): string {
   if (resource === CPU) return amount % 1000 === 0 ? String(amount / 1000) : `${amount}m`;
-  if (!isMemoryType(resource) && resource !== "ephemeral-storage") return String(amount);
+  if (!isMemoryType(resource) && resource !== "ephemeral-storage")
+    return String(Number.isInteger(amount) ? amount : Number(amount.toFixed(3)));
   let power = 0;
   while (amount !== 0 && amount % 1024 ** (power + 1) === 0) power++;
   return `${amount / 1024 ** power}${BINARY_SUFFIXES[power]}`;

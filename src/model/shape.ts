@@ -1,5 +1,5 @@
 import type { Taint } from "./node.js";
-import { addTo, type Amounts, CPU, isExtended, isMemoryType, POD_SLOTS, raiseTo } from "./quantity.js";
+import { addTo, type Amounts, CPU, GPU, isExtended, isMemoryType, POD_SLOTS, raiseTo } from "./quantity.js";
 import type { Selector } from "./selector.js";
 
 export interface Container {
@@ -75,6 +75,8 @@ export interface Shape {
   readonly containers: readonly Container[];
   /** What kube-scheduler charges the node, its pod slot included. */
   readonly requests: Amounts;
+  /** The thousandths of one GPU that it takes, beside its requests. */
+  readonly gpuShare?: number;
   /** Whether the CPU and memory managers serve it: Guaranteed, and without pod-level resources. */
   readonly exclusive: boolean;
   readonly nodeRules: NodeRules;
@@ -93,6 +95,11 @@ export function containerTotal(containers: readonly Container[]): Map<string, nu
     raiseTo(peak, total);
   }
   return peak;
+}
+
+/** The requests, and any part of a GPU. That is rounded down to a binary fraction, so that sums of them are exact. */
+export function usageOf({ requests, gpuShare }: Shape): Amounts {
+  return gpuShare ? new Map(requests).set(GPU, Math.floor((gpuShare / 1000) * 2 ** 30) / 2 ** 30) : requests;
 }
 
 export function podRequests(containers: readonly Container[], podLevel: Amounts, overhead: Amounts): Amounts {

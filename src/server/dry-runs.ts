@@ -1,5 +1,6 @@
 // The commands' questions, asked of the service's cluster as they would be of files.
 import type { Settings } from "../engine/settings.js";
+import { SHARED_GPU } from "../formats/core/gpu-share.js";
 import { zoneReportKind } from "../formats/core/node-resource-topology.js";
 import { podKind } from "../formats/core/pod.js";
 import { Inventory } from "../formats/inventory.js";
@@ -23,7 +24,12 @@ export async function snapshotFor(
   inventory.objectCount = objectsSeen;
   for (const { seats } of reservations.open) {
     for (const { object, placement, state } of seats.values()) {
-      if (state !== "bound") inventory.put(podKind, object.meta.id, { ...object, nodeName: placement.node });
+      if (state !== "bound")
+        inventory.put(podKind, object.meta.id, {
+          ...object,
+          nodeName: placement.node,
+          annotations: { ...object.annotations, [SHARED_GPU]: String(placement.sharedGpu) },
+        });
     }
   }
   for (const [name, report] of cluster.objects.all(zoneReportKind)) {

@@ -4,6 +4,7 @@ import { circleOf } from "../formats/grouping.js";
 import { addToSet, deleteFromSet, getOrCreate } from "../model/collections.js";
 import type { Pod } from "../model/pod.js";
 import { type Amounts, POD_SLOTS } from "../model/quantity.js";
+import { usageOf } from "../model/shape.js";
 
 /** A pod made again under its name is another pod. */
 export function keyOf({ meta }: PodObject): string {
@@ -80,7 +81,7 @@ export class Occupants {
 
   private count({ namespace, priority, shape }: Pod, sign: 1 | -1): void {
     const used = getOrCreate(this.usage, namespace, () => new Map<string, number>());
-    for (const [resource, amount] of shape.requests) used.set(resource, (used.get(resource) ?? 0) + sign * amount);
+    for (const [resource, amount] of usageOf(shape)) used.set(resource, (used.get(resource) ?? 0) + sign * amount);
     if (used.get(POD_SLOTS) === 0) this.usage.delete(namespace);
     const pods = (this.priorities.get(priority) ?? 0) + sign;
     if (pods > 0) this.priorities.set(priority, pods);

@@ -2,6 +2,7 @@
 import { status } from "@grpc/grpc-js";
 import type { Surroundings } from "../engine/encode/rules.js";
 import { Kernel } from "../engine/kernel.js";
+import { Forecast } from "../engine/live/forecast.js";
 import { placeQueue } from "../engine/place.js";
 import type { Solver } from "../engine/pool.js";
 import { type NodeRanking, rankNodes } from "../engine/rank.js";
@@ -48,6 +49,7 @@ export class Planner {
   /** A pod on its own needs no search and at most one scan, which is less than a worker's round trip costs. */
   private readonly nearby = new Kernel();
   private readonly contention: Contention;
+  private readonly forecast = new Forecast();
   private lastTurn: Promise<unknown> = Promise.resolve();
 
   constructor(
@@ -120,13 +122,9 @@ export class Planner {
       gangs: [],
       namespaces: objects.all(namespaceKind),
     };
-    return new Request(
-      scenes.sceneFor(resourcesOf(queue)),
-      queue,
-      surroundings,
-      livePopulation(this.cluster, queue),
-      warnings,
-    );
+    const scene = scenes.sceneFor(resourcesOf(queue));
+    this.forecast.update(scene, occupants, queue);
+    return new Request(scene, queue, surroundings, livePopulation(this.cluster, queue), warnings);
   }
 
   private barsFor(queue: readonly Work[], avoided: readonly string[]): Surroundings["barredNodes"] {

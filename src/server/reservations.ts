@@ -1,4 +1,5 @@
 import type { Placement } from "../engine/results.js";
+import { SHARED_GPU } from "../formats/core/gpu-share.js";
 import type { Member, PodObject } from "../formats/core/pod.js";
 import { annotatePlacement } from "../formats/placement-annotation.js";
 import type { Reservation as ReservationMessage, Seat as SeatMessage } from "../generated/topofit/v1/service.js";
@@ -65,7 +66,10 @@ export class Reservations {
   /** Takes all the seats, in binding order, or none. In that case it returns the node that could not be promised. */
   grant(epoch: string, offered: readonly Offer[], gang: Gang | undefined, ttlMs: number): Reservation | string {
     const reservation = this.openFor(gang) ?? this.begin(epoch, gang, ttlMs);
-    const seats = offered.map((seat) => ({ ...seat, pod: { ...seat.pod, nodeName: seat.placement.node } }));
+    const seats = offered.map((seat) => ({
+      ...seat,
+      pod: { ...seat.pod, nodeName: seat.placement.node, sharedGpu: seat.placement.sharedGpu },
+    }));
     for (const seat of seats) {
       const key = keyOf(seat.object);
       reservation.seats.set(key, { ...seat, state: "held" });
@@ -144,14 +148,17 @@ export class Reservations {
       bindAfter: this.cluster.ledger.mustWaitFor(placement.node, keyOf(object)),
       confirmed: state !== "held",
       uid: object.meta.uid ?? "",
-      annotations: annotatePlacement({
-        plan: id,
-        gang,
-        numa: placement.numa,
-        score,
-        contested: this.cluster.ledger.isContested(placement.node, keyOf(object)) || undefined,
-        next: seats.length > 1 ? keyOf(at(seats, (index + 1) % seats.length).object) : undefined,
-      }),
+      annotations: {
+        ...(placement.sharedGpu !== undefined && { [SHARED_GPU]: String(placement.sharedGpu) }),
+        ...annotatePlacement({
+          plan: id,
+          gang,
+          numa: placement.numa,
+          score,
+          contested: this.cluster.ledger.isContested(placement.node, keyOf(object)) || undefined,
+          next: seats.length > 1 ? keyOf(at(seats, (index + 1) % seats.length).object) : undefined,
+        }),
+      },
     });
     return { id, seats: seats.map(describeSeat), expiresInMs, gang, timeoutMs };
   }

@@ -2,7 +2,7 @@ import type { Node, NumaLayout, Zone, ZoneResource } from "../../model/node.js";
 import type { Pod } from "../../model/pod.js";
 import { type Amounts, CPU, isExtended, isMemoryType, MAX_AMOUNT, MEMORY } from "../../model/quantity.js";
 import { containerTotal, type Shape } from "../../model/shape.js";
-import { Op, Policy } from "../codes.js";
+import { NONE, Op, Policy } from "../codes.js";
 import { DEFAULT_THREADS_PER_CORE, type KubeletSettings } from "../settings.js";
 import type { TapeWriter } from "../tape.js";
 
@@ -20,6 +20,8 @@ export interface Load {
   /** In the order of the scene's resources. */
   readonly used: ArrayLike<number>;
   readonly pods: readonly Pick<Pod, "shape">[];
+  /** By device, if any pod may ask for a share: what is left of it, or undefined if it is not shared. */
+  readonly shares?: readonly (number | undefined)[] | undefined;
 }
 
 export function writeNode(
@@ -35,7 +37,12 @@ export function writeNode(
   const hasStaticCpus =
     kubelet.cpuManagerPolicy === "static" || (kubelet.cpuManagerPolicy !== "none" && (!numa || isListed(numa, CPU)));
   const zones = numa && pinned.includes(true) ? numa.zones : [];
-  tape.put(Op.Node).put(id).put(zones.length);
+  tape
+    .put(Op.Node)
+    .put(id)
+    .put(zones.length)
+    .put(load.shares?.length ?? 0);
+  for (const free of load.shares ?? []) tape.put(free === undefined ? NONE : Math.max(0, free));
   tape.put(kubelet.fullPcpusOnly && hasStaticCpus ? (kubelet.threadsPerCore ?? DEFAULT_THREADS_PER_CORE) : 0);
   resources.forEach((resource, index) => {
     const allocatable = Math.min(node.allocatable.get(resource) ?? 0, MAX_AMOUNT);

@@ -15,8 +15,8 @@ export function resourceList(names: Iterable<string>): string[] {
   return [...new Set([CPU, POD_SLOTS, ...names])].sort(compareText);
 }
 
-export function writeCluster(tape: TapeWriter, nodes: number, resources: readonly string[]): void {
-  tape.put(Op.Cluster).put(nodes).put(resources.length).all(resources.map(kindOf));
+export function writeCluster(tape: TapeWriter, nodes: number, resources: readonly string[], accelerator = ""): void {
+  tape.put(Op.Cluster).put(nodes).put(resources.length).all(resources.map(kindOf)).put(resources.indexOf(accelerator));
 }
 
 function kindOf(resource: string): ResourceKind {
@@ -41,5 +41,6 @@ export function shapeOperands(shape: Shape, resources: readonly string[]): numbe
     ...shape.containers.flatMap((container) =>
       demands.map((resource) => pinnedAmount(shape, container, resource) ?? NONE),
     ),
+    shape.gpuShare ?? 0,
   ];
 }

@@ -75,7 +75,7 @@ export class LiveScene {
     const scene = new Scene(nodes, topologies, [...kept, ...wanted], this.settings());
     for (let index = 0; index < nodes.length; index++) this.describe(scene, index);
     this.changed.clear();
-    this.resources = scene.resources;
+    this.resources = scene.tracked;
     this.maxLength = Math.max(scene.logLength + MIN_GROWTH, scene.logLength * MAX_GROWTH_FACTOR);
     return (this.scene = scene);
   }

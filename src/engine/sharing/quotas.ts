@@ -5,6 +5,7 @@ import { addTo, type Amounts, formatQuantity, isExtended, isHugePages, POD_SLOTS
 import { gangWork, type Work } from "../../model/queue.js";
 import type { Quota } from "../../model/quota.js";
 import { surplusOf, without } from "../../model/surplus.js";
+import { usageOf } from "../../model/shape.js";
 import type { Refusal } from "../results.js";
 
 export interface Shortfall {
@@ -40,7 +41,7 @@ export class Quotas {
   charge(pods: Iterable<Pod>, sign: 1 | -1): void {
     for (const { namespace, shape } of pods) {
       for (const total of this.covers(namespace) ? [this.usage(namespace), this.usedByAll] : [])
-        for (const [resource, amount] of shape.requests)
+        for (const [resource, amount] of usageOf(shape))
           total.set(resource, (total.get(resource) ?? 0) + sign * amount);
     }
   }
@@ -67,7 +68,7 @@ export class Quotas {
 
   /** Whether the pod holds something of which its namespace has more than its guarantee. */
   borrows({ namespace, shape }: Pod): boolean {
-    return this.covers(namespace) && limited(shape.requests).some(([name]) => this.aboveMin(namespace, name) > 0);
+    return this.covers(namespace) && limited(usageOf(shape)).some(([name]) => this.aboveMin(namespace, name) > 0);
   }
 
   /** How many times the request is allowed. */
@@ -121,7 +122,7 @@ export class Quotas {
 
 export function requestOf(pods: Iterable<Pod>): Map<string, number> {
   const total = new Map<string, number>();
-  for (const { shape } of pods) addTo(total, shape.requests);
+  for (const { shape } of pods) addTo(total, usageOf(shape));
   return total;
 }
 

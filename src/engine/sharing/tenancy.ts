@@ -3,7 +3,7 @@ import { at, getOrCreate } from "../../model/collections.js";
 import { type Gang, groupsOf, membersOf } from "../../model/gang.js";
 import { isPending, type Pod } from "../../model/pod.js";
 import { POD_SLOTS } from "../../model/quantity.js";
-import type { Shape } from "../../model/shape.js";
+import { type Shape, usageOf } from "../../model/shape.js";
 import { fallingWith } from "../../model/surplus.js";
 import type { Scene } from "../scene.js";
 import type { Population } from "./population.js";
@@ -102,7 +102,7 @@ export class Tenancy {
     let share = this.shares.get(shape);
     if (share !== undefined) return share;
     share = LEAST_SHARE;
-    for (const [resource, amount] of shape.requests)
+    for (const [resource, amount] of usageOf(shape))
       if (resource !== POD_SLOTS) share = Math.max(share, amount / this.typicalSize(resource));
     this.shares.set(shape, share);
     return share;

@@ -5,6 +5,7 @@ import type { Amounts } from "../../model/quantity.js";
 import { priorityOf, type Work } from "../../model/queue.js";
 import type { DisruptionBudget } from "../../model/quota.js";
 import { matches } from "../../model/selector.js";
+import { usageOf } from "../../model/shape.js";
 import { lazy } from "./population.js";
 import { type Quotas, requestOf } from "./quotas.js";
 import type { Resident, Tenancy } from "./tenancy.js";
@@ -100,6 +101,6 @@ export class PreemptionTerms implements Terms {
     if (!short) return undefined;
     const counts = (namespace: string): boolean =>
       short.limit === "max" ? namespace === this.namespace : this.quotas.covers(namespace);
-    return ({ namespace, shape }) => counts(namespace) && (shape.requests.get(short.resource) ?? 0) > 0;
+    return ({ namespace, shape }) => counts(namespace) && (usageOf(shape).get(short.resource) ?? 0) > 0;
   }
 }

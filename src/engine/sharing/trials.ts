@@ -2,6 +2,7 @@
 import { at, getOrCreate, groupBy } from "../../model/collections.js";
 import type { Pod } from "../../model/pod.js";
 import type { Shape } from "../../model/shape.js";
+import { sharedGpusOn } from "../../model/shared-gpus.js";
 import { Op } from "../codes.js";
 import type { Layout } from "../encode/work.js";
 import { Kernel } from "../kernel.js";
@@ -146,7 +147,14 @@ export class Trials {
   private vacate(tape: TapeWriter, { node, victims }: Vacancy, credit: Credit): void {
     const totals = this.request.scene.resources.map(() => 0);
     for (const { amounts } of victims) addInto(totals, amounts, 1);
-    writeVacate(tape, node, totals, credit);
+    const { scene, population } = this.request;
+    const own = at(scene.nodes, node);
+    const sharers = victims.filter(({ pod }) => pod.shape.gpuShare);
+    const devices = sharers.length > 0 ? sharedGpusOn(own, population.podsOn(own.name)).devices : undefined;
+    const shares = sharers.flatMap(({ pod }) =>
+      devices?.has(pod) ? [pod.shape.gpuShare ?? 0, devices.get(pod) ?? 0] : [],
+    );
+    writeVacate(tape, node, totals, credit, shares);
   }
 
   /** Whoever carries out a plan may evict first, and then the pods of earlier turns must still get the same zones. */
@@ -193,8 +201,22 @@ export class Trials {
   }
 }
 
-function writeVacate(tape: TapeWriter, node: number, totals: readonly number[], credit: Credit): void {
-  tape.put(Op.Vacate).put(node).all(totals).put(credit.length).all(credit);
+/** `shares` are pairs of an amount and a device. */
+function writeVacate(
+  tape: TapeWriter,
+  node: number,
+  totals: readonly number[],
+  credit: Credit,
+  shares: readonly number[] = [],
+): void {
+  tape
+    .put(Op.Vacate)
+    .put(node)
+    .all(totals)
+    .put(credit.length)
+    .all(credit)
+    .put(shares.length / 2)
+    .all(shares);
 }
 
 function leastOf(credits: readonly Credit[]): Credit {

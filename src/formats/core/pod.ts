@@ -3,6 +3,7 @@ import type { Labels } from "../../model/selector.js";
 import type { Field } from "../field.js";
 import type { Kind } from "../kind.js";
 import type { Meta } from "../meta.js";
+import { withGpuShare } from "./gpu-share.js";
 import { type PodSpec, readPodSpec } from "./pod-spec.js";
 
 export const OWN_GATE = "topofit.io/placement";
@@ -59,7 +60,11 @@ export const podKind: Kind<PodObject> = {
       meta,
       labels: meta.labels,
       annotations: meta.annotations,
-      spec: readPodSpec(spec, nodeName === undefined ? undefined : status),
+      spec: withGpuShare(
+        readPodSpec(spec, nodeName === undefined ? undefined : status),
+        object.get("metadata").get("annotations"),
+        nodeName !== undefined,
+      ),
       nodeName,
       nativeGroup: readNativeGroup(spec),
       phase:
@@ -83,7 +88,7 @@ export function readTemplate(metadata: Field, spec: Field): Template {
   return {
     labels: metadata.get("labels").labels(),
     annotations: metadata.get("annotations").labels(),
-    spec: readPodSpec(spec),
+    spec: withGpuShare(readPodSpec(spec), metadata.get("annotations"), false),
     nodeName: spec.get("nodeName").optionalName(),
     nativeGroup: readNativeGroup(spec),
   };

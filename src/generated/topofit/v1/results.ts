@@ -18,6 +18,10 @@ export interface Placement {
   gang?:
     | string
     | undefined;
+  /** For a pod with the annotation gpu-fraction: the index of its GPU on the node. */
+  sharedGpu?:
+    | number
+    | undefined;
   /** By container: the zones that it is aligned to, if the node's pods arrive in the order planned. */
   numa: { [key: string]: ZoneIds };
   /** "aligned" or "admitted"; absent when nothing is pinned. */
@@ -174,7 +178,7 @@ export interface PodCount {
 }
 
 function createBasePlacement(): Placement {
-  return { pod: "", node: "", gang: undefined, numa: {}, alignment: undefined };
+  return { pod: "", node: "", gang: undefined, sharedGpu: undefined, numa: {}, alignment: undefined };
 }
 
 export const Placement: MessageFns<Placement> = {
@@ -187,6 +191,9 @@ export const Placement: MessageFns<Placement> = {
     }
     if (message.gang !== undefined) {
       writer.uint32(26).string(message.gang);
+    }
+    if (message.sharedGpu !== undefined) {
+      writer.uint32(48).uint32(message.sharedGpu);
     }
     globalThis.Object.entries(message.numa).forEach(([key, value]: [string, ZoneIds]) => {
       Placement_NumaEntry.encode({ key: key as any, value }, writer.uint32(34).fork()).join();
@@ -232,6 +239,14 @@ export const Placement: MessageFns<Placement> = {
             }
 
             message.gang = reader.string();
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.sharedGpu = reader.uint32();
             continue;
           }
           case 4: {

@@ -1,0 +1,32 @@
+// Which of a node's GPUs its pods share.
+import type { Node } from "./node.js";
+import type { Pod } from "./pod.js";
+import { GPU } from "./quantity.js";
+
+/** Shares are in thousandths. */
+export const WHOLE = 1000;
+const MAX_SHARED_GPUS = 256;
+
+export interface SharedGpus {
+  /** By device: what is left of it, or undefined if it is not shared. */
+  readonly free: readonly (number | undefined)[];
+  readonly devices: ReadonlyMap<Sharer, number>;
+}
+
+type Sharer = Pick<Pod, "shape" | "sharedGpu">;
+
+/** A pod that does not say which device it has, or names one that does not exist, gets the fullest with room. */
+export function sharedGpusOn({ allocatable }: Node, pods: readonly Sharer[]): SharedGpus {
+  const free = new Array<number | undefined>(Math.min(allocatable.get(GPU) ?? 0, MAX_SHARED_GPUS)).fill(undefined);
+  const devices = new Map<Sharer, number>();
+  const saysWhich = ({ sharedGpu = Infinity }: Sharer): boolean => sharedGpu < free.length;
+  const sharers = free.length > 0 ? pods.filter(({ shape }) => shape.gpuShare) : [];
+  for (const pod of sharers.sort((a, b) => Number(saysWhich(b)) - Number(saysWhich(a)))) {
+    const share = pod.shape.gpuShare ?? 0;
+    const left = free.map((amount = WHOLE) => (amount >= share ? amount : Infinity));
+    const device = saysWhich(pod) ? (pod.sharedGpu ?? 0) : left.indexOf(Math.min(...left));
+    free[device] = (free[device] ?? WHOLE) - share;
+    devices.set(pod, device);
+  }
+  return { free, devices };
+}
