@@ -39,6 +39,8 @@ export interface PlaceOptions extends Options {
   readonly preempt?: boolean | undefined;
   /** Called now and then with the turns of the queue that are over. */
   readonly onProgress?: OnProgress | undefined;
+  /** @internal The model is no part of the library's interface. */
+  readonly onSnapshot?: (snapshot: Snapshot, settings: Settings) => void;
 }
 
 export interface CapacityOptions extends Options, CapacitySettings {}
@@ -60,6 +62,7 @@ export class Topofit {
   /** Where every pending pod goes, or why it cannot. */
   async place(input: Input, options: PlaceOptions = {}): Promise<PlaceResult> {
     const { snapshot, settings } = await read(input, options);
+    options.onSnapshot?.(snapshot, settings);
     const queue = queueOf(snapshot);
     return placeQueue(Request.on(snapshot, queue, settings), queue, this.pool, {
       onProgress: options.onProgress,

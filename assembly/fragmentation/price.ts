@@ -19,7 +19,8 @@ export function packingScore(shape: Shape, node: Node, usableBefore: f64): i32 {
   if (settings.strategy == Strategy.BestFit) return <i32>(MAX_SCORE * min(1, (cpuLeft + gpusLeft) / 2));
   const loss = max(0, usableBefore - usableOn(node));
   // As published: a sigmoid of the change in fragmentation, rounded down to one of a hundred scores.
-  if (settings.strategy == Strategy.Fgd) return <i32>(MAX_SCORE * (1 - floor(100 / (1 + Math.exp(loss - gpusOf(shape)))) / 100));
+  if (settings.strategy == Strategy.Fgd)
+    return <i32>(MAX_SCORE * (1 - floor(100 / (1 + Math.exp(loss - gpusOf(shape)))) / 100));
   const price = loss + TIE_BREAK * (gpusLeft + cpuLeft / 16);
   return <i32>((MAX_SCORE * price) / (1 + price));
 }

@@ -2,7 +2,7 @@
 import { type Command, Option } from "commander";
 import { DEFAULT_MAX_COPIES } from "../engine/capacity.js";
 import { InputError } from "../model/errors.js";
-import { type Input, type Options, Topofit } from "../topofit.js";
+import { type Input, type Options, type PlaceOptions, Topofit } from "../topofit.js";
 import type { ClientTls } from "../wire/tls.js";
 import { capacityTable } from "./capacity-table.js";
 import { withConfiguration } from "./configuration.js";
@@ -16,6 +16,7 @@ import {
   type EngineFlags,
   type WhatIfFlags,
 } from "./flags.js";
+import { toJson, toYaml, writeReport } from "./output.js";
 import { placeTable } from "./place-table.js";
 import { Progress } from "./progress.js";
 import { printable } from "./table.js";
@@ -26,6 +27,7 @@ interface Flags extends EngineFlags, WhatIfFlags, ClientTls {
   readonly server?: string;
   readonly output: "table" | "json" | "yaml";
   readonly pods?: boolean;
+  readonly report?: string;
   readonly maxCopies?: number;
 }
 
@@ -83,19 +85,24 @@ export function addDryRunCommands(program: Command): void {
     PLACE_HELP,
     new Option("--pods", "in the table, list the pods of gangs too"),
     new Option("--preempt", "evict running pods where that lets pending work start, and list them"),
+    new Option("--report <file.html>", "also write a page with a map of the cluster").conflicts("server"),
   ).action(async (flags: Flags) => {
-    const { unplaced } = await run(
+    let read: Parameters<NonNullable<PlaceOptions["onSnapshot"]>> | undefined;
+    const result = await run(
       flags,
       (topofit, input, options, progress) =>
         topofit.place(input, {
           ...options,
+          onSnapshot: (...given) => (read = given),
           onProgress: progress.enabled
             ? (done, total) => progress.show(`Placing: ${done} of ${total} pods and gangs`)
             : undefined,
         }),
       (result) => placeTable(result, flags.pods ?? false),
     );
-    process.exitCode = unplaced.length > 0 ? Exit.NotAllPlaced : Exit.Success;
+    if (flags.report && read)
+      await writeReport(flags.report, await (await import("../report/map.js")).placeReport(read[0], result, read[1]));
+    process.exitCode = result.unplaced.length > 0 ? Exit.NotAllPlaced : Exit.Success;
   });
 
   command("explain", "Say why one pod or gang goes where it goes, or does not fit.", EXPLAIN_HELP)
@@ -149,21 +156,4 @@ async function run<Result extends { readonly warnings: readonly string[] }>(
   } finally {
     await topofit.close();
   }
-}
-
-/** One list item to a line: as easy to grep and diff as indented JSON, at a third of the size. */
-function toJson(result: object): string {
-  const fields = Object.entries(result).map(([key, value]: [string, unknown]) => {
-    const text =
-      Array.isArray(value) && value.length > 0
-        ? `[\n    ${value.map((item) => JSON.stringify(item)).join(",\n    ")}\n  ]`
-        : JSON.stringify(value);
-    return `  ${JSON.stringify(key)}: ${text}`;
-  });
-  return `{\n${fields.join(",\n")}\n}\n`;
-}
-
-async function toYaml(result: object): Promise<string> {
-  const { dump } = await import("js-yaml");
-  return dump(result, { noRefs: true, lineWidth: -1 });
 }

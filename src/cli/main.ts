@@ -6,6 +6,7 @@ import { addDryRunCommands } from "./dry-run.js";
 import { Exit } from "./exit.js";
 import { addOperatorCommand } from "./operator.js";
 import { addServeCommand } from "./serve.js";
+import { addSimulateCommand } from "./simulate.js";
 import { printable } from "./table.js";
 
 const { version } = createRequire(import.meta.url)("../../package.json") as { version: string };
@@ -16,6 +17,7 @@ const program = new Command("topofit")
   .showHelpAfterError("Run with --help for the options and examples.")
   .exitOverride();
 addDryRunCommands(program);
+addSimulateCommand(program);
 addServeCommand(program);
 addOperatorCommand(program);
 

@@ -11,7 +11,7 @@ export interface Solver {
 export const MAX_WORKERS = 256;
 const MAX_DEFAULT_WORKERS = 8;
 /** The exact search recurses once for each pod of a gang. */
-const STACK_MB = 64;
+export const STACK_MB = 64;
 
 /** Kernels in worker threads. The first starts at once, so that it is ready by the time the input has been read. */
 export class WorkerPool implements Solver {

@@ -4,8 +4,8 @@ const MAX_DURATION_MS = 24 * 3_600_000;
 export const DURATION_FORM = "a duration such as 500ms, 30s or 2m, of at most a day";
 
 /** In milliseconds; undefined if the text is not one. */
-export function parseDuration(text: string): number | undefined {
+export function parseDuration(text: string, mostMs = MAX_DURATION_MS): number | undefined {
   const [, amount, unit = ""] = /^(\d+(?:\.\d+)?)(ms|s|m|h)$/.exec(text) ?? [];
   const duration = Number(amount) * (UNITS[unit] ?? NaN);
-  return duration <= MAX_DURATION_MS ? duration : undefined;
+  return duration <= mostMs ? duration : undefined;
 }

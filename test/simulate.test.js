@@ -1,0 +1,116 @@
+import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
+import { test } from "node:test";
+import { readAlibabaList } from "../dist/formats/alibaba.js";
+import { gang, node, pod, quota, RACK, racks, range, zoneReport } from "./support/objects.js";
+import { BIN } from "./support/service.js";
+
+const run = (flags, objects) =>
+  spawnSync(process.execPath, [BIN, "simulate", "-f", "-", "-o", "json", ...flags.split(" ")], {
+    input: JSON.stringify(objects),
+    encoding: "utf8",
+  });
+const replay = (objects, flags = "") =>
+  JSON.parse(run(`--mode replay --strategy most-allocated${flags}`, objects).stdout).strategies[0];
+const timed = (from, seconds, fields) => ({
+  metadata: { creationTimestamp: new Date(1000 * from).toISOString() },
+  annotations: { "topofit.io/duration": `${seconds}s` },
+  ...fields,
+});
+const last = pod("last", timed(1000, 1, { wants: {} }));
+
+test("a gang waits for departures, and the allocation is a mean over time", () => {
+  const { allocatedPercent, sizes } = replay([
+    racks({ x: { a: [1, 1] } }),
+    pod("p", timed(0, 300)),
+    gang("g", 2, timed(100, 100, { required: RACK })),
+    last,
+  ]);
+  assert.equal(allocatedPercent, (300 + 2 * 100) / 20);
+  assert.deepEqual(sizes[1], {
+    pods: "2-7",
+    arrived: 1,
+    started: 1,
+    meanWaitSeconds: 200,
+    p95WaitSeconds: 200,
+    domains: 1,
+  });
+});
+
+test("zones fill and empty with their pods", () => {
+  const zoned = [
+    node("n", { has: { gpu: 6 } }),
+    zoneReport(
+      "n",
+      range(2, () => ({ gpu: 3 })),
+    ),
+  ];
+  const { sizes, strandedGpus } = replay([
+    zoned,
+    range(3, (index) => pod(`p${index}`, timed(0, 400, { wants: { gpu: 2 } }))),
+    last,
+  ]);
+  assert.equal(sizes[0].meanWaitSeconds, 400 / 4);
+  assert.ok(strandedGpus.zones > 0 && strandedGpus.cpu === 0);
+});
+
+test("quotas hold work back, and victims start again", () => {
+  const work = [
+    node("n", { has: { gpu: 2 } }),
+    quota("default", { gpu: 1 }),
+    pod("low", timed(0, 400)),
+    pod("high", timed(100, 100, { priority: 1 })),
+    last,
+  ];
+  const figures = ({ allocatedPercent, evictions, sizes }) => [allocatedPercent, evictions, sizes[0].p95WaitSeconds];
+  assert.deepEqual(
+    [figures(replay(work)), figures(replay(work, " --preempt"))],
+    [
+      [25, 0, 300],
+      [30, 1, 0],
+    ],
+  );
+});
+
+test("a fill-up resamples to the demand, and does not depend on the workers", () => {
+  const objects = [range(10, (index) => node(`n${index}`, { has: { gpu: 3 } })), pod("p", { wants: { gpu: 2 } })];
+  const [one, two] = [1, 2].map((workers) => run(`--seeds 2 --demand 200 --workers ${workers}`, objects).stdout);
+  assert.equal(one, two);
+  const [{ allocatedPercent, strandedGpus, sizes }] = JSON.parse(one).strategies;
+  assert.deepEqual(
+    [allocatedPercent, strandedGpus.tooFewGpus, sizes[0].arrived, sizes[0].started],
+    [66.67, 10, 30, 10],
+  );
+});
+
+const mistakes = [
+  ["--strategies best", [], /strategy must be one of/],
+  ["--seeds 1", [node("n"), pod("p")], /no node with nvidia.com\/gpu/],
+  ["--seeds 1", [node("n", { has: { gpu: 1 } }), pod("p", { wants: {} })], /no pending pod asks for a GPU/],
+  ["--mode replay", [node("n", { has: { gpu: 1 } }), pod("p")], /default\/p has no creation time/],
+];
+for (const [flags, objects, message] of mistakes) {
+  test(`refused: ${message.source}`, () => {
+    const { status, stderr } = run(flags, objects);
+    assert.equal(status, 2);
+    assert.match(stderr, message);
+  });
+}
+
+const CLEAN = "name,cpu_milli,memory_mib,num_gpu,gpu_milli\na,4000,1024,1,460\n";
+const read = (text, encoding) => readAlibabaList(Buffer.from(text, encoding));
+
+test("CSV reads the same as spreadsheets save it", () => {
+  assert.deepEqual(read(CLEAN)[0].metadata.annotations, { "gpu-fraction": "0.46" });
+  const saved = [
+    `\ufeffsep=;\r\n${CLEAN.replaceAll(",", ";").replaceAll("\n", "\r\n")};;;;\r\n`,
+    `Pods,,,,\n\n${CLEAN.toUpperCase().replace("\nA", '\n"a"')}`,
+    CLEAN.replace("4000", " 4000.0 "),
+  ];
+  for (const text of saved) assert.deepEqual(read(text), read(CLEAN));
+  assert.deepEqual(read(`\ufeff${CLEAN.replaceAll(",", "\t")}`, "utf16le"), read(CLEAN));
+  assert.throws(
+    () => read(CLEAN.replace("4000", "4.000")),
+    /line 2: cpu_milli: expected a whole number without separators/,
+  );
+});
