@@ -99,5 +99,6 @@ function count(row: Row, column: string): number {
   const text = row[column];
   if (text === undefined) throw new InputError(`the column ${column} is missing`);
   if (/^\d{1,11}([.,]0{1,2})?$/.test(text)) return parseInt(text);
+  if (/^\d(\.\d+)?e\+?(0?\d|10)$/i.test(text) && Number.isInteger(Number(text))) return Number(text);
   throw new InputError(`${column}: expected a whole number without separators, found "${text.slice(0, 40)}"`);
 }
