@@ -54,6 +54,8 @@ operator:
   gangTimeout: 1m
   # Turn off where scheduler-plugins' controller writes these.
   status: true
+  # Run PodCliqueSets, on a cluster without Grove's operator.
+  workloads: false
   extraArgs: []
   resources:
     requests: { cpu: 100m, memory: 256Mi }

@@ -29,13 +29,37 @@ export function addOperatorCommand(program: Command): void {
     .option("--kubeconfig <file>", "the cluster; in a pod, its own by default")
     .option("--namespace <name>", "where plans and the webhook's certificate are kept (default: its own)")
     .addOption(durationOption("--gang-timeout", "for binding a placed gang, unless its PodGroup says", "1m"))
-    .option("--no-status", "leave PodGroup, PodGang and ElasticQuota statuses to another controller");
+    .option("--no-status", "leave PodGroup, PodGang and ElasticQuota statuses to another controller")
+    .option("--workloads", "run Grove's PodCliqueSets, on a cluster without its operator")
+    .option(
+      "--init-image <image>",
+      "topofit's own, for pods that wait for other cliques",
+      `topofit:${program.version()}`,
+    );
   addProcessFlags(command)
     .optionsGroup("Webhook:")
     .option("--webhook-listen <host:port>", "serve the admission webhooks")
     .option("--webhook-name <name>", "of its Service, Secret and webhook configurations", "topofit-webhook")
     .option("--plugin-schedulers <name,...>", "schedulers that run the plugin, whose pods need no gate", list);
   addClientTlsFlags(addFollowingFlags(command).optionsGroup("TLS to the service:")).action(run);
+
+  program
+    .command("await-cliques", { hidden: true })
+    .description(
+      "Wait until enough pods of some PodCliques are ready. It is the init container of those that start later.",
+    )
+    .requiredOption("--podcliques <name:count>", "may be repeated", (text: string, earlier: string[] = []) => [
+      ...earlier,
+      text,
+    ])
+    .option("--pod-info <folder>", "has the file `namespace`", "/var/grove/pod-info")
+    .option("--kubeconfig <file>", "the cluster; in a pod, its own by default")
+    .action(
+      async ({ podcliques, podInfo, kubeconfig }: { podcliques: string[]; podInfo: string; kubeconfig?: string }) => {
+        const client = await (await import("../kube/client.js")).KubeClient.connect(kubeconfig);
+        await (await import("../workloads/await-cliques.js")).awaitCliques(client, podInfo, podcliques);
+      },
+    );
 }
 
 async function run(flags: Flags): Promise<void> {

@@ -20,16 +20,21 @@ export interface Write {
   readonly patch?: Mapping;
   /** Published once the write has succeeded. */
   readonly notice?: Notice | undefined;
+  /** For creating what no cache shows: it is enough that it exists. */
+  readonly mayExist?: boolean;
   /** Gets an event if the API server refuses the write. */
   readonly answersTo?: Reference;
 }
 
-/** Writes that stand together are made at once. A call waits for all before it, and is skipped if any failed. */
+/** Writes that stand together are made at once. A call or a barrier waits for all before it, and ends the list if any failed. */
 export type Action<Call = never> =
   | Write
   | { readonly type: "report"; readonly notice: Notice }
   | { readonly type: "requeue"; readonly afterMs: number }
+  | { readonly type: "barrier" }
   | { readonly type: "call"; readonly call: Call };
+
+export const BARRIER: Action = { type: "barrier" };
 
 export function create(kind: ApiKind, object: ApiObject, answersTo?: Reference): Write {
   return { type: "create", kind, object, answersTo };

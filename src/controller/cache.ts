@@ -3,7 +3,7 @@ import { addToSet, deleteFromSet, getOrCreate } from "../model/collections.js";
 import { type ApiKind, type ApiObject, idOf } from "../kube/objects.js";
 import type { KindName } from "../kube/resources.js";
 
-export interface CacheOptions<T> extends Pick<KindName, "namespace" | "selector"> {
+export interface CacheOptions<T> extends Pick<KindName, "namespace" | "selectors"> {
   readonly slim?: (object: T) => T;
 }
 

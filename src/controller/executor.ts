@@ -88,7 +88,8 @@ export class Executor {
     return "changed";
   }
 
-  private judge({ type, kind, object, answersTo }: Write, error: unknown, failures: number): Result {
+  private judge({ type, kind, object, answersTo, mayExist }: Write, error: unknown, failures: number): Result {
+    if (mayExist && hasStatus(error, 409)) return "unchanged";
     const isTaken = type === "create" && hasStatus(error, 409) && failures >= STALE_TRIES;
     if (this.isExpected(error) && !isTaken) return "stale";
     const cause = error instanceof Error ? error.message : String(error);

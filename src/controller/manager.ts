@@ -22,6 +22,7 @@ export interface Triggers {
     cache: Cache<T>,
     keysOf: (object: T) => string | readonly string[] | undefined,
     delayMs?: number,
+    matters?: (before: T, after: T) => boolean,
   ) => void;
 }
 
@@ -57,11 +58,14 @@ export class Manager {
     this.starters.push(() => controller.reset?.());
     const controller = build({
       wake,
-      watch: (cache, keysOf, delayMs) => {
+      watch: (cache, keysOf, delayMs, matters = () => true) => {
         const wakeFor = (object: Parameters<typeof keysOf>[0] | undefined): void => {
           for (const key of [(object && keysOf(object)) ?? []].flat()) wake(key, delayMs);
         };
-        cache.onChange((before, after) => this.term !== undefined && [before, after].forEach(wakeFor));
+        cache.onChange((before, after) => {
+          if (this.term !== undefined && (!before || !after || matters(before, after)))
+            [before, after].forEach(wakeFor);
+        });
         this.starters.push(() => [...cache.values()].forEach(wakeFor));
       },
     });
@@ -91,10 +95,10 @@ export class Manager {
     for (const action of controller.reconcile(key, this.around.clock.now())) {
       if (action.type === "requeue") queue.add(key, Math.max(1, action.afterMs));
       else if (action.type === "report") this.executor.publish(action.notice);
-      else if (action.type !== "call") writes.push(action);
+      else if (action.type !== "call" && action.type !== "barrier") writes.push(action);
       else {
         await flush();
-        if (!hasFailed()) results.add(await controller.perform?.(key, action.call));
+        if (action.type === "call" && !hasFailed()) results.add(await controller.perform?.(key, action.call));
         if (hasFailed()) break;
       }
     }

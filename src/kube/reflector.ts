@@ -13,7 +13,7 @@ export interface Sink {
   /** Everything up to this resource version has been passed on. */
   reach?(version: string): void;
   /** A list or a watch has begun or failed. */
-  note(event: "list" | "watch" | "failure"): void;
+  note?(event: "list" | "watch" | "failure"): void;
 }
 
 export interface Timing {
@@ -99,7 +99,7 @@ export class Reflector {
     const seconds = Math.ceil((this.timing.watchMs * (1 + Math.random() / 2)) / 1000);
     const query = `watch=true&allowWatchBookmarks=true&timeoutSeconds=${seconds}&resourceVersion=${encodeURIComponent(this.version)}`;
     const lines = await this.client.lines(`${resource.path}${query}`, signal, 1000 * seconds + this.timing.watchMs / 2);
-    this.sink.note("watch");
+    this.sink.note?.("watch");
     // An open stream is not yet a working one: its first event may be an error.
     const opened = setTimeout(() => this.recover(), FIRST_BACKOFF_MS);
     try {
@@ -112,7 +112,7 @@ export class Reflector {
 
   /** Nothing is decided until it has ended, so pages can be applied as they come instead of being held. */
   private async relist(resource: Resource, signal: AbortSignal): Promise<string> {
-    this.sink.note("list");
+    this.sink.note?.("list");
     const listed = new Set<string>();
     const version = await list(this.client, resource, signal, (items) =>
       items.forEach((item) => listed.add(this.put(item))),
@@ -151,7 +151,7 @@ export class Reflector {
   }
 
   private backOff(error: unknown): number {
-    this.sink.note("failure");
+    this.sink.note?.("failure");
     this.failingSinceMs ??= performance.now();
     // An outage logs its first failure and then ever fewer.
     if (Number.isInteger(Math.log2(++this.failures)))

@@ -9,9 +9,9 @@ const MAX_THROTTLED_TRIES = 8;
 export interface KindName {
   readonly group: string;
   readonly name: string;
-  /** Only the objects in this namespace, and with these labels. */
+  /** Only the objects in this namespace, and those that the selectors match. */
   readonly namespace?: string;
-  readonly selector?: string;
+  readonly selectors?: { readonly labelSelector?: string; readonly fieldSelector?: string };
 }
 
 export interface Resource {
@@ -40,7 +40,7 @@ async function get<T>(client: KubeClient, path: string, signal: AbortSignal): Pr
 /** Undefined only if the server says that there is no such kind. Being forbidden to look is an error. */
 export async function discover(
   client: KubeClient,
-  { group, name, namespace, selector }: KindName,
+  { group, name, namespace, selectors }: KindName,
   signal: AbortSignal,
 ): Promise<Resource | undefined> {
   try {
@@ -52,7 +52,7 @@ export async function discover(
       const { resources } = await get<{ resources: { name: string; kind: string }[] }>(client, prefix, signal);
       const resource = resources.find(({ kind, name: plural }) => kind === name && !plural.includes("/"));
       const scope = namespace === undefined ? "" : `/namespaces/${encodeURIComponent(namespace)}`;
-      const query = selector === undefined ? "" : `labelSelector=${encodeURIComponent(selector)}&`;
+      const query = selectors ? `${new URLSearchParams(selectors).toString()}&` : "";
       if (resource) return { apiVersion, path: `${prefix}${scope}/${resource.name}?${query}` };
     }
   } catch (error) {

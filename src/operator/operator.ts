@@ -14,6 +14,8 @@ import { MetricSet } from "../process/metrics.js";
 import { parseAddress } from "../wire/address.js";
 import { GrpcLink } from "../wire/link.js";
 import type { ClientTls } from "../wire/tls.js";
+import { defaultSet, validate } from "../workloads/admission.js";
+import { addWorkloadControllers } from "../workloads/controllers.js";
 import { addPlacement } from "./placement/controller.js";
 import { addStatusControllers } from "./status/controllers.js";
 import { Certificate } from "./webhook/certificate.js";
@@ -28,6 +30,8 @@ export interface OperatorOptions extends ClientTls, Timing {
   readonly leaseMs: number;
   readonly gangTimeoutMs: number;
   readonly status: boolean;
+  readonly workloads?: boolean | undefined;
+  readonly initImage: string;
   readonly httpListen?: string | undefined;
   readonly webhookListen?: string | undefined;
   readonly webhookName: string;
@@ -73,6 +77,10 @@ export async function operate(options: OperatorOptions): Promise<() => Promise<v
   });
   const handlers = new Map<string, Admit>([["/opt-in", (review) => optIn(review, pluginSchedulers)]]);
   addPlacement(manager, link, { namespace, gangTimeoutMs: options.gangTimeoutMs });
+  if (options.workloads) {
+    addWorkloadControllers(manager, { initImage: options.initImage, pluginSchedulers });
+    handlers.set("/default", defaultSet).set("/validate", validate);
+  }
   if (options.status) addStatusControllers(manager);
 
   const reflectors = caches.all.map((cache) => {

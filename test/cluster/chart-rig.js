@@ -14,6 +14,9 @@ export class ChartRig extends Rig {
   /** What each test may leave for the rig to delete, with all that it owns. */
   owners = [job("any", 1)];
 
+  /** Waited for once those are deleted. */
+  isCleared = async () => {};
+
   /** `prepare` runs before the chart is installed. */
   constructor({ values, prepare = (plane) => plane.define(podGang("any", { roles: [] })[0]) } = {}) {
     super();
@@ -58,6 +61,7 @@ export class ChartRig extends Rig {
   async checkAndClear() {
     for (const example of this.owners)
       for (const owner of await this.plane.list(example)) await this.plane.delete(owner);
+    await this.eventually(() => this.isCleared(), 90_000);
     await super.checkAndClear();
     const log = this.release.logOf("operator");
     writeFileSync(this.plane.file("operator.log"), "");

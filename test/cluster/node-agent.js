@@ -69,9 +69,13 @@ export class NodeAgent {
       const isRefused = verdict?.admitted === false;
       if (isRefused) this.refused.push(`${name}: ${verdict.message}`);
       else this.running.set(uid, { ...pod, zones: verdict?.hints });
+      const conditions = [
+        ...(pod.status.conditions ?? []).filter(({ type }) => type !== "Ready"),
+        { type: "Ready", status: "True" },
+      ];
       const status = isRefused
         ? { phase: "Failed", reason: verdict.reason }
-        : { phase: "Running", startTime: new Date().toISOString() };
+        : { phase: "Running", startTime: new Date().toISOString(), conditions };
       // Without a resource version, so that only the pod's replacement or deletion can get in the way.
       const started = {
         ...pod,

@@ -25,6 +25,25 @@ rules:
   - { apiGroups: [scheduling.x-k8s.io], resources: [elasticquotas], verbs: [list, watch] }
   - { apiGroups: [scheduling.x-k8s.io], resources: [elasticquotas/status, podgroups/status], verbs: [patch] }
   {{- end }}
+  {{- if $own.workloads }}
+  - { apiGroups: [grove.io], resources: [podcliquesets], verbs: [list, watch, patch] }
+  - { apiGroups: [grove.io], resources: [clustertopologybindings], verbs: [list, watch] }
+  - { apiGroups: [grove.io], resources: [podcliques, podcliquescalinggroups], verbs: [list, watch, create, patch, delete] }
+  - { apiGroups: [grove.io], resources: [podcliquesets/status, podcliques/status, podcliquescalinggroups/status, clustertopologybindings/status], verbs: [patch] }
+  - { apiGroups: [grove.io], resources: [podcliquesets/finalizers, podcliques/finalizers, podcliquescalinggroups/finalizers], verbs: [update] }
+  - { apiGroups: [scheduler.grove.io], resources: [podgangs], verbs: [create, patch, delete] }
+  - { apiGroups: [scheduler.grove.io], resources: [podgangs/status], verbs: [patch] }
+  - { apiGroups: [""], resources: [pods, secrets], verbs: [create] }
+  - { apiGroups: [""], resources: [services, serviceaccounts], verbs: [list, watch, create, patch, delete] }
+  - { apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch, create, patch, delete] }
+  - { apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, watch, create, patch, delete] }
+  - { apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [list, watch] }
+  - { apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [list, watch, create, patch, delete] }
+  # It can grant a set's account only what it has itself.
+  - { apiGroups: [""], resources: [pods, pods/status], verbs: [get, list, watch] }
+  # To see whether Grove's operator runs.
+  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [grove-operator-leader-election], verbs: [list, watch] }
+  {{- end }}
   {{- if $own.webhook.enabled }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -43,6 +62,10 @@ rules:
             - --tls-cert=/etc/topofit/tls/tls.crt
             - --tls-key=/etc/topofit/tls/tls.key
             - --log-level={{ .Values.logLevel }}
+            {{- if $own.workloads }}
+            - --workloads
+            - --init-image={{ include "topofit.image" (list . "topofit") }}
+            {{- end }}
             {{- if not $own.status }}
             - --no-status
             {{- end }}

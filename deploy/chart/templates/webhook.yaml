@@ -81,4 +81,21 @@ webhooks:
       - name: opts-in
         expression: {{ printf "%s || %s || %s" $self (include "topofit.optsIn" "object.?spec.?leaderWorkerTemplate.?leaderTemplate") (include "topofit.optsIn" "object.?spec.?leaderWorkerTemplate.?workerTemplate") | quote }}
       - { name: changes-spec, expression: "oldObject == null || object.spec != oldObject.spec" }
+{{- if .Values.operator.workloads }}
+{{- /* Finalizers must come off even while no webhook answers. */}}
+{{- $changes := dict "name" "changes-spec" "expression" "oldObject == null || object.spec != oldObject.spec" | list | toJson }}
+  - name: podcliquesets.topofit.io
+    {{- include "topofit.hook" (list . "/default") | nindent 4 }}
+    rules: [{ operations: [CREATE, UPDATE], apiGroups: [grove.io], apiVersions: [v1alpha1], resources: [podcliquesets] }]
+    matchConditions: {{ $changes }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {{- include "topofit.clusterMetadata" $it | nindent 2 }}
+webhooks:
+  - name: grove.topofit.io
+    {{- include "topofit.hook" (list . "/validate") | nindent 4 }}
+    rules: [{ operations: [CREATE, UPDATE], apiGroups: [grove.io], apiVersions: [v1alpha1], resources: [podcliquesets, clustertopologybindings] }]
+    matchConditions: {{ $changes }}
+{{- end }}
 {{- end }}

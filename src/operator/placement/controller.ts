@@ -26,7 +26,10 @@ export function addPlacement(manager: Manager, link: Link, settings: PlacementSe
   const { caches, clock, log } = manager.around;
   const pods = caches.of<ApiPod>(POD, { slim: slimPod });
   const nodes = caches.of(NODE, { slim: slimNode });
-  const plans = caches.of<PlanObject>(CONFIG_MAP, { namespace: settings.namespace, selector: PLAN_LABEL });
+  const plans = caches.of<PlanObject>(CONFIG_MAP, {
+    namespace: settings.namespace,
+    selectors: { labelSelector: PLAN_LABEL },
+  });
   const groups = [
     [POD_GANG_LABEL, caches.of(POD_GANG)],
     [POD_GROUP_LABEL, caches.of(POD_GROUP)],

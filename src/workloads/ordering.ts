@@ -1,0 +1,93 @@
+// Startup ordering: who waits for whom, and the account with which they look.
+import { type Action, BARRIER, create } from "../controller/actions.js";
+import type { Mapping } from "../formats/field.js";
+import { type ApiKind, controllerOf, referenceTo } from "../kube/objects.js";
+import { ACCOUNT, type ContainerSpec, ROLE, ROLE_BINDING, SECRET, SET, type SetObject } from "./api.js";
+import { type Child, childMeta, keepChildren, type Wanted } from "./children.js";
+import type { Definition } from "./definition.js";
+import type { LiveClique, Replica } from "./replica.js";
+
+function parentNamesOf({ spec: { template } }: Definition, name: string): readonly string[] {
+  const position = template.cliques.findIndex((clique) => clique.name === name);
+  if (template.cliqueStartupType.endsWith("InOrder"))
+    return template.cliques.slice(Math.max(0, position - 1), position).map((clique) => clique.name);
+  return template.cliqueStartupType.endsWith("Explicit") ? (template.cliques[position]?.spec.startsAfter ?? []) : [];
+}
+
+/** Only within its own gang: the base gang is scheduled before a scaled one is let go. */
+export function parentsOf(replica: Replica, { template, gang, member }: LiveClique): LiveClique[] {
+  const names = parentNamesOf(replica.definition, template.name);
+  const peers = gang === replica.name ? replica.cliques : (member?.group.replicas[member.index]?.cliques ?? []);
+  return names.length > 0 ? peers.filter((other) => other.gang === gang && names.includes(other.template.name)) : [];
+}
+
+export function waiterFor(
+  set: SetObject,
+  parents: readonly LiveClique[],
+  image: string,
+): { container: ContainerSpec; volumes: Mapping[] } {
+  const fieldOf = (path: string, fieldPath: string): Mapping => ({ path, fieldRef: { fieldPath } });
+  const items = [
+    fieldOf("namespace", "metadata.namespace"),
+    fieldOf("podgangname", "metadata.labels['grove.io/podgang']"),
+  ];
+  return {
+    container: {
+      name: "grove-initc",
+      image,
+      args: ["await-cliques", ...parents.map(({ name, clique }) => `--podcliques=${name}:${clique.minAvailable}`)],
+      securityContext: {
+        allowPrivilegeEscalation: false,
+        readOnlyRootFilesystem: true,
+        capabilities: { drop: ["ALL"] },
+      },
+      volumeMounts: [
+        { name: "sa-token-secret-vol", mountPath: "/var/run/secrets/kubernetes.io/serviceaccount", readOnly: true },
+        { name: "pod-info-vol", mountPath: "/var/grove/pod-info", readOnly: true },
+      ],
+    },
+    volumes: [
+      { name: "sa-token-secret-vol", secret: { secretName: tokenNameOf(set) } },
+      { name: "pod-info-vol", downwardAPI: { items } },
+    ],
+  };
+}
+
+/** Only a set with an order gets an account. */
+export function keepAccount(
+  set: SetObject,
+  definition: Definition,
+  existing: (kind: ApiKind) => readonly Child[],
+): Action[] {
+  if ([...definition.cliques.keys()].every((clique) => parentNamesOf(definition, clique).length === 0)) return [];
+  const { name, namespace, uid } = set.metadata;
+  const keep = (kind: ApiKind, wanted: Wanted & Mapping): Action[] =>
+    keepChildren(set, kind, [wanted], existing(kind), new Set([uid]));
+  const roleName = `grove.io:pcs:${name}`;
+  const first = [
+    ...keep(ACCOUNT, { metadata: childMeta(set, name, "pod-service-account", {}) }),
+    ...keep(ROLE, {
+      metadata: childMeta(set, roleName, "pod-role", {}),
+      rules: [{ apiGroups: [""], resources: ["pods", "pods/status"], verbs: ["get", "list", "watch"] }],
+    }),
+  ];
+  if (first.length > 0 || !existing(ACCOUNT).some((account) => controllerOf(account)?.uid === uid)) return first;
+  const binding = keep(ROLE_BINDING, {
+    metadata: childMeta(set, roleName, "pod-role-binding", {}),
+    roleRef: { apiGroup: ROLE.group, kind: ROLE.name, name: roleName },
+    subjects: [{ kind: ACCOUNT.name, name, namespace }],
+  });
+  // The operator may read no Secret, so the binding that comes after the token stands for it.
+  const metadata = {
+    ...childMeta(set, tokenNameOf(set), "pod-sa-token-secret", {}),
+    annotations: { "kubernetes.io/service-account.name": name },
+  };
+  const token = { metadata, type: "kubernetes.io/service-account-token" };
+  return binding.length > 0
+    ? [{ ...create(SECRET, token, referenceTo(SET, set)), mayExist: true }, BARRIER, ...binding]
+    : [];
+}
+
+function tokenNameOf({ metadata }: SetObject): string {
+  return `${metadata.name}-ic-sat`;
+}

@@ -1,0 +1,99 @@
+// One replica of a set, a stage at a time: each is looked at only when those before it need nothing.
+import type { Action } from "../controller/actions.js";
+import { SET_REPLICA_LABEL } from "../formats/gangs/grove.js";
+import { type ApiKind, controllerOf } from "../kube/objects.js";
+import { type ApiPod, POD } from "../kube/pods.js";
+import {
+  AUTOSCALER,
+  type BindingObject,
+  CLAIM,
+  CLIQUE,
+  type CliqueObject,
+  type GroupObject,
+  POD_GANG,
+  type PodGang,
+  SCALING_GROUP,
+  SERVICE,
+  type SetObject,
+} from "./api.js";
+import { type Child, dropFinalizer, keepChildren, type Wanted } from "./children.js";
+import { claimsOfReplica, type ClaimTemplates, wantedClaims } from "./claims.js";
+import type { Definition } from "./definition.js";
+import { keepGangStatuses, liftGates, wantedGangs } from "./gangs.js";
+import { keepPods, type WorkloadSettings } from "./pods.js";
+import { replicaOf } from "./replica.js";
+import { rollForward, terminateBreached } from "./restarts.js";
+import { keepStatuses } from "./statuses.js";
+import { translationOf } from "./topology.js";
+import { wantedAutoscalers, wantedCliques, wantedGroups, wantedServices } from "./wanted.js";
+
+export const REPLICA_KINDS = [SCALING_GROUP, CLIQUE, POD_GANG, SERVICE, AUTOSCALER, CLAIM];
+
+export interface Surroundings {
+  readonly bindings: readonly BindingObject[];
+  readonly claimTemplates: ClaimTemplates;
+  readonly settings: WorkloadSettings;
+  readonly nowMs: number;
+}
+
+/** `existing` gives the objects of a kind that bear the replica's labels. Without `owner`, nothing is made. */
+export function reconcileReplica(
+  owner: { readonly set: SetObject; readonly definition: Definition } | undefined,
+  index: number,
+  existing: (kind: ApiKind) => readonly Child[],
+  { bindings, claimTemplates, settings, nowMs }: Surroundings,
+): Action[] {
+  const released = [SCALING_GROUP, CLIQUE].flatMap((kind) =>
+    existing(kind).flatMap((child) => dropFinalizer(kind, child)),
+  );
+  if (!owner || released.length > 0) return released;
+  const { set, definition } = owner;
+  const [groups, cliques, pods] = [
+    existing(SCALING_GROUP) as GroupObject[],
+    existing(CLIQUE) as CliqueObject[],
+    existing(POD) as ApiPod[],
+  ];
+  const replica = replicaOf(set, definition, index, { groups, cliques, pods });
+  const owners = new Set(
+    [
+      set,
+      ...replica.groups.flatMap(({ object }) => object ?? []),
+      ...replica.cliques.flatMap(({ object }) => object ?? []),
+    ].map(({ metadata }) => metadata.uid),
+  );
+  const keep = (kind: ApiKind, wanted: readonly Wanted[]): Action[] =>
+    keepChildren(set, kind, wanted, existing(kind), owners);
+  if (index >= definition.spec.replicas) return REPLICA_KINDS.flatMap((kind) => keep(kind, []));
+
+  const translation = translationOf(definition, bindings);
+  const gangs = (existing(POD_GANG) as PodGang[]).filter((gang) => owners.has(controllerOf(gang)?.uid));
+  const claims = (): Wanted[] =>
+    wantedClaims(
+      claimsOfReplica(replica),
+      existing(CLAIM),
+      { [SET_REPLICA_LABEL]: String(index) },
+      owner,
+      claimTemplates,
+    );
+  const stages = [
+    () => [...keep(SCALING_GROUP, wantedGroups(replica)), ...keep(CLIQUE, wantedCliques(replica))],
+    () => [...keep(CLAIM, claims()), ...keepPods(replica, pods, cliques, settings)],
+    () => (translation.isWhole ? keep(POD_GANG, wantedGangs(replica, translation)) : []),
+    () => (translation.isWhole ? liftGates(replica, gangs) : []),
+  ];
+  const due = firstOf(stages);
+  const beside = [...keep(SERVICE, wantedServices(replica)), ...keep(AUTOSCALER, wantedAutoscalers(replica))];
+  const statuses = (): Action[] => [...keepStatuses(replica, nowMs), ...keepGangStatuses(replica, gangs, nowMs)];
+  // A new replica's statuses wait, so that a large set gets all of its pods first.
+  if (due.length > 0)
+    return [...due, ...beside, ...(replica.cliques.some(({ object }) => object?.status) ? statuses() : [])];
+  return [...firstOf([statuses, () => rollForward(replica), () => terminateBreached(replica, nowMs)]), ...beside];
+}
+
+function firstOf(stages: readonly (() => Action[])[]): Action[] {
+  for (const stage of stages) {
+    const actions = stage();
+    if (actions.length > 0) return actions;
+  }
+  return [];
+}

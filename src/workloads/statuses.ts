@@ -1,0 +1,116 @@
+// The statuses of a replica's cliques and scaling groups.
+import { keepStatus, type Write } from "../controller/actions.js";
+import { POD_CLIQUE_LABEL } from "../formats/gangs/grove.js";
+import { SCALING_GROUP_LABEL } from "../formats/workloads/clique-layout.js";
+import { type Condition, timestamp, withCondition } from "../kube/objects.js";
+import type { ApiPod } from "../kube/pods.js";
+import { CLIQUE, SCALING_GROUP, type UpdateProgress } from "./api.js";
+import { hasMinimum, isCliqueUpdated, isHealthy, isReady, isScheduled, isUpdated, replicasWith } from "./health.js";
+import { isItsTurn, type LiveClique, type LiveGroup, type Replica } from "./replica.js";
+
+export const BREACHED = "MinAvailableBreached";
+/** Once true, it stays so. A gang that has never been placed is not terminated for waiting. */
+export const HAS_BEEN_SCHEDULED = "HasBeenScheduled";
+
+export function keepStatuses(replica: Replica, nowMs: number): Write[] {
+  return [
+    ...replica.cliques.flatMap((clique) => cliqueStatus(replica, clique, nowMs)),
+    ...replica.groups.flatMap((group) => groupStatus(replica, group, nowMs)),
+  ];
+}
+
+function cliqueStatus(replica: Replica, clique: LiveClique, nowMs: number): Write[] {
+  const { object, pods, name, template } = clique;
+  if (!object) return [];
+  const count = (counts: (pod: ApiPod) => boolean): number => pods.filter(counts).length;
+  const isPlaced = hasMinimum(clique, isScheduled);
+  const message = `It needs ${clique.clique.minAvailable} of its pods.`;
+  const breach = !isPlaced
+    ? "ScheduledReplicasBelowMinAvailable"
+    : hasMinimum(clique, isHealthy)
+      ? undefined
+      : "InsufficientReadyPods";
+  const conditions: Condition[] = [
+    {
+      type: "PodCliqueScheduled",
+      status: isPlaced ? "True" : "False",
+      reason: `${isPlaced ? "S" : "Ins"}ufficientScheduledPods`,
+      message,
+    },
+    breachCondition(replica, breach, "SufficientReadyPods", message),
+    ...(isPlaced
+      ? [{ type: HAS_BEEN_SCHEDULED, status: "True", reason: "SufficientScheduledPods", message } as const]
+      : []),
+  ];
+  const isDone = isCliqueUpdated(clique) && pods.length === clique.replicas;
+  return keepStatus(CLIQUE, object, {
+    observedGeneration: object.metadata.generation,
+    replicas: pods.length,
+    readyReplicas: count(isReady),
+    scheduledReplicas: count(isScheduled),
+    scheduleGatedReplicas: count(({ spec }) => !!spec.schedulingGates?.length),
+    updatedReplicas: count((pod) => isUpdated(pod, clique)),
+    hpaPodSelector: clique.member ? undefined : `${POD_CLIQUE_LABEL}=${name}`,
+    ...(isDone && {
+      currentPodTemplateHash: template.hash,
+      currentPodCliqueSetGenerationHash: replica.definition.hash,
+    }),
+    updateProgress: progressOf(
+      replica,
+      object.status?.updateProgress,
+      isCliqueUpdated(clique),
+      { podTemplateHash: template.hash },
+      nowMs,
+    ),
+    conditions: conditions.reduce((all, one) => withCondition(all, one, nowMs), object.status?.conditions ?? []),
+  });
+}
+
+function groupStatus(replica: Replica, group: LiveGroup, nowMs: number): Write[] {
+  const { object, replicas, shape, name } = group;
+  if (!object) return [];
+  const cliques = replicas.flatMap((own) => own.cliques);
+  const counts = {
+    updatedPodCliquesCount: cliques.filter(isCliqueUpdated).length,
+    totalPodCliquesCount: cliques.length,
+  };
+  const isDone = cliques.every(isCliqueUpdated);
+  const reason = "ufficientAvailablePodCliqueScalingGroupReplicas";
+  const breach = replicasWith(group, isHealthy) < shape.minAvailable ? `Ins${reason}` : undefined;
+  return keepStatus(SCALING_GROUP, object, {
+    observedGeneration: object.metadata.generation,
+    replicas: replicas.filter((own) => own.cliques.every((clique) => clique.object)).length,
+    scheduledReplicas: replicasWith(group, isScheduled),
+    availableReplicas: replicasWith(group, isReady),
+    updatedReplicas: replicas.filter((own) => own.cliques.every(isCliqueUpdated)).length,
+    selector: `${SCALING_GROUP_LABEL}=${name}`,
+    ...(isDone && { currentPodCliqueSetGenerationHash: replica.definition.hash }),
+    updateProgress: progressOf(replica, object.status?.updateProgress, isDone, counts, nowMs),
+    conditions: withCondition(
+      object.status?.conditions,
+      breachCondition(replica, breach, `S${reason}`, `It needs ${shape.minAvailable} of its replicas.`),
+      nowMs,
+    ),
+  });
+}
+
+function breachCondition(replica: Replica, breach: string | undefined, fine: string, message: string): Condition {
+  if (isItsTurn(replica)) return { type: BREACHED, status: "Unknown", reason: "UpdateInProgress", message };
+  return { type: BREACHED, status: breach ? "True" : "False", reason: breach ?? fine, message };
+}
+
+function progressOf(
+  replica: Replica,
+  before: UpdateProgress | undefined,
+  isDone: boolean,
+  fields: object,
+  nowMs: number,
+): UpdateProgress | undefined {
+  const isOpen = before && !before.updateEndedAt;
+  if (!isOpen && (isDone || !isItsTurn(replica))) return before;
+  const times = {
+    updateStartedAt: isOpen ? before.updateStartedAt : timestamp(nowMs),
+    updateEndedAt: isDone ? timestamp(nowMs) : undefined,
+  };
+  return Object.assign({ podCliqueSetGenerationHash: replica.definition.hash }, fields, times);
+}
