@@ -227,6 +227,7 @@ export class Cluster {
       seats: new Map([[pod.id, { pod, node }]]),
       evictions: new Map(),
       backfillEndsMs: 0,
+      isNomination: true,
       sinceMs: this.now(),
     });
   }

@@ -18,6 +18,8 @@ export interface Hold {
   /** Pods that are sure to end by then may use the nodes meanwhile. */
   readonly backfillEndsMs: number;
   readonly sinceMs: number;
+  /** It is known only from a pod's nominated node, which a scheduler honours by itself. */
+  readonly isNomination?: boolean;
 }
 
 export class Holds {
@@ -84,7 +86,11 @@ export class Holds {
 
   /** What the holders wait for. A scheduler has to ask before it gives any of that to another pod. */
   contestedResources(): string[] {
-    const shapes = new Set(this.all.flatMap(({ seats }) => [...seats.values()].map(({ pod }) => pod.shape)));
+    const shapes = new Set(
+      this.all.flatMap(({ seats, isNomination }) =>
+        [...(isNomination ? [] : seats.values())].map(({ pod }) => pod.shape),
+      ),
+    );
     const names = [...shapes].flatMap(({ requests }) => {
       const devices = [...requests.keys()].filter(isExtended);
       return devices.length > 0 ? devices : [CPU, MEMORY];

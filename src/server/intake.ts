@@ -1,10 +1,12 @@
 // Turns the pods that a client submits into a queue: finds their gangs, and answers for those that need no planning.
 import type { Placement, Unplaced } from "../engine/results.js";
 import type { Member, PodObject } from "../formats/core/pod.js";
+import { BASE_GANG_LABEL, GROVE_GATE, POD_GANG_LABEL } from "../formats/gangs/grove.js";
 import { circleOf, groupPods } from "../formats/grouping.js";
 import { toMember } from "../formats/members.js";
 import { isPending, type Pod } from "../model/pod.js";
 import { queueOf, type Work } from "../model/queue.js";
+import { labelOf } from "../model/selector.js";
 import type { Warnings } from "../model/warnings.js";
 import type { Cluster } from "./cluster.js";
 import { keyOf } from "./occupants.js";
@@ -23,6 +25,8 @@ export interface Intake {
   readonly queue: readonly Work[];
   /** For each pod in the queue. */
   readonly objects: ReadonlyMap<Pod, PodObject>;
+  /** The ids of pods in the queue that only help to choose their gang's domain. */
+  readonly foreseen: ReadonlySet<string>;
   /** The reservations that some of the pods have already. */
   readonly held: Reservation[];
   readonly answered: { readonly placements: Placement[]; readonly unplaced: Unplaced[] };
@@ -59,7 +63,10 @@ export function intake(
     else absences.set(circle, `Pod ${object.meta.id} is left out: ${reason}.`);
   }
 
-  const pending = [...known.keys()];
+  const foreseen = scaledGangsOf([...submitted.keys()], cluster).map((object) =>
+    toMember(object, object.meta, 0, context),
+  );
+  const pending = [...known.keys(), ...foreseen];
   const { gangs, ungrouped } = groupPods([...cluster.occupants.near(pending), ...pending], context, []);
   const { levels } = cluster.settings;
   // A circle may hold several gangs.
@@ -84,7 +91,25 @@ export function intake(
   };
   const queued = new Set(queue.flatMap((work) => work.pending));
   const objects = new Map([...known].filter(([pod]) => queued.has(pod)));
-  return { queue, objects, held: [...held], answered: { placements, unplaced }, annotate };
+  return {
+    queue,
+    objects,
+    foreseen: new Set(foreseen.map(({ id }) => id)),
+    held: [...held],
+    answered: { placements, unplaced },
+    annotate,
+  };
+}
+
+/** Grove lets them go only once their base gang is bound, but the base has to take the domain that holds most of them. */
+function scaledGangsOf(submitted: readonly Member[], { waiting, occupants }: Cluster): PodObject[] {
+  const ofGrove = submitted.filter(({ labels }) => labelOf(labels, POD_GANG_LABEL) !== undefined);
+  const isStarted = new Set(occupants.near(ofGrove).map(circleOf));
+  return waiting
+    .near(ofGrove)
+    .flatMap(([circle, pod]) =>
+      !isStarted.has(circle) && pod.gate === GROVE_GATE && labelOf(pod.labels, BASE_GANG_LABEL) ? pod : [],
+    );
 }
 
 function obstacleOf({ meta, phase, gate }: PodObject): string | undefined {

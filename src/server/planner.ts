@@ -13,7 +13,8 @@ import type { Member, PodObject } from "../formats/core/pod.js";
 import { toMember } from "../formats/members.js";
 import { groupBy } from "../model/collections.js";
 import type { Pod } from "../model/pod.js";
-import { loneWork, type Work } from "../model/queue.js";
+import { gangWork, loneWork, type Work } from "../model/queue.js";
+import { without } from "../model/surplus.js";
 import { Warnings } from "../model/warnings.js";
 import type { Cluster } from "./cluster.js";
 import { Contention } from "./contention.js";
@@ -101,15 +102,25 @@ export class Planner {
 
   private async plan(submission: Submission, avoided: readonly string[]): Promise<Plan> {
     const warnings = new Warnings();
-    const { queue, objects, held, answered, annotate } = intake(submission, this.cluster, this.reservations, warnings);
+    const { queue, objects, foreseen, held, answered, annotate } = intake(
+      submission,
+      this.cluster,
+      this.reservations,
+      warnings,
+    );
     const solver = queue.length <= 1 && !queue[0]?.gang ? this.nearby : this.solver;
     const made = await placeQueue(this.requestFor(queue, avoided, warnings), queue, solver);
+    const isReal = ({ pod }: { pod: string }): boolean => !foreseen.has(pod);
     const result = {
       ...made,
-      placements: [...answered.placements, ...made.placements],
-      unplaced: [...answered.unplaced, ...annotate(made.unplaced)],
+      placements: [...answered.placements, ...made.placements.filter(isReal)],
+      unplaced: [...answered.unplaced, ...annotate(made.unplaced.filter(isReal))],
     };
-    return { result, queue, objects, held };
+    const withoutForeseen = (work: Work): Work => {
+      const ahead = new Set(work.pending.filter(({ id }) => foreseen.has(id)));
+      return (work.gang && ahead.size > 0 && gangWork({ ...work.gang, root: without(work.gang.root, ahead) })) || work;
+    };
+    return { result, queue: queue.map(withoutForeseen), objects, held };
   }
 
   private requestFor(queue: readonly Work[], avoided: readonly string[], warnings: Warnings): Request {

@@ -22,7 +22,6 @@ export const MANAGED_BY = { "app.kubernetes.io/managed-by": "grove-operator" };
 export const COMPONENT_LABEL = "app.kubernetes.io/component";
 export const NAME_LABEL = "app.kubernetes.io/name";
 export const HASH_LABEL = "grove.io/pod-template-hash";
-export const GROVE_GATE = "grove.io/podgang-pending-creation";
 
 export interface Autoscaling {
   readonly minReplicas: number;

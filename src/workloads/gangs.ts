@@ -1,13 +1,13 @@
 // A replica's PodGangs, and the gate that holds a pod until its gang lists it.
 import { keepStatus, patch, type Write } from "../controller/actions.js";
 import { Field } from "../formats/field.js";
-import { SET_REPLICA_LABEL } from "../formats/gangs/grove.js";
+import { GROVE_GATE, SET_REPLICA_LABEL } from "../formats/gangs/grove.js";
 import { conditionOf, withCondition } from "../kube/objects.js";
 import { hasGate, POD, withoutGate } from "../kube/pods.js";
 import { groupBy } from "../model/collections.js";
 import { type Constraint, isConstrained } from "../model/gang.js";
 import type { Labels } from "../model/selector.js";
-import { GROVE_GATE, POD_GANG, type PodGang } from "./api.js";
+import { POD_GANG, type PodGang } from "./api.js";
 import { childMeta, type Wanted } from "./children.js";
 import { hasMinimum, isScheduled } from "./health.js";
 import type { LiveClique, Replica } from "./replica.js";

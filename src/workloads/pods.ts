@@ -1,13 +1,13 @@
 // Gives each clique its pods.
 import { create, remove, type Write } from "../controller/actions.js";
 import { OWN_GATE } from "../formats/core/pod.js";
-import { POD_CLIQUE_LABEL } from "../formats/gangs/grove.js";
+import { GROVE_GATE, POD_CLIQUE_LABEL } from "../formats/gangs/grove.js";
 import { CLIQUE_INDEX } from "../formats/gangs/rank.js";
 import { podsOf } from "../formats/workloads/clique-layout.js";
 import { type ApiObject, controllerOf, referenceTo } from "../kube/objects.js";
 import { type ApiPod, POD } from "../kube/pods.js";
 import { compareText } from "../model/collections.js";
-import { CLIQUE, type CliqueObject, type ContainerSpec, GROVE_GATE, HASH_LABEL } from "./api.js";
+import { CLIQUE, type CliqueObject, type ContainerSpec, HASH_LABEL } from "./api.js";
 import { ownedBy, WANTED_HASH } from "./children.js";
 import { claimsOfPod } from "./claims.js";
 import { hashOf } from "./definition.js";

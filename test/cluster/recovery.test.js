@@ -101,8 +101,11 @@ test("a member that is deleted before the binding releases the rest, and its rep
   const [group, ...members] = gang("g", 3, own());
   const held = structuredClone(members[2]);
   held.spec.resourceClaims = [{ name: "card", resourceClaimName: "absent" }];
-  await rig.create(members.slice(0, 2), held, group);
-  await rig.eventually(async () => assert.equal((await rig.service.call("status")).reservations.length, 1));
+  const placed = () => rig.service.metric('topofit_pods_total{outcome="placed"');
+  const before = await placed();
+  await rig.create(group, members.slice(0, 2), held);
+  // The gang is reserved only until the scheduler finds that it cannot bind that member.
+  await rig.eventually(async () => assert.ok((await placed()) > before));
   await plane.delete(held);
   await rig.holdsNothing();
   await rig.waits(members.slice(0, 2), /needs 3 pods and has 2/);

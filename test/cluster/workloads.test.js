@@ -65,7 +65,7 @@ const running = (count, check = () => {}) =>
     );
     check(pods);
     return pods;
-  }, 90_000);
+  }, 45_000);
 
 test("a set gets Grove's children, and its pods the nodes of a dry run", async () => {
   await rig.create(cluster(), chat());
@@ -142,7 +142,7 @@ test("an update takes one replica at a time, or under OnDelete no pod at all", a
     );
     assert.ok((await statusOf(example)).updateProgress.updateEndedAt);
     return pods;
-  }, 90_000);
+  }, 45_000);
   assert.equal(before.length, 16, "both replicas were short of pods at once");
 
   await patch(example, { spec: withImage("v3", "OnDelete").spec });
@@ -299,7 +299,7 @@ test("kill -9 never duplicates a pod, and a set may be deleted or made again mea
   await rig.eventually(() => rig.create(large));
   await rig.eventually(
     async () => assert.equal(uidsOf(await live()).filter((uid) => !before.includes(uid)).length, 96),
-    90_000,
+    45_000,
   );
   stop.abort();
   await watching;

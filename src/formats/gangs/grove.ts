@@ -10,6 +10,7 @@ import { groveBindingKind } from "../topology/levels.js";
 import { annotatedConstraint, type GangFormat, Held, idIn, notFound } from "./format.js";
 
 export const POD_GANG_LABEL = "grove.io/podgang";
+export const GROVE_GATE = "grove.io/podgang-pending-creation";
 export const BASE_GANG_LABEL = "grove.io/base-podgang";
 export const POD_CLIQUE_LABEL = "grove.io/podclique";
 export const SET_LABEL = "app.kubernetes.io/part-of";
