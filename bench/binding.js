@@ -71,12 +71,26 @@ const byNobody = (waiting) =>
     );
   });
 
+/** Its cache spares it a request for each node, and it scores no more nodes than the stock scheduler's least. */
+const byPlugins = () =>
+  podsPerSecond(() => {
+    const enabled = [{ name: "Coscheduling" }, { name: "NodeResourceTopologyMatch" }];
+    const args = { cacheResyncPeriodSeconds: 5, scoringStrategy: { type: "MostAllocated" } };
+    const plugins = { multiPoint: { enabled, disabled: [{ name: "PrioritySort" }] } };
+    const profiles = [{ plugins, pluginConfig: [{ name: enabled[1].name, args }] }];
+    const clientConnection = { kubeconfig: plane.kubeconfig(plane.port) };
+    plane.runScheduler("scheduler", { profiles, clientConnection, percentageOfNodesToScore: 1 }, process.env.PEER);
+  });
+
 const lone = () => pods("p", PODS, { wants: worker });
 const gangs = () =>
   range(Math.ceil(PODS / GANG_SIZE)).flatMap((index) =>
     gang(`g${index}`, Math.min(GANG_SIZE, PODS - index * GANG_SIZE), { wants: worker, required: RACK }),
   );
 const RUNS = [
+  ...(process.env.PEER
+    ? [{ name: "Coscheduling with NodeResourceTopologyMatch, gangs", make: gangs, bind: byPlugins, rates: [] }]
+    : []),
   { name: "kube-scheduler, plain pods", make: lone, bind: byStock, rates: [] },
   { name: "topofit, lone aligned pods", make: lone, bind: byTopofit, rates: [] },
   { name: `topofit, aligned gangs of ${GANG_SIZE} in racks`, make: gangs, bind: byTopofit, rates: [] },

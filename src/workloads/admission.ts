@@ -20,7 +20,7 @@ export function validate({ kind, object, oldObject }: Review): void {
     return;
   }
   const after = fixedPartsOf(define(object.value as SetObject));
-  const old = oldObject.present ? definitionOf(oldObject.value as SetObject) : "";
+  const old = oldObject.present ? definitionOf(oldObject.mapping() as unknown as SetObject) : "";
   // A set that got in while it was invalid may be mended in any way.
   if (typeof old === "string") return;
   const before = fixedPartsOf(old);

@@ -8,7 +8,7 @@
   (dict "group" "scheduler.grove.io" "kind" "PodGang" "short" "pg") }}
 {{- if and .Values.operator.enabled .Values.operator.workloads }}
 {{- range $kinds }}
-{{- if not ($.Capabilities.APIVersions.Has (printf "%s/v1alpha1/%s" .group .kind)) }}
+{{- if not (or ($.Capabilities.APIVersions.Has (printf "%s/v1alpha1/%s" .group .kind)) (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" (printf "%ss.%s" (lower .kind) .group))) }}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

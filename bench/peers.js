@@ -1,0 +1,150 @@
+// topofit beside Kueue and scheduler-plugins, on the same instances: `npm run bench:peers [NODES...]`.
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { fileURLToPath } from "node:url";
+import { Op } from "../dist/engine/codes.js";
+import { Request } from "../dist/engine/request.js";
+import { TapeWriter } from "../dist/engine/tape.js";
+import { queueOf } from "../dist/model/queue.js";
+import { ControlPlane } from "../test/cluster/control-plane.js";
+import { kernel, place, snapshotOf } from "../test/support/engine.js";
+import { BLOCK, gang, HOST, pod, RACK, range, resources, zoneReport } from "../test/support/objects.js";
+import { inParallel } from "./api-server.js";
+import { halfFullCluster, worker } from "./cluster.js";
+import { planted } from "./planted.js";
+import { time } from "./timing.js";
+
+const at = (path) => fileURLToPath(new URL(path, import.meta.url));
+const SIZES = process.argv.length > 2 ? process.argv.slice(2).map(Number) : [500, 5000, 50000];
+/** The plugin reads its nodes from a real API server, which would take minutes to load with more. */
+const MAX_SERVED_NODES = 5000;
+const PLANTED = 500;
+const ms = (seconds) => `${Number((1000 * seconds).toPrecision(3))} ms`;
+const race = (theirs, ours) => `${ms(theirs)} against ${ms(ours)}, ${(theirs / ours).toFixed(0)}x`;
+const ofKind = (objects, kind) => objects.filter((object) => object.kind === kind);
+const peer = (name, args, input) =>
+  execFileSync(at(`peers/bin/${name}`), args, { input, encoding: "utf8", maxBuffer: 2 ** 30 })
+    .trim()
+    .split("\n")
+    .map(JSON.parse);
+
+/** The API server would copy the limits into the requests. */
+const specOf = (wants) => ({
+  containers: [{ name: "main", resources: { requests: resources(wants), limits: resources(wants) } }],
+});
+const podSet = (name, count, wants, topologyRequest) => ({
+  name,
+  count,
+  template: { spec: specOf(wants) },
+  topologyRequest,
+});
+
+/** From the model to the placements. A cold run knows the nodes but nothing of the pods' shape, so it judges every node. */
+function timeOurs(objects, work) {
+  const snapshot = snapshotOf([objects, work]);
+  const queue = queueOf(snapshot);
+  const request = Request.on(snapshot, queue, {});
+  const run = (forget) => () => {
+    const [tape, layout] = [new TapeWriter(), request.encoder.layOut(queue[0])];
+    request.encoder.write(forget ? tape.put(Op.Forget) : tape, layout);
+    return request.read(kernel.solve(request.scene.task(tape))).outcomes.read(layout);
+  };
+  return { nodes: run(true)().placements.map(({ node }) => node), cold: time(run(true)), warm: time(run(false)) };
+}
+
+async function filterAndScore(objects) {
+  const plane = new ControlPlane();
+  try {
+    await plane.start();
+    await plane.define(zoneReport("any", []));
+    await inParallel([...ofKind(objects, "Node"), ...ofKind(objects, "NodeResourceTopology")], (item) =>
+      plane.create(item),
+    );
+    const [{ seconds, feasible }] = peer(
+      "plugins",
+      ["score", plane.kubeconfig(plane.port)],
+      JSON.stringify({ spec: specOf(worker) }),
+    );
+    assert.equal(
+      feasible,
+      ofKind(objects, "NodeResourceTopology").filter(({ zones }) =>
+        zones.some((zone) => zone.resources.at(-1).available > 0),
+      ).length,
+    );
+    return seconds;
+  } finally {
+    await plane.stop();
+  }
+}
+
+function raceKueue(objects) {
+  const works = [
+    [8, { required: RACK }],
+    [128, { required: BLOCK }],
+    [1024, { preferred: RACK }],
+  ];
+  const nodes = ofKind(objects, "Node");
+  const pods = ofKind(objects, "Pod").map((one) => ({
+    ...one,
+    spec: { ...one.spec, ...specOf(one.spec.containers[0].resources.limits) },
+  }));
+  const workloads = works.map(([count, level]) => [podSet("main", count, worker, level)]);
+  const [answers] = peer(
+    "kueue",
+    [],
+    JSON.stringify({ levels: [BLOCK, RACK, HOST], nodes, pods, workloads, seconds: 1 }),
+  );
+  const labels = new Map(nodes.map(({ metadata }) => [metadata.name, metadata.labels]));
+  const domainsOf = (names) =>
+    [BLOCK, RACK, HOST].map((key) => new Set(names.map((name) => labels.get(name)[key])).size).join("/");
+  works.forEach(([count, level], index) => {
+    const [theirs, ours] = [answers[index], timeOurs(objects, gang("g", count, { ...level, wants: worker }))];
+    const domains = `blocks/racks/nodes ${domainsOf(Object.keys(theirs.pods.main))} against ${domainsOf(ours.nodes)}`;
+    console.log(
+      `  Kueue, ${count} pods: ${race(theirs.seconds, ours.warm)} (cold ${(theirs.seconds / ours.cold).toFixed(0)}x); ${domains}`,
+    );
+  });
+}
+
+async function racePlanted() {
+  const instances = range(PLANTED, (seed) => planted(seed + 1));
+  const lineOf = ({ nodes, roles }) => {
+    const podSets = roles.map(({ name, count, wants, group }) =>
+      podSet(name, count, wants, { required: RACK, podSetGroupName: `g${group}` }),
+    );
+    return JSON.stringify({ levels: [RACK, HOST], nodes, workloads: [podSets] });
+  };
+  const theirs = peer("kueue", [], instances.map(lineOf).join("\n")).map(([{ pods }]) =>
+    Object.entries(pods).flatMap(([role, counts]) =>
+      Object.entries(counts).flatMap(([name, count]) => range(count, () => [role, name])),
+    ),
+  );
+  const ours = [];
+  for (const { objects } of instances)
+    ours.push((await place(objects)).placements.map(({ pod, node }) => [/\/(\w+)-/.exec(pod)[1], node]));
+  for (const [name, plans] of Object.entries({ Kueue: theirs, topofit: ours })) {
+    // Kueue names no order, so it gets the better of two.
+    const isAdmitted = (seats, index) =>
+      seats.length > 0 && [seats, ...(name === "Kueue" ? [seats.toReversed()] : [])].some(instances[index].admits);
+    console.log(
+      `${name} on ${PLANTED} planted gangs: ${plans.filter((seats) => seats.length > 0).length} placed, ${plans.filter(isAdmitted).length} admitted`,
+    );
+  }
+}
+
+for (const name of ["kueue", "plugins"])
+  execFileSync("go", ["build", "-o", "../bin/", "."], { cwd: at(`peers/${name}`), stdio: "inherit" });
+for (const size of SIZES) {
+  const { objects } = halfFullCluster(size);
+  console.log(`${size} nodes`);
+  if (size <= MAX_SERVED_NODES)
+    console.log(
+      `  NodeResourceTopologyMatch: ${race(await filterAndScore(objects), timeOurs(objects, pod("p", { wants: worker })).cold)}`,
+    );
+  raceKueue(objects);
+}
+await racePlanted();
+execFileSync(process.execPath, [at("binding.js"), "1024", "1"], {
+  env: { ...process.env, ONLY: "gangs", PEER: at("peers/bin/plugins") },
+  stdio: "inherit",
+});

@@ -1,0 +1,103 @@
+// The real service and the real controllers, on a simulated clock and network.
+import { status } from "@grpc/grpc-js";
+import { pino } from "pino";
+import { Caches } from "../../dist/controller/cache.js";
+import { Manager } from "../../dist/controller/manager.js";
+import { CLUSTER_KINDS } from "../../dist/formats/kinds.js";
+import { addPlacement } from "../../dist/operator/placement/controller.js";
+import { addStatusControllers } from "../../dist/operator/status/controllers.js";
+import { Cluster } from "../../dist/server/cluster.js";
+import { Feed } from "../../dist/server/feed.js";
+import { Leadership } from "../../dist/server/leadership.js";
+import { Metrics } from "../../dist/server/metrics.js";
+import { Service } from "../../dist/server/service.js";
+import { addWorkloadControllers } from "../../dist/workloads/controllers.js";
+import { kernel } from "../support/engine.js";
+
+const [silent, metrics] = [pino({ level: "silent" }), new Metrics()];
+const GRACE_MS = 2000;
+const FOLLOWED = CLUSTER_KINDS.filter(({ name }) =>
+  /^(Node|NodeResourceTopology|Pod|PodGang|ClusterTopologyBinding)$/.test(name),
+);
+const EVERYTHING = { nodes: [], groups: [], lostReservations: [], everything: true };
+
+export class Network {
+  constructor(time, api) {
+    Object.assign(this, { time, api });
+    time.every(1000, () => this.service?.tick());
+  }
+
+  startService() {
+    const { time, api } = this;
+    const cluster = new Cluster({ settleMs: 120_000 }, silent, time.now);
+    const [feed, startMs] = [new Feed(cluster, metrics, silent), time.now()];
+    const leadership = Object.defineProperty(new Leadership(() => 1, 0), "inGrace", {
+      get: () => time.now() < startMs + GRACE_MS,
+    });
+    const service = (this.service = new Service(cluster, feed, leadership, kernel, metrics));
+    const tell = (news) => time.after(time.lag(), () => this.service === service && this.link?.onNews(news));
+    const ends = FOLLOWED.map((kind) =>
+      api.watch(kind.name, (id, object) => (object ? feed.put(kind, object) : cluster.put(kind, id, undefined))),
+    );
+    cluster.changes.announce = (topic, name) =>
+      tell(topic ? { ...EVERYTHING, everything: false, [topic]: [name] } : EVERYTHING);
+    time.after(GRACE_MS, () => tell(EVERYTHING));
+    tell(EVERYTHING);
+    this.stopService = () => {
+      for (const end of ends) end();
+      this.service = undefined;
+      this.link?.onNews(EVERYTHING);
+    };
+  }
+
+  startOperator(onError) {
+    const { time, api } = this;
+    const [caches, kinds, epochOf] = [new Caches(), new Map(), () => this.service?.standing().epoch];
+    const unavailable = () => Object.assign(new Error("unavailable"), { code: status.UNAVAILABLE });
+    const call = async (method, request) => {
+      const { service } = this;
+      if (this.link !== link) return new Promise(() => {});
+      await time.pause();
+      if (!service || this.service !== service) throw unavailable();
+      const answer = await service[method](request, { check() {} });
+      await time.pause();
+      if (time.rarely(15)) throw unavailable();
+      return answer;
+    };
+    const link = (this.link = Object.defineProperty({ call }, "epoch", { get: epochOf }));
+    const log = { warn() {}, info() {}, error: ({ err }) => onError(err) };
+    const around = {
+      api: api.clientFor(kinds),
+      caches,
+      clock: time,
+      log,
+      instance: "",
+      signal: new AbortController().signal,
+    };
+    const manager = new Manager({
+      ...around,
+      mayWrite: () => manager.term !== undefined,
+      onWrite() {},
+      onReconcile() {},
+    });
+    addPlacement(manager, link, { namespace: "default", gangTimeoutMs: 10_000 });
+    addStatusControllers(manager);
+    addWorkloadControllers(manager, { initImage: "", pluginSchedulers: [] });
+    const ends = caches.all.map((cache) => {
+      kinds.set(cache.kind.plural, cache.kind.name);
+      const end = api.watch(
+        cache.kind.name,
+        (id, object, version) => (object ? cache.put(object) : cache.delete(id), cache.reach(version)),
+      );
+      cache.reach(api.version);
+      return end;
+    });
+    manager.lead(1);
+    this.manager = manager;
+    this.stopOperator = () => {
+      for (const end of ends) end();
+      manager.lead(undefined);
+      this.link = this.manager = undefined;
+    };
+  }
+}
