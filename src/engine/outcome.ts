@@ -1,5 +1,5 @@
 // Reads the kernel's answer for one turn.
-import { at, groupBy } from "../model/collections.js";
+import { at, getOrCreate, groupBy } from "../model/collections.js";
 import { missingMembers } from "../model/gang.js";
 import { compareQueueOrder, type Pod } from "../model/pod.js";
 import type { Warnings } from "../model/warnings.js";
@@ -38,6 +38,9 @@ interface Admission {
 const UNALIGNED: Admission = { alignment: Alignment.NotNeeded, guessed: false, masks: [] };
 
 export class OutcomeReader {
+  /** By container name and zone id. */
+  private readonly singleZones = new Map<string, NonNullable<Placement["numa"]>[]>();
+
   constructor(
     private readonly answer: TapeReader,
     private readonly scene: Scene,
@@ -87,9 +90,9 @@ export class OutcomeReader {
       const refusal = waiting.length > 0 ? refusalOf(role, refused) : undefined;
       return refusal ? waiting.map((pod) => unplacedPod(pod, role.gang, refusal)) : [];
     });
-    const placements = seats.flatMap(({ pod, node, role, admission }) =>
-      pod ? this.placement(pod, node, role.gang, admission) : [],
-    );
+    const placements: Placement[] = [];
+    for (const { pod, node, role, admission } of seats)
+      if (pod) placements.push(this.placement(pod, node, role.gang, admission));
     return { placements, unplaced, gangs: summarise(layout, seatsByRole, score), refusals, steps };
   }
 
@@ -116,11 +119,18 @@ export class OutcomeReader {
     if (gang !== undefined && gang !== pod.id) placement.gang = gang;
     if (device !== undefined) placement.sharedGpu = device;
     if (!numa || alignment === Alignment.NotNeeded) return placement;
-    pod.shape.containers.forEach((container, i) => {
-      const mask = at(masks, i);
-      if (mask.length > 0)
-        placement.numa = { ...placement.numa, [container.name]: mask.map((zone) => at(numa.zones, zone).id) };
-    });
+    const [first] = pod.shape.containers;
+    const zone = masks.length === 1 && masks[0]?.length === 1 ? at(numa.zones, at(masks[0], 0)).id : undefined;
+    if (first && zone !== undefined) {
+      // Most pods are one container in one zone, and a large gang spends much of its time on making these.
+      const byZone = getOrCreate(this.singleZones, first.name, () => []);
+      placement.numa = byZone[zone] ??= Object.freeze({ [first.name]: Object.freeze([zone]) });
+    } else {
+      pod.shape.containers.forEach(({ name }, i) => {
+        const ids = at(masks, i).map((own) => at(numa.zones, own).id);
+        if (ids.length > 0) placement.numa = { ...placement.numa, [name]: ids };
+      });
+    }
     placement.alignment = alignment === Alignment.Aligned ? "aligned" : "admitted";
     if (guessed && numa.policy !== "none") {
       this.warnings.add(

@@ -113,7 +113,9 @@ export class WorkEncoder {
 
   private addParts(group: Group, parent: Part | undefined, outerGang: string, parts: Part[]): void {
     const gang = group.gang ?? outerGang;
-    const anchors = group.members.flatMap((pod) => this.scene.indexOf(pod.nodeName) ?? []);
+    const anchors = group.members
+      .filter((pod) => !isPending(pod))
+      .flatMap((pod) => this.scene.indexOf(pod.nodeName) ?? []);
     const part: Part = { group, parent, gang, pods: [], anchors };
     parts.push(part);
     for (const pods of groupBy(group.members.filter(isPending), (pod) => this.kindOf(pod)).values()) {
