@@ -1,10 +1,13 @@
 // The plugin as the profile `default-scheduler`. After every test, no pod has been refused and nothing is held.
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { test } from "node:test";
+import { load } from "js-yaml";
 import {
   BLOCK,
   burstable,
   gang,
+  GATE,
   HOST,
   node,
   object,
@@ -16,6 +19,7 @@ import {
   range,
   topology,
 } from "../support/objects.js";
+import { BIN } from "../support/service.js";
 import { gpuMachine, Rig } from "./rig.js";
 
 const rig = new Rig();
@@ -259,7 +263,7 @@ test("a member with affinity to a sibling is bound beside it, whichever the sche
   assert.deepEqual(await rig.runs(follower, leader), { "g-0": "x-a-1", "g-1": "x-a-1" });
 });
 
-test("pods that need nothing are spread, and preempt, as by default; a gang's member does not preempt", async () => {
+test("pods that need nothing are spread, and preempt, as by default; nobody is evicted for a gang that cannot fit", async () => {
   const half = (fields) => ({ wants: { cpu: 2, memory: "1Gi" }, ...fields });
   const calls = () => rig.service.metric("topofit_pods_total");
   const [before, low] = [await calls(), pods("low", 4, half())];
@@ -292,4 +296,31 @@ test("the plugin knows the members of every gang format", async () => {
   ].map((fields, index) => pod(`p${index}`, fields));
   await rig.create(node("n", { has: { gpu: 16 } }), marked);
   await rig.waits(marked, /is not tried/);
+});
+
+test("a gang that the operator has pinned is bound by the plugin too", async (t) => {
+  plane.runControllers();
+  plane.spawn("operator", process.execPath, [
+    BIN,
+    "operator",
+    "--server",
+    rig.addresses[0],
+    "--kubeconfig",
+    plane.kubeconfig(plane.port),
+  ]);
+  t.after(() => Promise.all(["operator", "kube-controller-manager"].map((name) => plane.kill(name))));
+  for (const name of ["a", "b"]) await rig.agent.addNode(name, gpuMachine());
+  const members = gang("g", 4, { ...aligned(2), ...GATE, required: HOST });
+  const [job] = await rig.create(
+    load(readFileSync(new URL("../../examples/gated-job.yaml", import.meta.url), "utf8")),
+    members,
+  );
+  await rig.eventually(async () =>
+    assert.deepEqual(
+      (await rig.pods()).map(({ status }) => status.phase),
+      range(8, () => "Running"),
+    ),
+  );
+  await plane.delete(job);
+  assert.equal(new Set(Object.values(await rig.runs(members))).size, 1);
 });

@@ -4,6 +4,7 @@ import { pino } from "pino";
 import { Caches } from "../../dist/controller/cache.js";
 import { Manager } from "../../dist/controller/manager.js";
 import { CLUSTER_KINDS } from "../../dist/formats/kinds.js";
+import { InputError } from "../../dist/model/errors.js";
 import { addPlacement } from "../../dist/operator/placement/controller.js";
 import { addStatusControllers } from "../../dist/operator/status/controllers.js";
 import { Cluster } from "../../dist/server/cluster.js";
@@ -59,7 +60,9 @@ export class Network {
       if (this.link !== link) return new Promise(() => {});
       await time.pause();
       if (!service || this.service !== service) throw unavailable();
-      const answer = await service[method](request, { check() {} });
+      const answer = await (async () => service[method](request, { check() {} }))().catch((error) =>
+        Promise.reject(error instanceof InputError ? Object.assign(error, { code: status.INVALID_ARGUMENT }) : error),
+      );
       await time.pause();
       if (time.rarely(15)) throw unavailable();
       return answer;
