@@ -81,7 +81,7 @@ function raceKueue(objects) {
   const works = [
     [8, { required: RACK }],
     [128, { required: BLOCK }],
-    [1024, { preferred: HOST }],
+    [1024, { preferred: RACK }],
   ];
   const nodes = ofKind(objects, "Node");
   const pods = ofKind(objects, "Pod").map((one) => ({

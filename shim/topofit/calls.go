@@ -24,6 +24,8 @@ func (p *Plugin) place(pod *v1.Pod) error {
 		request := p.reserving(jsonOf(pod))
 		request.Preempt = true
 		if request.WithSiblings = mayBeInGang(pod); request.WithSiblings {
+			// The service knows these by name, and a deleted pod's name may be its replacement's.
+			p.setbacks.prune(p.pods)
 			request.Withheld = p.setbacks.withheldIn(pod.Namespace)
 		}
 		p.calls.Lock()

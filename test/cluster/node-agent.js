@@ -51,7 +51,13 @@ export class NodeAgent {
       await this.tell(spec.nodeName, { remove: uid });
     }
     for (const ended of bound.filter(({ metadata }) => metadata.deletionTimestamp))
-      await this.plane.delete(ended).catch(unlessGone);
+      // By UID, since a new pod may have its name by now.
+      await this.plane
+        .request("DELETE", this.plane.urlOf(ended), {
+          gracePeriodSeconds: 0,
+          preconditions: { uid: ended.metadata.uid },
+        })
+        .catch(unlessGone);
     if (this.admits) await this.admit(active.filter(({ metadata }) => !this.running.has(metadata.uid)));
     for (const [name, entry] of this.nodes) {
       if (!(Date.now() >= entry.changedMs + this.lagMs)) continue;
