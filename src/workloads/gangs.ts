@@ -1,5 +1,6 @@
 // A replica's PodGangs, and the gate that holds a pod until its gang lists it.
 import { keepStatus, patch, type Write } from "../controller/actions.js";
+import { DEFAULT_SCHEDULER } from "../formats/core/pod.js";
 import { Field } from "../formats/field.js";
 import { GROVE_GATE, SET_REPLICA_LABEL } from "../formats/gangs/grove.js";
 import { conditionOf, withCondition } from "../kube/objects.js";
@@ -18,7 +19,7 @@ export function wantedGangs(replica: Replica, { name: topology, translate }: Tra
   const { constraint, priorityClassName } = definition.structure;
   const inherited = (own: Labels = {}): Labels =>
     Object.fromEntries(Object.entries(own).filter(([key]) => !/^(grove\.io|kubectl\.kubernetes\.io)\//.test(key)));
-  const scheduler = definition.spec.template.cliques[0]?.spec.podSpec.schedulerName ?? "default-scheduler";
+  const scheduler = definition.spec.template.cliques[0]?.spec.podSpec.schedulerName ?? DEFAULT_SCHEDULER;
   const labels = {
     ...inherited(set.metadata.labels),
     "grove.io/scheduler-name": scheduler,

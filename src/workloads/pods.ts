@@ -1,6 +1,6 @@
 // Gives each clique its pods.
 import { create, remove, type Write } from "../controller/actions.js";
-import { OWN_GATE } from "../formats/core/pod.js";
+import { DEFAULT_SCHEDULER, OWN_GATE } from "../formats/core/pod.js";
 import { GROVE_GATE, POD_CLIQUE_LABEL } from "../formats/gangs/grove.js";
 import { CLIQUE_INDEX } from "../formats/gangs/rank.js";
 import { podsOf } from "../formats/workloads/clique-layout.js";
@@ -118,7 +118,7 @@ function podFor(
   const waiter = parents.length > 0 ? waiterFor(replica.set, parents, settings.initImage) : undefined;
   const gates = [
     GROVE_GATE,
-    ...(settings.pluginSchedulers.includes(podSpec.schedulerName ?? "default-scheduler") ? [] : [OWN_GATE]),
+    ...(settings.pluginSchedulers.includes(podSpec.schedulerName ?? DEFAULT_SCHEDULER) ? [] : [OWN_GATE]),
   ];
   const pod = {
     metadata: {

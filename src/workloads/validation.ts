@@ -1,4 +1,5 @@
 // What a PodCliqueSet must meet, beyond what a dry run needs. It has its defaults by now.
+import { DEFAULT_SCHEDULER } from "../formats/core/pod.js";
 import { rejectUnknown } from "../formats/core/selectors.js";
 import type { Field } from "../formats/field.js";
 
@@ -63,7 +64,7 @@ export function validateSet(set: Field, name: string): void {
     if (group.present && group.value !== "none") group.fail("ComputeDomains are not supported");
   }
   const [first, ...others] = cliques.map((clique) => clique.get("spec").get("podSpec").get("schedulerName"));
-  const schedulerOf = (field: Field | undefined): string => field?.optionalName() ?? "default-scheduler";
+  const schedulerOf = (field: Field | undefined): string => field?.optionalName() ?? DEFAULT_SCHEDULER;
   others.find((other) => schedulerOf(other) !== schedulerOf(first))?.fail("all cliques need the same scheduler");
   if (template.get("cliqueStartupType").choice(STARTUP_TYPES).endsWith("Explicit")) validateOrder(cliques);
 }

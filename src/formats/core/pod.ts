@@ -9,7 +9,7 @@ import { type PodSpec, readPodSpec } from "./pod-spec.js";
 export const OWN_GATE = "topofit.io/placement";
 /** On a pod: its Job, JobSet or LeaderWorkerSet says what its gang is. */
 export const OWNER_MARK = "topofit.io/gang-of-owner";
-const DEFAULT_SCHEDULER = "default-scheduler";
+export const DEFAULT_SCHEDULER = "default-scheduler";
 
 /** What a pod has in common with a template for pods. */
 export interface Template {

@@ -1,5 +1,5 @@
 // Puts the gate on the pods and pod templates that the webhook's configuration selects.
-import { OWN_GATE, OWNER_MARK } from "../../formats/core/pod.js";
+import { DEFAULT_SCHEDULER, OWN_GATE, OWNER_MARK } from "../../formats/core/pod.js";
 import type { Field, Mapping } from "../../formats/field.js";
 import { setting } from "../../formats/gangs/format.js";
 import type { Review } from "../../controller/admission.js";
@@ -12,7 +12,7 @@ export function optIn({ kind, object }: Review, pluginSchedulers: readonly strin
     const gates = spec.get("schedulingGates").items();
     const isExempt =
       spec.get("nodeName").optionalName() ||
-      pluginSchedulers.includes(spec.get("schedulerName").optionalName() ?? "default-scheduler");
+      pluginSchedulers.includes(spec.get("schedulerName").optionalName() ?? DEFAULT_SCHEDULER);
     if (isExempt || gates.some((other) => other.get("name").value === OWN_GATE)) return;
     set(spec, { schedulingGates: [...gates.map(({ value }) => value), { name: OWN_GATE }] });
   };
