@@ -48,6 +48,17 @@ test("a report may come before the news that its pod has started", async () => {
   assert.equal(live.unsettled(), 0);
 });
 
+test("a report may come before the news that a pod has left", async () => {
+  const live = await serviceOn(machine([4, 0], []));
+  await live.start(gpus("a", 1));
+  await live.push(gpuReport("n", [3, 0], ["a"]));
+  await live.start(gpus("b", 1));
+  await live.push(gpuReport("n", [3, 0], ["b"]));
+  assert.equal(live.unsettled(), 1);
+  await live.push([], gpus("a", 1));
+  assert.deepEqual([live.unsettled(), await live.fits(gpus("c", 3))], [0, true]);
+});
+
 test("a pod made again under its name is not settled by its namesake's fingerprint", async () => {
   const live = await serviceOn(machine([4, 0], []));
   await live.start(gpus("a", 1, "first"));

@@ -20,6 +20,7 @@ export class Api {
   /** By kind, then id. */
   stores = new Map();
   watches = new Set();
+  observers = [];
 
   constructor(time) {
     this.time = time;
@@ -79,7 +80,13 @@ export class Api {
     return () => this.watches.delete(watch);
   }
 
+  /** For the history's own parts, which see each change as it happens. */
+  observe(kind, see) {
+    this.observers.push({ kind, see });
+  }
+
   announce(kind, ...event) {
+    for (const observer of this.observers) if (observer.kind === kind) observer.see(...event);
     for (const watch of this.watches) {
       if (watch.kind !== kind) continue;
       watch.lastMs = Math.max(watch.lastMs, this.time.now() + this.time.lag());

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { fingerprintOf, hashOfPod } from "../../dist/engine/live/fingerprint.js";
 import { idOf, timestamp } from "../../dist/kube/objects.js";
 import { pinOf } from "../../dist/operator/placement/pods.js";
-import { container, GPU, node, object, RACK, range, zoneReport } from "../support/objects.js";
+import { container, GPU, node, object, quota, RACK, range, zoneReport } from "../support/objects.js";
 import { placing } from "../support/service.js";
 import { Api } from "./api.js";
 import { Network } from "./processes.js";
@@ -12,6 +12,7 @@ import { Timeline } from "./timeline.js";
 const ZONE_GPUS = 3;
 const [STORM_MS, CALM_MS, QUIET_MS] = [40_000, 120_000, 70_000];
 const NODES = range(6, (index) => `r${index % 2}-${index}`);
+const TOP_PRIORITY = 2;
 const gpusOf = ({ spec }) => spec.containers[0].resources.limits[GPU];
 
 /** A scheduler that checks no room, and kubelets that take the lowest zone that fits. */
@@ -58,26 +59,35 @@ function runNodes(time, api, fail) {
     });
     report(name);
   };
-  const { announce } = api;
   const last = new Map();
-  api.announce = (kind, id, pod, version) => {
-    announce.call(api, kind, id, pod, version);
-    if (kind !== "Pod") return;
-    if (pod && api.list(kind).filter(({ spec }) => spec.hostname === pod.spec.hostname).length > 1)
+  api.observe("Pod", (id, pod) => {
+    if (pod && api.list("Pod").filter(({ spec }) => spec.hostname === pod.spec.hostname).length > 1)
       fail(new Error(`${pod.spec.hostname} is there twice`));
     if (pod) time.after(time.lag(), () => step(id));
     else if (last.get(id)) report(last.get(id));
     last.set(id, pod?.spec.nodeName);
-  };
+  });
 }
 
-function setOf(time, name) {
+/** Nobody exceeds the quota, if there is one, and nobody evicts the highest priority. */
+function policeSharing(api, allowedGpus, fail) {
+  api.observe("Pod", (id, pod) => {
+    const used = api.list("Pod").reduce((sum, one) => sum + (one.spec.nodeName ? gpusOf(one) : 0), 0);
+    if (used > allowedGpus) fail(new Error(`${used} GPUs are in use, and the quota is ${allowedGpus}`));
+    if (isPreempted(pod) && !(pod.spec.priority < TOP_PRIORITY))
+      fail(new Error(`${id} is evicted for no higher priority`));
+  });
+}
+
+const isPreempted = (pod) => pod?.status?.conditions?.some(({ reason }) => reason === "PreemptionByScheduler");
+
+function setOf(time, name, priority) {
   const clique = (role) => ({
     name: role,
     spec: {
       roleName: role,
       replicas: 1 + time.below(3),
-      podSpec: { containers: [container("main", { gpu: 1 + time.below(2) })] },
+      podSpec: { priority, containers: [container("main", { gpu: 1 + time.below(2) })] },
     },
   });
   const template = {
@@ -102,6 +112,12 @@ export async function runHistory(seed) {
       spec: { levels: [{ domain: "rack", key: RACK }] },
     }),
   );
+  const [hasPriorities, hasQuota] = [time.below(2) === 0, time.below(3) === 0];
+  const allowedGpus = hasQuota ? 10 + time.below(20) : Infinity;
+  if (hasQuota) api.create(quota("default", { gpu: allowedGpus }));
+  policeSharing(api, allowedGpus, fail);
+  const evicted = new Set();
+  api.observe("Pod", (_, pod) => isPreempted(pod) && evicted.add(pod.metadata.uid));
   network.startService();
   network.startOperator(fail);
 
@@ -119,7 +135,8 @@ export async function runHistory(seed) {
   for (const index of range(4)) {
     // Faults gather where work is under way.
     const startMs = time.below(STORM_MS - 5000);
-    time.after(startMs, () => api.create(setOf(time, `s${index}`)));
+    const priority = hasPriorities ? time.below(TOP_PRIORITY + 1) : undefined;
+    time.after(startMs, () => api.create(setOf(time, `s${index}`, priority)));
     for (const _ of range(4)) time.after(startMs + time.below(time.pick([1000, 5000])), time.pick(faults));
   }
   await time.pass(STORM_MS);
@@ -145,13 +162,13 @@ export async function runHistory(seed) {
     );
     const racks = new Set(pods.map((pod) => pod.spec.nodeName?.slice(0, 2)));
     assert.equal(racks.size, 1, `${metadata.name} is partial, or in two racks`);
-    if (!racks.has(undefined)) started++;
-    else
-      assert.deepEqual(
-        (await network.service.place(placing(pods, { reserve: false }), { check() {} })).placements,
-        [],
-        `${metadata.name} fits, and waits`,
-      );
+    if (!racks.has(undefined)) {
+      started++;
+      continue;
+    }
+    const asked = placing(pods, { reserve: false, preempt: true });
+    const { placements, evictions } = await network.service.place(asked, { check() {} });
+    assert.deepEqual([...placements, ...evictions], [], `${metadata.name} could start, and waits`);
   }
-  return started;
+  return { started, evicted: evicted.size };
 }

@@ -18,7 +18,7 @@ import { kernel } from "../support/engine.js";
 const [silent, metrics] = [pino({ level: "silent" }), new Metrics()];
 const GRACE_MS = 2000;
 const FOLLOWED = CLUSTER_KINDS.filter(({ name }) =>
-  /^(Node|NodeResourceTopology|Pod|PodGang|ClusterTopologyBinding)$/.test(name),
+  /^(Node|NodeResourceTopology|Pod|PodGang|ElasticQuota|ClusterTopologyBinding)$/.test(name),
 );
 const EVERYTHING = { nodes: [], groups: [], lostReservations: [], everything: true };
 

@@ -159,6 +159,8 @@ export class Ledger {
     if (mayPin(pod.shape))
       Object.assign(this.charge(account, `${++this.departures}`, pod, false), { bound: true, leaves: true, event });
     dropHarmless(account);
+    // The report without it may have overtaken the news that it left.
+    this.settleByFingerprint(name, account);
   }
 
   reportChanged(name: string): void {
