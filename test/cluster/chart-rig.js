@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { job, object, podGang, topology } from "../support/objects.js";
+import { job, object, podGang, RACK, topology } from "../support/objects.js";
 import { program } from "./control-plane.js";
 import { NodeAgent } from "./node-agent.js";
 import { NAMESPACE, Release } from "./release.js";
@@ -13,6 +13,9 @@ export class ChartRig extends Rig {
   release = new Release(this.plane);
   /** What each test may leave for the rig to delete, with all that it owns. */
   owners = [job("any", 1)];
+
+  /** An object for each webhook configuration. */
+  admitted = [job("any", 1, { required: RACK })];
 
   /** Waited for once those are deleted. */
   isCleared = async () => {};
@@ -29,7 +32,7 @@ export class ChartRig extends Rig {
     await plane.define(topology());
     await this.prepare(plane);
     await release.install(this.values);
-    this.agent = new NodeAgent(plane);
+    this.agent = new NodeAgent(plane, (...objects) => this.create(objects));
     plane.runControllers();
     plane.runScheduler("kube-scheduler", {}, program("kube-scheduler"));
     await this.restore();
@@ -37,12 +40,18 @@ export class ChartRig extends Rig {
 
   async restore() {
     const isDown = (component) => this.plane.children[component]?.signalCode !== null;
-    for (const component of ["service", "operator"].filter(isDown)) await this.release.start(component);
+    const down = ["service", "operator"].filter(isDown);
+    for (const component of down) await this.release.start(component);
+    if (down.includes("operator")) await this.release.isTrusted(this.admitted);
+  }
+
+  status() {
+    return this.release.status();
   }
 
   holdsNothing() {
     return this.eventually(async () => {
-      assert.deepEqual((await this.release.status()).reservations, []);
+      assert.deepEqual((await this.status()).reservations, []);
       const stored = await this.plane.list(object("v1", "ConfigMap", "any", { namespace: NAMESPACE }));
       assert.deepEqual(
         stored.filter(({ metadata }) => metadata.labels?.["topofit.io/plan"]),

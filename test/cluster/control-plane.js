@@ -1,6 +1,6 @@
 // A real etcd and kube-apiserver on loopback, in a folder of their own. No kubeconfig of the user's is read or written.
 import { execFileSync, spawn } from "node:child_process";
-import { generateKeyPairSync, randomUUID } from "node:crypto";
+import { createHash, generateKeyPairSync, randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { existsSync, mkdtempSync, openSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
@@ -153,6 +153,16 @@ export class ControlPlane {
 
   urlOf(object) {
     return `${this.collectionOf(object)}/${object.metadata.name}`;
+  }
+
+  /** Whether a service's `Status` shows every object of this kind as it is now. */
+  async isCachedIn({ kinds }, example) {
+    const { items } = await this.request("GET", this.collectionOf(example, true)).catch((error) =>
+      error.status === 404 ? { items: [] } : Promise.reject(error),
+    );
+    const lines = items.map(({ metadata }) => `${metadata.uid} ${metadata.resourceVersion}\n`).sort();
+    const { digest } = kinds.find(({ group, kind }) => kind === example.kind && example.apiVersion.startsWith(group));
+    return digest === createHash("sha256").update(lines.join("")).digest("hex");
   }
 
   /** Returns the objects as stored. */

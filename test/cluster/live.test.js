@@ -1,7 +1,6 @@
 // One service on one real API server, through one mishap after another. After each, its model must equal a fresh list.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { createHash } from "node:crypto";
 import { after, afterEach, before, test } from "node:test";
 import { status } from "@grpc/grpc-js";
 import { gang, HOST, node, pod, pods, range } from "../support/objects.js";
@@ -31,16 +30,9 @@ afterEach(() => equalsFreshList(service));
 /** By the cache's digests, and by what the engine makes of it: `place` through the service and straight from the cluster. */
 async function equalsFreshList(replica) {
   await eventually(async () => {
-    const { synced, kinds } = await replica.call("status");
-    assert.ok(synced);
-    for (const example of EXAMPLES) {
-      const { items } = await plane
-        .request("GET", plane.collectionOf(example))
-        .catch((error) => (error.status === 404 ? { items: [] } : Promise.reject(error)));
-      const lines = items.map(({ metadata }) => `${metadata.uid} ${metadata.resourceVersion}\n`).sort();
-      const { digest } = kinds.find(({ group, kind }) => kind === example.kind && example.apiVersion.startsWith(group));
-      assert.equal(digest, createHash("sha256").update(lines.join("")).digest("hex"), example.kind);
-    }
+    const status = await replica.call("status");
+    assert.ok(status.synced);
+    for (const example of EXAMPLES) assert.ok(await plane.isCachedIn(status, example), example.kind);
   }, 60_000);
   const fresh = await startService("--kubeconfig", plane.kubeconfig(plane.port), ...FAST);
   try {

@@ -20,8 +20,8 @@ export class NodeAgent {
   admits = true;
   seed = Number(process.env.SEED ?? 1);
 
-  constructor(plane) {
-    this.plane = plane;
+  constructor(plane, create) {
+    Object.assign(this, { plane, create });
     this.loop = (async () => {
       for (; !this.stopped; await sleep(BATCH_MS)) await this.step();
     })();
@@ -30,7 +30,7 @@ export class NodeAgent {
   /** The report comes first: without it, the node would pass for one that has no zones. */
   async addNode(name, machine, labels) {
     const entry = { machine, state: await this.oracle.ask(name, { boot: machine }) };
-    await this.plane.create(this.reportOf(name, entry), nodeOf(name, machine, labels));
+    await this.create(this.reportOf(name, entry), nodeOf(name, machine, labels));
     this.nodes.set(name, entry);
   }
 

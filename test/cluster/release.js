@@ -114,6 +114,14 @@ export class Release {
     );
   }
 
+  /** The API server learns of the webhooks' certificate through a watch, some time after the operator has stored it. */
+  async isTrusted(examples) {
+    for (const example of examples) {
+      const tryOut = () => this.plane.request("POST", `${this.plane.collectionOf(example)}?dryRun=All`, example);
+      await eventually(() => tryOut().catch((error) => assert.doesNotMatch(error.message, /failed calling webhook/)));
+    }
+  }
+
   /** On a new connection, which does not back off. */
   async status() {
     const client = new Client(`localhost:${this.ports.grpc}`, this.channel);

@@ -17,6 +17,8 @@ const CUSTOM = [
   topology(),
   quota("default"),
 ];
+/** The kinds that a test sets up before its work arrives. */
+const SCENERY = ["Node", "NodeResourceTopology", "ElasticQuota", "PriorityClass", topology().kind];
 const RESERVED = { reservedCpus: 1, reservedMemory: 1 };
 
 /** Two zones, each with 16 CPUs, 64 GiB and `gpus` GPUs to give. */
@@ -47,8 +49,10 @@ export class Rig {
     for (const example of CUSTOM) await this.plane.define(example);
     // With no node at all, the scheduler asks no plugin.
     await this.plane.create(node("cordoned", { has: { memory: 0 }, spec: { unschedulable: true } }));
+    // So that the scheduler knows GPUs to be aligned from its start, and no test's first pod outruns that news.
+    await this.plane.create(zoneReport("cordoned", [{ gpu: 1 }]));
     await this.plane.create(this.fixtures);
-    this.agent = new NodeAgent(this.plane);
+    this.agent = new NodeAgent(this.plane, (...objects) => this.create(objects));
     this.addresses = (await freePorts(2)).map((port) => `127.0.0.1:${port}`);
     await this.startService();
     await this.startScheduler();
@@ -78,8 +82,26 @@ export class Rig {
     return this.plane.kill(SCHEDULER);
   }
 
-  create(...objects) {
-    return this.plane.create(...objects);
+  status() {
+    return this.service.call("status");
+  }
+
+  /** Each kind has a watch of its own, so only waiting makes the service see the scenery before the work. */
+  async create(...objects) {
+    const [all, stored] = [objects.flat(Infinity), []];
+    for (const [index, one] of all.entries()) {
+      stored.push(...(await this.plane.create(one)));
+      if (SCENERY.includes(one.kind) && all[index + 1]?.kind !== one.kind) await this.isSeen(one);
+    }
+    return stored;
+  }
+
+  isSeen(example) {
+    return eventually(async () => {
+      // A service that is down will list everything when it starts.
+      const status = await this.status().catch(() => undefined);
+      assert.ok(!status || (await this.plane.isCachedIn(status, example)), example.kind);
+    });
   }
 
   pods() {
@@ -128,7 +150,7 @@ export class Rig {
   }
 
   holdsNothing() {
-    return this.eventually(async () => assert.deepEqual((await this.service.call("status")).reservations, []));
+    return this.eventually(async () => assert.deepEqual((await this.status()).reservations, []));
   }
 
   /** With the end of the log on failure. */

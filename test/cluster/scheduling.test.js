@@ -19,7 +19,8 @@ import {
   range,
   topology,
 } from "../support/objects.js";
-import { BIN } from "../support/service.js";
+import { BIN, metricAt } from "../support/service.js";
+import { freePorts } from "./control-plane.js";
 import { gpuMachine, Rig } from "./rig.js";
 
 const rig = new Rig();
@@ -323,4 +324,30 @@ test("a gang that the operator has pinned is bound by the plugin too", async (t)
   );
   await plane.delete(job);
   assert.equal(new Set(Object.values(await rig.runs(members))).size, 1);
+});
+
+test("of two operators one leads, and the other takes over from it when it is killed", async (t) => {
+  const replicas = (await freePorts(2)).map((port) => ({ name: `operator-${port}`, port }));
+  const flags = ["--server", rig.addresses[0], "--kubeconfig", plane.kubeconfig(plane.port), "--lease", "operators"];
+  for (const { name, port } of replicas)
+    plane.spawn(name, process.execPath, [
+      BIN,
+      "operator",
+      ...flags,
+      "--lease-duration=4s",
+      `--http-listen=127.0.0.1:${port}`,
+    ]);
+  t.after(() => Promise.all(replicas.map(({ name }) => plane.kill(name))));
+  const [first, second] = ["first", "second"].map((name) => gang(name, 2, GATE));
+  await rig.create(node("n", { has: { gpu: 4 } }), first);
+  await rig.runs(first);
+  const [leader, standby] = await rig.eventually(async () => {
+    const leads = await Promise.all(replicas.map(({ port }) => metricAt(port, "topofit_leader")));
+    assert.deepEqual(leads.toSorted(), [0, 1]);
+    return leads[0] ? replicas : replicas.toReversed();
+  });
+  assert.equal(await metricAt(standby.port, "topofit_operator_writes_total"), 0);
+  await plane.kill(leader.name);
+  await rig.create(second);
+  await rig.runs(first, second);
 });

@@ -36,6 +36,7 @@ const rig = new ChartRig({
   prepare: (plane) => plane.create(readFolder(process.env.GROVE_CRDS, /grove/)),
 });
 rig.owners.push(example, binding);
+rig.admitted.push(binding);
 rig.isCleared = async () => assert.deepEqual(await children(), []);
 const { plane, release } = rig;
 
