@@ -1,5 +1,6 @@
 // GPUs that several pods share. Opening one takes it from the node's whole GPUs.
-import { NONE, WHOLE_GPU } from "../src/engine/codes";
+import { NONE } from "../src/engine/codes";
+import { WHOLE_GPU } from "../src/model/whole-gpu";
 import { cluster } from "./cluster";
 import { mix } from "./fragmentation/mix";
 import { usableOn } from "./fragmentation/usable";

@@ -1,5 +1,6 @@
 // The work that is expected to come: classes of pod, four to a vector, and classes of gang.
-import { NONE, WHOLE_GPU } from "../../src/engine/codes";
+import { NONE } from "../../src/engine/codes";
+import { WHOLE_GPU } from "../../src/model/whole-gpu";
 import { cluster } from "../cluster";
 import { hierarchies, Hierarchy } from "../hierarchy";
 import { Node } from "../node";

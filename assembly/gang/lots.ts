@@ -7,6 +7,7 @@ import { settings } from "../settings";
 import { Heap } from "../support/heap";
 import { budget } from "./budget";
 import { cover } from "./cover";
+import { Draft } from "./draft";
 import { gang } from "./gang";
 import { plan } from "./plan";
 import { Lot } from "./problem";
@@ -31,20 +32,55 @@ export function placeLot(lot: Lot, domain: i32): bool {
   }
 
   cover.choose(lot, domain, Infinity);
-  // Below the preferred level the number of hosts is free, so each pod may take the node that ranks best by then.
-  if (lot.scope.depth < tree.hostLevel && (!settings.packs || (kind.rules != null && kind.rules!.hasPreferences))) {
+  if (goesSingly(lot)) {
     for (let i = 0; i < cover.domains.length; i++) pool.push(cover.domains[i]);
     return placeSingly(lot) == lot.count;
   }
-  cover.shareOut();
-  inOrder.clear();
-  for (let i = 0; i < cover.domains.length; i++) inOrder.add(((<i64>cover.domains[i]) << 32) | cover.counts[i]);
-  inOrder.arrange();
-  while (inOrder.length > 0) {
+  for (shareOutInOrder(); inOrder.length > 0;) {
     const share = inOrder.take();
     for (let pod = <i32>share; pod > 0; pod--) assert(plan.push(lot, <i32>(share >> 32)), "a counted slot was refused");
   }
   return true;
+}
+
+/** Drafts a flat problem's lot in a domain that has the slots. Counts mostly decide it, and then no node is touched. */
+export function draftLot(draft: Draft, domain: i32): void {
+  const lot = draft.problem.lots[0];
+  if (goesSingly(lot)) {
+    placeLot(lot, domain);
+    draft.capture();
+    plan.rollBackTo(plan.start);
+    return;
+  }
+  budget.spend(lot.count);
+  cover.choose(lot, domain, Infinity);
+  draft.lots.length = draft.hosts.length = lot.count;
+  shareOutInOrder();
+  for (let seat = 0; inOrder.length > 0;) {
+    const share = inOrder.take();
+    for (const end = seat + <i32>share; seat < end; seat++) {
+      draft.lots[seat] = lot;
+      draft.hosts[seat] = <i32>(share >> 32);
+    }
+  }
+  for (let i = 0; i < cover.domains.length; i++) if (cover.counts[i] > 0) plan.open(cover.domains[i]);
+  draft.spread = plan.spread;
+  draft.flaws = cover.flaws;
+  for (let i = 0; i < cover.domains.length; i++) if (cover.counts[i] > 0) plan.close(cover.domains[i]);
+}
+
+/** Below the preferred level the number of hosts is free, so each pod may take the node that ranks best by then. */
+function goesSingly(lot: Lot): bool {
+  const rules = lot.kind.rules;
+  return lot.scope.depth < gang.tree.hostLevel && (!settings.packs || (rules != null && rules.hasPreferences));
+}
+
+/** Leaves each of the cover's hosts in `inOrder`, with its number of pods in the low half. */
+function shareOutInOrder(): void {
+  cover.shareOut();
+  inOrder.clear();
+  for (let i = 0; i < cover.domains.length; i++) inOrder.add(((<i64>cover.domains[i]) << 32) | cover.counts[i]);
+  inOrder.arrange();
 }
 
 /** Pod by pod, on any of these hosts. On failure the plan is as it was. */

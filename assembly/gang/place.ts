@@ -28,7 +28,7 @@ import { polish, solve } from "./solve";
 const triedCaps = new Memo(1 << 12);
 let verdict = Verdict.Placed;
 
-/** Writes a record for each pod placed and each refusal, and a last one with the score. Returns whether all were placed. */
+/** Writes records of the pods placed and of each refusal, and a last one with the score. Returns whether all were placed. */
 export function placeGang(): bool {
   gang.read();
   budget.start(settings.stepBudget);
@@ -254,19 +254,21 @@ function refuse(subject: Part): void {
 function apply(draft: Draft): void {
   plan.begin(draft.problem);
   const turns = new StaticArray<i32>(draft.problem.lots.length);
+  let previous = NONE;
   for (let i = 0; i < draft.lots.length; i++) {
     const lot = draft.lots[i];
     const host = draft.hosts[i];
     while (lot.roles[turns[lot.id]].wanted == 0) turns[lot.id]++;
     const role = lot.roles[turns[lot.id]];
-    const node = gang.tree.nodeOf(host);
     assert(plan.push(lot, host), "a planned pod was refused");
     role.wanted--;
     role.placed++;
     if (role.anchor == NONE || !gang.tree.contains(role.anchor, host)) role.anchorAt(host);
-    output.int(GangRecord.Placement);
+    output.int(GangRecord.Seats);
+    const record = output.blank();
     output.int(role.index);
-    output.int(node.id);
+    output.int(gang.tree.nodeIdOf(host));
     writeAdmission(lot.kind.shape);
+    previous = output.countRepeat(previous, record);
   }
 }

@@ -7,6 +7,7 @@ import { slotsInPair } from "../numa/first-fit";
 import { Judging } from "../rules";
 import { Heap } from "../support/heap";
 import { doubled } from "../support/tape";
+import { Tally } from "../tally";
 import { gang, PodKind } from "./gang";
 import { plan } from "./plan";
 import { Scope } from "./problem";
@@ -33,6 +34,8 @@ class Room {
   private orderMatters: Array<bool> = new Array<bool>();
   private zoneSlots: StaticArray<f64> = new StaticArray<f64>(0);
   private heap: Heap = new Heap();
+  /** In place of a survey, when there is only one kind. */
+  private tally: Tally | null = null;
 
   /** Call once for each problem. */
   describe(): void {
@@ -76,6 +79,7 @@ class Room {
     const tree = gang.tree;
     const measures = this.measures;
     plan.problem.refreshTallies();
+    this.tally = null;
     this.firstHost = tree.firstHosts[domain];
     this.sums = ensure(this.sums, (tree.nodeCount(domain) + 1) * measures);
     this.sums.fill(0, 0, measures);
@@ -88,6 +92,13 @@ class Room {
       if (byBin) this.addBins(node, row, any, loose);
       for (let m = 0; m < measures; m++) this.sums[row + m] += this.sums[row - measures + m];
     }
+  }
+
+  /** As much of a survey as `fewestDomains` needs. */
+  glance(domain: i32): void {
+    if (this.kinds > 1) return this.survey(domain, false);
+    plan.problem.refreshTallies();
+    this.tally = plan.problem.root.needs[0].kind.tally;
   }
 
   /** A node is one bin for each zone when every kind takes the first zone that fits; else one bin; or none if full. */
@@ -126,12 +137,13 @@ class Room {
     if (level <= tree.levelOf(domain)) return 1;
     const first = tree.firstAt(domain, level);
     const end = tree.endAt(domain, level);
+    const tally = this.tally;
     let fewest = 0;
     for (let m = 0; m < this.measures; m++) {
       let left = totals[m];
       this.heap.clear();
       for (let part = first; part < end; part++) {
-        const amount = this.within(part, m);
+        const amount = tally ? <f64>tally.slots[part] : this.within(part, m);
         if (tree.opened[part] > 0) left -= amount;
         else if (amount >= 1) this.heap.add(-(<i64>min(amount, totals[m])));
       }

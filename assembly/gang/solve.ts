@@ -8,7 +8,7 @@ import { Draft } from "./draft";
 import { chooseFlat } from "./flat";
 import { gang, PodKind } from "./gang";
 import { placeGreedily } from "./greedy";
-import { placeLot } from "./lots";
+import { draftLot } from "./lots";
 import { plan } from "./plan";
 import { Problem } from "./problem";
 import { room } from "./room";
@@ -48,9 +48,7 @@ export function solve(draft: Draft): Verdict {
 function solveFlat(draft: Draft): Verdict {
   const domain = chooseFlat().domain;
   if (domain == NONE) return Verdict.CannotFit;
-  placeLot(draft.problem.lots[0], domain);
-  draft.capture();
-  plan.rollBackTo(plan.start);
+  draftLot(draft, domain);
   return Verdict.Placed;
 }
 
@@ -165,7 +163,7 @@ function scoreOf(draft: Draft): f64 {
   const root = draft.problem.root;
   const domain = gang.tree.ancestorAt(draft.enclosingDomains()[0], root.depth);
   const totals = new StaticArray<f64>(room.measures);
-  room.survey(domain, false);
+  room.glance(domain);
   room.addScope(totals, 0, root, 1);
   let fewest = 0;
   let used = 0;

@@ -111,7 +111,8 @@ export enum Orders {
 
 /** What each record in the answer for a gang begins with. */
 export enum GangRecord {
-  Placement,
+  /** Pods of one role that one node admits alike. */
+  Seats,
   Refusal,
   End,
 }
@@ -125,8 +126,6 @@ export enum Obstacle {
 }
 
 export const NONE = -1;
-/** Shares of a GPU are in thousandths. */
-export const WHOLE_GPU = 1000;
 
 // A node's rank for a pod is one integer, lower being better: unaligned, then unmet preferences, then the score.
 export const SCORE_BITS = 20;

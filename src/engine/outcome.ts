@@ -1,7 +1,9 @@
 // Reads the kernel's answer for one turn.
-import { at, getOrCreate, groupBy } from "../model/collections.js";
+import { at, getOrCreate, groupBy, sortedBy } from "../model/collections.js";
 import { missingMembers } from "../model/gang.js";
+import type { Zone } from "../model/node.js";
 import { compareQueueOrder, type Pod } from "../model/pod.js";
+import type { Shape } from "../model/shape.js";
 import type { Warnings } from "../model/warnings.js";
 import { Alignment, GangRecord, NONE } from "./codes.js";
 import type { GangLayout, Layout, Part } from "./encode/work.js";
@@ -19,23 +21,23 @@ export interface Outcome {
   readonly steps: number;
 }
 
-/** A node that the kernel has given to some pod of a role. */
-interface Seat {
+/** A node that the kernel has given to some pods of a role, which it admits alike. */
+interface Seats {
   readonly role: Part;
+  readonly count: number;
   readonly node: number;
   readonly admission: Admission;
-  pod: Pod | undefined;
+  /** Once they are dealt: `count` of these, from `first` on. */
+  pods: readonly Pod[];
+  first: number;
 }
 
-interface Admission {
-  readonly alignment: Alignment;
+interface Admission extends Pick<Placement, "numa" | "alignment" | "sharedGpu"> {
+  /** It rests on a guess of how an earlier container was split among zones. */
   readonly guessed: boolean;
-  readonly device?: number | undefined;
-  /** By container: indexes into the node's zones. */
-  readonly masks: readonly (readonly number[])[];
 }
 
-const UNALIGNED: Admission = { alignment: Alignment.NotNeeded, guessed: false, masks: [] };
+const NO_PODS: readonly Pod[] = [];
 
 export class OutcomeReader {
   /** By container name and zone id. */
@@ -61,7 +63,7 @@ export class OutcomeReader {
       return outcome;
     }
     const node = this.answer.next();
-    if (node !== NONE) outcome.placements.push(this.placement(first, node, undefined, this.readAdmission(first)));
+    if (node !== NONE) outcome.placements.push(this.placement(first, node, undefined, this.readAdmission(first, node)));
     else
       outcome.unplaced.push(
         unplacedPod(first, undefined, { code: "cannot-fit", ...readCensus(this.answer, first.shape, this.scene) }),
@@ -71,73 +73,77 @@ export class OutcomeReader {
 
   private readGang(layout: GangLayout): Outcome {
     const { answer } = this;
-    const seats: Seat[] = [];
+    const all: Seats[] = [];
     const refusals: GangRefusal[] = [];
     for (let record: GangRecord = answer.next(); record !== GangRecord.End; record = answer.next()) {
       if (record === GangRecord.Refusal) {
         refusals.push(readGangRefusal(answer, layout, this.scene));
       } else {
-        const role = at(layout.parts, answer.next());
-        seats.push({ role, node: answer.next(), admission: this.readAdmission(at(role.pods, 0)), pod: undefined });
+        const count = answer.integer();
+        const role = at(layout.parts, answer.integer());
+        const node = answer.integer();
+        all.push({ role, count, node, admission: this.readAdmission(at(role.pods, 0), node), pods: NO_PODS, first: 0 });
       }
     }
     const [score, steps] = [answer.next(), answer.next()];
 
     const refused = new Map(refusals.map(({ subject, refusal }) => [subject, refusal]));
-    const seatsByRole = groupBy(seats, (seat) => seat.role);
+    const seatsByRole = groupBy(all, (seats) => seats.role);
     const unplaced = layout.parts.flatMap((role) => {
       const waiting = deal(role, seatsByRole.get(role) ?? [], layout);
       const refusal = waiting.length > 0 ? refusalOf(role, refused) : undefined;
       return refusal ? waiting.map((pod) => unplacedPod(pod, role.gang, refusal)) : [];
     });
     const placements: Placement[] = [];
-    for (const { pod, node, role, admission } of seats)
-      if (pod) placements.push(this.placement(pod, node, role.gang, admission));
+    for (const { pods, first, count, node, role, admission } of all) {
+      for (let rank = first; rank < first + count; rank++)
+        placements.push(this.placement(at(pods, rank), node, role.gang, admission));
+    }
     return { placements, unplaced, gangs: summarise(layout, seatsByRole, score), refusals, steps };
   }
 
-  private readAdmission({ shape }: Pod): Admission {
-    const device = shape.gpuShare ? this.answer.next() : undefined;
-    const alignment: Alignment = this.answer.next();
-    if (alignment === Alignment.NotNeeded) return device === undefined ? UNALIGNED : { ...UNALIGNED, device };
-    return {
-      device,
-      alignment,
-      guessed: this.answer.next() !== 0,
-      masks: shape.containers.map(() => this.answer.mask()),
-    };
+  private readAdmission({ shape }: Pod, node: number): Admission {
+    const sharedGpu = shape.gpuShare ? this.answer.integer() : undefined;
+    const code: Alignment = this.answer.next();
+    const layout = at(this.scene.nodes, node).numa;
+    const guessed = code !== Alignment.NotNeeded && this.answer.next() !== 0 && layout?.policy !== "none";
+    const numa = code === Alignment.NotNeeded ? undefined : this.readZones(shape, layout?.zones ?? []);
+    const alignment = code === Alignment.NotNeeded ? undefined : code === Alignment.Aligned ? "aligned" : "admitted";
+    return { sharedGpu, numa, alignment, guessed };
   }
 
-  private placement(
-    pod: Pod,
-    index: number,
-    gang: string | undefined,
-    { alignment, guessed, masks, device }: Admission,
-  ): Placement {
-    const { name, numa } = at(this.scene.nodes, index);
-    const placement: { -readonly [Key in keyof Placement]: Placement[Key] } = { pod: pod.id, node: name };
-    if (gang !== undefined && gang !== pod.id) placement.gang = gang;
-    if (device !== undefined) placement.sharedGpu = device;
-    if (!numa || alignment === Alignment.NotNeeded) return placement;
-    const [first] = pod.shape.containers;
-    const zone = masks.length === 1 && masks[0]?.length === 1 ? at(numa.zones, at(masks[0], 0)).id : undefined;
-    if (first && zone !== undefined) {
-      // Most pods are one container in one zone, and a large gang spends much of its time on making these.
-      const byZone = getOrCreate(this.singleZones, first.name, () => []);
-      placement.numa = byZone[zone] ??= Object.freeze({ [first.name]: Object.freeze([zone]) });
-    } else {
-      pod.shape.containers.forEach(({ name }, i) => {
-        const ids = at(masks, i).map((own) => at(numa.zones, own).id);
-        if (ids.length > 0) placement.numa = { ...placement.numa, [name]: ids };
-      });
+  private readZones({ containers }: Shape, zones: readonly Zone[]): Placement["numa"] {
+    let numa: Placement["numa"];
+    for (const { name } of containers) {
+      const ids = this.answer.mask().map((index) => at(zones, index).id);
+      const [only] = ids;
+      if (containers.length === 1 && ids.length === 1 && only !== undefined) {
+        // Most pods are one container in one zone, and a large gang spends much of its time on making these.
+        const byZone = getOrCreate(this.singleZones, name, () => []);
+        return (byZone[only] ??= Object.freeze({ [name]: Object.freeze(ids) }));
+      }
+      if (ids.length > 0) numa = { ...numa, [name]: ids };
     }
-    placement.alignment = alignment === Alignment.Aligned ? "aligned" : "admitted";
-    if (guessed && numa.policy !== "none") {
+    return numa;
+  }
+
+  private placement({ id }: Pod, index: number, gang: string | undefined, admission: Admission): Placement {
+    const { sharedGpu, numa, alignment, guessed } = admission;
+    const node = at(this.scene.nodes, index).name;
+    if (guessed) {
       this.warnings.add(
         "An earlier container spans zones in a way that its kubelet decides, so the zones are an estimate for",
-        pod.id,
+        id,
       );
     }
+    const isMember = gang !== undefined && gang !== id;
+    // One literal is several times quicker to make than an object that grows.
+    if (isMember && numa && alignment && sharedGpu === undefined) return { pod: id, node, gang, numa, alignment };
+    const placement: { -readonly [Key in keyof Placement]: Placement[Key] } = { pod: id, node };
+    if (isMember) placement.gang = gang;
+    if (sharedGpu !== undefined) placement.sharedGpu = sharedGpu;
+    if (numa) placement.numa = numa;
+    if (alignment) placement.alignment = alignment;
     return placement;
   }
 }
@@ -153,14 +159,23 @@ export function unplacedPod({ id }: Pod, gang: string | undefined, { code, messa
 }
 
 /** The role's first pods in queue order get its seats, with neighbouring ranks on neighbouring nodes. Returns the rest. */
-function deal({ pods }: Part, seats: readonly Seat[], { hierarchy }: GangLayout): readonly Pod[] {
-  if (seats.length === 0) return pods;
-  const waiting = seats.length < pods.length ? pods.toSorted(compareQueueOrder).slice(seats.length) : [];
+function deal({ pods }: Part, all: readonly Seats[], { hierarchy }: GangLayout): readonly Pod[] {
+  const count = countOf(all);
+  if (count === 0) return pods;
+  const waiting = count < pods.length ? pods.toSorted(compareQueueOrder).slice(count) : [];
   const skipped = new Set(waiting);
   const seated = waiting.length > 0 ? pods.filter((pod) => !skipped.has(pod)) : pods;
-  const { places } = hierarchy;
-  seats.toSorted((a, b) => at(places, a.node) - at(places, b.node)).forEach((seat, rank) => (seat.pod = seated[rank]));
+  let rank = 0;
+  for (const seats of sortedBy(all, ({ node }) => hierarchy.places[node] ?? 0)) {
+    seats.pods = seated;
+    seats.first = rank;
+    rank += seats.count;
+  }
   return waiting;
+}
+
+function countOf(all: readonly Seats[]): number {
+  return all.reduce((sum, { count }) => sum + count, 0);
 }
 
 /** A role that no refusal covers is in an optional group that lacks members. */
@@ -178,28 +193,22 @@ function refusalOf(role: Part, refused: ReadonlyMap<Part, Refusal>): Refusal {
 
 function summarise(
   { parts, hierarchy, work }: GangLayout,
-  seatsByRole: ReadonlyMap<Part, readonly Seat[]>,
+  seatsByRole: ReadonlyMap<Part, readonly Seats[]>,
   score: number,
 ): GangSummary[] {
   return [...groupBy(parts, (part) => part.gang)].flatMap(([gang, own]) => {
-    const nodes = new Set<number>();
+    const nodes: number[] = [];
     let [running, placed, pending] = [0, 0, 0];
     for (const part of own) {
       const seats = seatsByRole.get(part) ?? [];
-      for (const node of part.anchors) nodes.add(node);
-      for (const { node } of seats) nodes.add(node);
+      for (const node of part.anchors) nodes.push(node);
+      for (const { node } of seats) nodes.push(node);
       running += part.anchors.length;
-      placed += seats.length;
+      placed += countOf(seats);
       pending += part.pods.length;
     }
     if (pending === 0 || (gang === work.first.id && pending === 1)) return [];
-    const ordered = [...nodes].sort((a, b) => at(hierarchy.places, a) - at(hierarchy.places, b));
-    const domains = Array.from({ length: nodes.size > 0 ? hierarchy.hostLevel : 0 }, (_, index) => ({
-      level: hierarchy.keyOf(index + 1),
-      names: [...new Set(ordered.map((node) => hierarchy.domainOf(node, index + 1)))].map((domain) =>
-        hierarchy.nameOf(domain),
-      ),
-    }));
+    const domains = nodes.length > 0 ? hierarchy.namesAround(nodes) : [];
     // Rounded down, so that only a plan that meets the bound reads 1.
     return {
       gang,

@@ -64,6 +64,11 @@ export class TapeReader {
     return value;
   }
 
+  /** V8 stores and compares such a number more cheaply than a double. */
+  integer(): number {
+    return this.next() | 0;
+  }
+
   take(count: number): Float64Array {
     return this.numbers.subarray(this.position, (this.position += count));
   }
@@ -72,7 +77,7 @@ export class TapeReader {
   mask(): number[] {
     const zones: number[] = [];
     for (let first = 0; first < 64; first += 32) {
-      for (let bits = this.next() | 0; bits !== 0; bits &= bits - 1) zones.push(first + 31 - Math.clz32(bits & -bits));
+      for (let bits = this.integer(); bits !== 0; bits &= bits - 1) zones.push(first + 31 - Math.clz32(bits & -bits));
     }
     return zones;
   }

@@ -57,6 +57,8 @@ export function apiKind(apiVersion: string, name: string, plural = `${name.toLow
   return { group, version, name, plural };
 }
 
+export const SECRET = apiKind("v1", "Secret");
+
 export function apiVersionOf({ group, version }: ApiKind): string {
   return group ? `${group}/${version}` : version;
 }

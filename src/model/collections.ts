@@ -20,6 +20,13 @@ export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K,
   return groups;
 }
 
+/** The items themselves if they are in order already, which is far quicker to see than to sort. */
+export function sortedBy<T>(items: readonly T[], rankOf: (item: T) => number): readonly T[] {
+  let last = -Infinity;
+  for (const item of items) if (last > (last = rankOf(item))) return items.toSorted((a, b) => rankOf(a) - rankOf(b));
+  return items;
+}
+
 export function chunks<T>(items: readonly T[], size: number): T[][] {
   return Array.from({ length: Math.ceil(items.length / size) }, (_, i) => items.slice(i * size, (i + 1) * size));
 }

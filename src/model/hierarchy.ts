@@ -1,4 +1,4 @@
-import { at, groupBy } from "./collections.js";
+import { at, groupBy, sortedBy } from "./collections.js";
 import { HOSTNAME, type Node } from "./node.js";
 import { labelOf } from "./selector.js";
 
@@ -74,6 +74,20 @@ export class Hierarchy {
     if (!above) return at(this.nodes, at(this.order, domain - this.domains.length)).name;
     const value = above.value ?? "(unlabelled)";
     return above.level > 1 ? `${this.nameOf(above.parent)}/${value}` : value;
+  }
+
+  /** For each level, widest first: the domains that hold these nodes, in order. */
+  namesAround(nodes: readonly number[]): { level: string; names: string[] }[] {
+    const levels: { level: string; names: string[] }[] = [];
+    const { places } = this;
+    let inner = sortedBy(nodes, (node) => places[node] ?? 0);
+    for (let level = this.hostLevel; level > 0; level--) {
+      let last = -1;
+      // Each domain is a run, so one node of it is enough for the levels above.
+      inner = inner.filter((node) => last !== (last = this.domainOf(node, level)));
+      levels.unshift({ level: this.keyOf(level), names: inner.map((node) => this.nameOf(this.domainOf(node, level))) });
+    }
+    return levels;
   }
 
   private split(parent: number, level: number): void {

@@ -1,6 +1,7 @@
 import type { Taint } from "./node.js";
 import { addTo, type Amounts, CPU, GPU, isExtended, isMemoryType, POD_SLOTS, raiseTo } from "./quantity.js";
 import type { Selector } from "./selector.js";
+import { WHOLE_GPU } from "./whole-gpu.js";
 
 export interface Container {
   readonly name: string;
@@ -99,7 +100,7 @@ export function containerTotal(containers: readonly Container[]): Map<string, nu
 
 /** The requests, and any part of a GPU. That is rounded down to a binary fraction, so that sums of them are exact. */
 export function usageOf({ requests, gpuShare }: Shape): Amounts {
-  return gpuShare ? new Map(requests).set(GPU, Math.floor((gpuShare / 1000) * 2 ** 30) / 2 ** 30) : requests;
+  return gpuShare ? new Map(requests).set(GPU, Math.floor((gpuShare / WHOLE_GPU) * 2 ** 30) / 2 ** 30) : requests;
 }
 
 export function podRequests(containers: readonly Container[], podLevel: Amounts, overhead: Amounts): Amounts {

@@ -2,9 +2,8 @@
 import type { Node } from "./node.js";
 import type { Pod } from "./pod.js";
 import { GPU } from "./quantity.js";
+import { WHOLE_GPU } from "./whole-gpu.js";
 
-/** Shares are in thousandths. */
-export const WHOLE = 1000;
 const MAX_SHARED_GPUS = 256;
 
 export interface SharedGpus {
@@ -23,9 +22,9 @@ export function sharedGpusOn({ allocatable }: Node, pods: readonly Sharer[]): Sh
   const sharers = free.length > 0 ? pods.filter(({ shape }) => shape.gpuShare) : [];
   for (const pod of sharers.sort((a, b) => Number(saysWhich(b)) - Number(saysWhich(a)))) {
     const share = pod.shape.gpuShare ?? 0;
-    const left = free.map((amount = WHOLE) => (amount >= share ? amount : Infinity));
+    const left = free.map((amount = WHOLE_GPU) => (amount >= share ? amount : Infinity));
     const device = saysWhich(pod) ? (pod.sharedGpu ?? 0) : left.indexOf(Math.min(...left));
-    free[device] = (free[device] ?? WHOLE) - share;
+    free[device] = (free[device] ?? WHOLE_GPU) - share;
     devices.set(pod, device);
   }
   return { free, devices };

@@ -7,10 +7,11 @@ import { systemClock } from "../controller/clock.js";
 import { Manager } from "../controller/manager.js";
 import type { KubeClient } from "../kube/client.js";
 import { electionFor } from "../kube/lease.js";
-import { Reflector, type Sink, type Timing } from "../kube/reflector.js";
+import { Reflector, type Sink } from "../kube/reflector.js";
 import { listenForHttp } from "../process/http.js";
 import { createLog } from "../process/log.js";
 import { MetricSet } from "../process/metrics.js";
+import type { ProcessOptions } from "../process/options.js";
 import { parseAddress } from "../wire/address.js";
 import { GrpcLink } from "../wire/link.js";
 import type { ClientTls } from "../wire/tls.js";
@@ -22,21 +23,17 @@ import { Certificate } from "./webhook/certificate.js";
 import { optIn } from "./webhook/opt-in.js";
 import { WebhookServer } from "./webhook/server.js";
 
-export interface OperatorOptions extends ClientTls, Timing {
+export interface OperatorOptions extends ClientTls, ProcessOptions {
   readonly client: KubeClient;
   readonly server: string;
   readonly namespace?: string | undefined;
-  readonly lease?: string | undefined;
-  readonly leaseMs: number;
   readonly gangTimeoutMs: number;
   readonly status: boolean;
   readonly workloads?: boolean | undefined;
   readonly initImage: string;
-  readonly httpListen?: string | undefined;
   readonly webhookListen?: string | undefined;
   readonly webhookName: string;
   readonly pluginSchedulers?: readonly string[] | undefined;
-  readonly logLevel: string;
 }
 
 const TICK_MS = 50;

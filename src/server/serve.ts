@@ -7,9 +7,9 @@ import { checkCount, checkSettings, isLoadAware } from "../engine/settings.js";
 import { checkLevels } from "../formats/topology/levels.js";
 import type { KubeClient } from "../kube/client.js";
 import { electionFor } from "../kube/lease.js";
-import type { Timing } from "../kube/reflector.js";
 import { listenForHttp } from "../process/http.js";
 import { createLog } from "../process/log.js";
+import type { ProcessOptions } from "../process/options.js";
 import { parseAddress } from "../wire/address.js";
 import { serverCredentials, type ServerTls } from "../wire/tls.js";
 import { Cluster, type ClusterSettings } from "./cluster.js";
@@ -21,19 +21,14 @@ import { Metrics } from "./metrics.js";
 import { Service } from "./service.js";
 import { Transport } from "./transport.js";
 
-export interface ServeOptions extends ClusterSettings, Timing, ServerTls {
+export interface ServeOptions extends ClusterSettings, ProcessOptions, ServerTls {
   readonly listen: string;
-  readonly httpListen?: string | undefined;
   /** Follow this API server. Without one, objects come from `paths` and from clients. */
   readonly client?: KubeClient | undefined;
   readonly paths?: readonly string[] | undefined;
-  /** `name` or `namespace/name`. Without it, this replica always leads. */
-  readonly lease?: string | undefined;
-  readonly leaseMs: number;
   readonly graceMs: number;
   readonly maxCalls: number;
   readonly workers?: number | undefined;
-  readonly logLevel: string;
   /** The source of a load-aware strategy's measurements. */
   readonly load?: string | undefined;
   readonly loadIntervalMs?: number | undefined;

@@ -6,7 +6,8 @@ import { at, getOrCreate, groupBy } from "../model/collections.js";
 import type { Pod } from "../model/pod.js";
 import { CPU, GPU, MEMORY } from "../model/quantity.js";
 import { loneWork } from "../model/queue.js";
-import { sharedGpusOn, WHOLE } from "../model/shared-gpus.js";
+import { sharedGpusOn } from "../model/shared-gpus.js";
+import { WHOLE_GPU } from "../model/whole-gpu.js";
 import { gpusOf, type World } from "./world.js";
 
 export const CAUSES = ["tooFewGpus", "cpu", "memory", "zones", "rules"] as const;
@@ -42,7 +43,7 @@ export async function strandedOn(world: World, kinds: readonly Kind[]): Promise<
   for (const [name, node] of world.nodes) {
     const pods = world.podsOn(name);
     const parts = sharedGpusOn(node, pods).free.flatMap((left) =>
-      left === undefined ? [] : Math.max(0, left) / WHOLE,
+      left === undefined ? [] : Math.max(0, left) / WHOLE_GPU,
     );
     const taken = pods.reduce((sum, { shape }) => sum + (shape.requests.get(GPU) ?? 0), parts.length);
     const whole = Math.max(0, (node.allocatable.get(GPU) ?? 0) - taken);

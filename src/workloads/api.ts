@@ -14,7 +14,6 @@ export const AUTOSCALER = apiKind("autoscaling/v2", "HorizontalPodAutoscaler");
 export const CLAIM = apiKind("resource.k8s.io/v1", "ResourceClaim");
 export const CLAIM_TEMPLATE = apiKind("resource.k8s.io/v1", "ResourceClaimTemplate");
 export const ACCOUNT = apiKind("v1", "ServiceAccount");
-export const SECRET = apiKind("v1", "Secret");
 export const ROLE = apiKind("rbac.authorization.k8s.io/v1", "Role");
 export const ROLE_BINDING = apiKind("rbac.authorization.k8s.io/v1", "RoleBinding");
 

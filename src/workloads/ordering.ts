@@ -1,8 +1,8 @@
 // Startup ordering: who waits for whom, and the account with which they look.
 import { type Action, BARRIER, create } from "../controller/actions.js";
 import type { Mapping } from "../formats/field.js";
-import { type ApiKind, controllerOf, referenceTo } from "../kube/objects.js";
-import { ACCOUNT, type ContainerSpec, ROLE, ROLE_BINDING, SECRET, SET, type SetObject } from "./api.js";
+import { type ApiKind, controllerOf, referenceTo, SECRET } from "../kube/objects.js";
+import { ACCOUNT, type ContainerSpec, ROLE, ROLE_BINDING, SET, type SetObject } from "./api.js";
 import { type Child, childMeta, keepChildren, type Wanted } from "./children.js";
 import type { Definition } from "./definition.js";
 import type { LiveClique, Replica } from "./replica.js";

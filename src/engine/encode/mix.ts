@@ -6,7 +6,7 @@ import type { Node } from "../../model/node.js";
 import type { Pod } from "../../model/pod.js";
 import { CPU, GPU, MEMORY } from "../../model/quantity.js";
 import { pinnedAmount, type Shape } from "../../model/shape.js";
-import { WHOLE_GPU } from "../codes.js";
+import { WHOLE_GPU } from "../../model/whole-gpu.js";
 import type { Scene } from "../scene.js";
 
 /** The kernel has a bit for each. The rarest are left out. */

@@ -83,7 +83,7 @@ export class RuleBook {
   }
 
   idOf(pod: Pod): number {
-    return this.idOfPod.get(pod) ?? NONE;
+    return this.idOfPod.size === 0 ? NONE : (this.idOfPod.get(pod) ?? NONE);
   }
 
   /** The ids of the counters that count a bound pod. */

@@ -23,6 +23,8 @@ export interface Part {
   readonly pods: readonly Pod[];
   /** For a group, the nodes that its own running members are on. */
   readonly anchors: readonly number[];
+  /** Its running members on nodes that are not in the input, which still count towards its minimum. */
+  readonly elsewhere: number;
 }
 
 /** What is needed to read the kernel's answer. */
@@ -75,15 +77,13 @@ export class WorkEncoder {
     const children = groupBy(parts, (part) => part.parent);
     const roleOf = new Map<Pod, number>();
     parts.forEach((part, index) => {
-      const { group, pods, anchors } = part;
+      const { group, pods, anchors, elsewhere } = part;
       if (pods[0]) {
         this.writeKind(tape.put(NONE), pods[0]);
         tape.put(pods.length);
         if (parts.length > 2) for (const pod of pods) roleOf.set(pod, index);
         return;
       }
-      // A member on a node that is not in the input still counts towards the minimum.
-      const elsewhere = group.members.filter((pod) => !isPending(pod)).length - anchors.length;
       tape
         .put(children.get(part)?.length ?? 0)
         .put(levelOf(chain, group.required))
@@ -92,15 +92,7 @@ export class WorkEncoder {
       tape.put(elsewhere).put(anchors.length).all(anchors);
     });
 
-    const runs: number[] = [];
-    const seen = new Map<number, number>();
-    for (const pod of work.pending) {
-      const role = roleOf.get(pod) ?? 1;
-      const count = (seen.get(role) ?? 0) + 1;
-      seen.set(role, count);
-      if (runs.at(-2) === role) runs[runs.length - 1] = count;
-      else runs.push(role, count);
-    }
+    const runs = roleOf.size > 0 ? runsOf(work.pending, roleOf) : [1, work.pending.length];
     tape.put(runs.length / 2).all(runs);
     tape.put(gang.minResources?.size ?? 0);
     for (const [resource, amount] of gang.minResources ?? [])
@@ -113,15 +105,23 @@ export class WorkEncoder {
 
   private addParts(group: Group, parent: Part | undefined, outerGang: string, parts: Part[]): void {
     const gang = group.gang ?? outerGang;
-    const anchors = group.members
-      .filter((pod) => !isPending(pod))
-      .flatMap((pod) => this.scene.indexOf(pod.nodeName) ?? []);
-    const part: Part = { group, parent, gang, pods: [], anchors };
+    const { members } = group;
+    const isOneRole = this.isOneRole(members);
+    const bound = isOneRole ? [] : members.filter((pod) => !isPending(pod));
+    const anchors = bound.flatMap((pod) => this.scene.indexOf(pod.nodeName) ?? []);
+    const part: Part = { group, parent, gang, pods: [], anchors, elsewhere: bound.length - anchors.length };
     parts.push(part);
-    for (const pods of groupBy(group.members.filter(isPending), (pod) => this.kindOf(pod)).values()) {
-      parts.push({ group, parent: part, gang, pods, anchors: [] });
-    }
+    for (const pods of isOneRole ? [members] : groupBy(members.filter(isPending), (pod) => this.kindOf(pod)).values())
+      parts.push({ group, parent: part, gang, pods, anchors: [], elsewhere: 0 });
     for (const child of group.children) this.addParts(child, part, gang, parts);
+  }
+
+  /** The usual group, which one pass over its members can tell. */
+  private isOneRole(members: readonly Pod[]): boolean {
+    const [first] = members;
+    if (!first) return false;
+    const rules = this.rules.idOf(first);
+    return members.every((pod) => pod.shape === first.shape && isPending(pod) && this.rules.idOf(pod) === rules);
   }
 
   private holdOf(gang: Gang, { pending }: Work): Hold | undefined {
@@ -144,4 +144,18 @@ export class WorkEncoder {
       message: `it has more than ${mostKinds} different kinds of pod, the limit on a cluster of this size`,
     };
   }
+}
+
+/** The pods in their order, as pairs: a role, and how many of its pods have come by then. */
+function runsOf(pods: readonly Pod[], roleOf: ReadonlyMap<Pod, number>): number[] {
+  const runs: number[] = [];
+  const seen = new Map<number, number>();
+  for (const pod of pods) {
+    const role = roleOf.get(pod) ?? 1;
+    const count = (seen.get(role) ?? 0) + 1;
+    seen.set(role, count);
+    if (runs.at(-2) === role) runs[runs.length - 1] = count;
+    else runs.push(role, count);
+  }
+  return runs;
 }

@@ -2,7 +2,7 @@
 import { getOrCreate } from "../../model/collections.js";
 import { GPU } from "../../model/quantity.js";
 import { labelOf, type Labels } from "../../model/selector.js";
-import { WHOLE } from "../../model/shared-gpus.js";
+import { WHOLE_GPU } from "../../model/whole-gpu.js";
 import type { Field } from "../field.js";
 import type { PodSpec } from "./pod-spec.js";
 
@@ -22,7 +22,7 @@ export function withGpuShare(spec: PodSpec, annotations: Field, isBound: boolean
     return isBound ? spec : field.expected("a number above 0 and at most 1, such as 0.5");
   if (shape.requests.get(GPU))
     return isBound ? spec : field.fail(`the pod also requests ${GPU}; ask for one or the other`);
-  const gpuShare = Math.max(1, Math.ceil(fraction * WHOLE - 1e-6));
+  const gpuShare = Math.max(1, Math.ceil(fraction * WHOLE_GPU - 1e-6));
   // The request of none makes the resource one of the pod's demands.
   return getOrCreate(
     getOrCreate(shared, spec, () => new Map<number, PodSpec>()),

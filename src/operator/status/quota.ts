@@ -1,5 +1,6 @@
 // An ElasticQuota's `used`: the requests of its namespace's running pods.
 import { keepStatus, type Write } from "../../controller/actions.js";
+import { withGpuShare } from "../../formats/core/gpu-share.js";
 import { readPodSpec } from "../../formats/core/pod-spec.js";
 import { Field } from "../../formats/field.js";
 import { apiKind, type ApiObject } from "../../kube/objects.js";
@@ -7,6 +8,7 @@ import type { ApiPod } from "../../kube/pods.js";
 import { getOrCreate } from "../../model/collections.js";
 import { InputError } from "../../model/errors.js";
 import { addTo, type Amounts, formatQuantity, parseQuantity, POD_SLOTS } from "../../model/quantity.js";
+import { usageOf } from "../../model/shape.js";
 
 export const ELASTIC_QUOTA = apiKind("scheduling.x-k8s.io/v1alpha1", "ElasticQuota");
 
@@ -37,7 +39,8 @@ const requests = new WeakMap<ApiPod, Amounts>();
 function requestsOf(pod: ApiPod): Amounts {
   return getOrCreate(requests, pod, () => {
     try {
-      return readPodSpec(new Field(pod.spec), new Field(pod.status)).shape.requests;
+      const spec = readPodSpec(new Field(pod.spec), new Field(pod.status));
+      return usageOf(withGpuShare(spec, new Field(pod.metadata.annotations), true).shape);
     } catch (error) {
       // The service logs such a pod.
       if (error instanceof InputError) return new Map();

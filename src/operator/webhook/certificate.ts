@@ -2,9 +2,8 @@
 import { X509Certificate } from "node:crypto";
 import { generate } from "selfsigned";
 import { hasStatus, type KubeClient } from "../../kube/client.js";
-import { apiKind, type ApiKind, type ApiObject, collectionPath, objectPath } from "../../kube/objects.js";
+import { apiKind, type ApiKind, type ApiObject, collectionPath, objectPath, SECRET } from "../../kube/objects.js";
 
-const SECRET = apiKind("v1", "Secret");
 const CONFIGURATIONS = ["Mutating", "Validating"].map((type) =>
   apiKind("admissionregistration.k8s.io/v1", `${type}WebhookConfiguration`),
 );
