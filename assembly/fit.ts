@@ -3,7 +3,7 @@ import { Alignment, Cause, NONE } from "../src/engine/codes";
 import { cluster } from "./cluster";
 import { Node } from "./node";
 import { admission, refusal } from "./numa/admission";
-import { admitToZone, firstFittingZone, slotsInZones, unaligned } from "./numa/first-fit";
+import { admitToZone, copiesToZone, firstFittingZone, slotsInZones, unaligned } from "./numa/first-fit";
 import { admitGenerally } from "./numa/general";
 import { Shape } from "./shape";
 import { shareSlots, takeShare } from "./shares";
@@ -41,6 +41,18 @@ export function admit(shape: Shape, node: Node): i32 {
   }
   admitToZone(shape, node, zone);
   return 0;
+}
+
+/**
+ * For a pod that has just been admitted: charges up to `most` copies of it that would be admitted exactly alike, and
+ * returns how many. The node's totals must hold them.
+ */
+export function admitCopies(shape: Shape, node: Node, most: i32): i32 {
+  if (most == 0 || shape.share > 0 || shape.loadSums.length > 0 || shape.isGeneralOn(node)) return 0;
+  const copies = admission.alignment == Alignment.NotNeeded ? most : copiesToZone(shape, node, admission.zone, most);
+  for (let demand = 0; demand < shape.demands; demand++)
+    node.state[shape.resources[demand]] -= <f64>copies * shape.requests[demand];
+  return copies;
 }
 
 let scratch = new StaticArray<f64>(0);

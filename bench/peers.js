@@ -23,7 +23,7 @@ const ms = (seconds) => `${Number((1000 * seconds).toPrecision(3))} ms`;
 const race = (theirs, ours) => `${ms(theirs)} against ${ms(ours)}, ${(theirs / ours).toFixed(0)}x`;
 const ofKind = (objects, kind) => objects.filter((object) => object.kind === kind);
 const peer = (name, args, input) =>
-  execFileSync(at(`peers/bin/${name}`), args, { input, encoding: "utf8", maxBuffer: 2 ** 30 })
+  execFileSync(at(`peers/bin/${name}`), args, { input, encoding: "utf8", stdio: "pipe", maxBuffer: 2 ** 30 })
     .trim()
     .split("\n")
     .map(JSON.parse);
@@ -82,6 +82,7 @@ function raceKueue(objects) {
     [8, { required: RACK }],
     [128, { required: BLOCK }],
     [1024, { preferred: RACK }],
+    [1024, { preferred: HOST }],
   ];
   const nodes = ofKind(objects, "Node");
   const pods = ofKind(objects, "Pod").map((one) => ({
@@ -101,7 +102,7 @@ function raceKueue(objects) {
     const [theirs, ours] = [answers[index], timeOurs(objects, gang("g", count, { ...level, wants: worker }))];
     const domains = `blocks/racks/nodes ${domainsOf(Object.keys(theirs.pods.main))} against ${domainsOf(ours.nodes)}`;
     console.log(
-      `  Kueue, ${count} pods: ${race(theirs.seconds, ours.warm)} (cold ${(theirs.seconds / ours.cold).toFixed(0)}x); ${domains}`,
+      `  Kueue, ${count} pods, ${Object.entries(level).flat().join(" ")}: ${race(theirs.seconds, ours.warm)} (cold ${(theirs.seconds / ours.cold).toFixed(0)}x); ${domains}`,
     );
   });
 }
@@ -144,7 +145,7 @@ for (const size of SIZES) {
   raceKueue(objects);
 }
 await racePlanted();
-execFileSync(process.execPath, [at("binding.js"), "1024", "1"], {
+execFileSync(process.execPath, [at("binding.js"), "1024", "3"], {
   env: { ...process.env, ONLY: "gangs", PEER: at("peers/bin/plugins") },
   stdio: "inherit",
 });

@@ -31,6 +31,14 @@ export class Draft {
     this.flaws = plan.flaws;
   }
 
+  /** How many of the pods right after this one, up to `most`, are of its lot and on its host. */
+  copiesAfter(pod: i32, most: i32): i32 {
+    let next = pod + 1;
+    const end = min(this.lots.length, next + most);
+    while (next < end && this.hosts[next] == this.hosts[pod] && this.lots[next] == this.lots[pod]) next++;
+    return next - pod - 1;
+  }
+
   /** The narrowest domain around each scope's pods, running ones included, in the order of `problem.scopes`. */
   enclosingDomains(): StaticArray<i32> {
     const tree = gang.tree;

@@ -254,21 +254,21 @@ function refuse(subject: Part): void {
 function apply(draft: Draft): void {
   plan.begin(draft.problem);
   const turns = new StaticArray<i32>(draft.problem.lots.length);
-  let previous = NONE;
-  for (let i = 0; i < draft.lots.length; i++) {
+  for (let i = 0; i < draft.lots.length;) {
     const lot = draft.lots[i];
     const host = draft.hosts[i];
     while (lot.roles[turns[lot.id]].wanted == 0) turns[lot.id]++;
     const role = lot.roles[turns[lot.id]];
     assert(plan.push(lot, host), "a planned pod was refused");
-    role.wanted--;
-    role.placed++;
+    const count = 1 + plan.repeat(draft.copiesAfter(i, role.wanted - 1));
+    i += count;
+    role.wanted -= count;
+    role.placed += count;
     if (role.anchor == NONE || !gang.tree.contains(role.anchor, host)) role.anchorAt(host);
     output.int(GangRecord.Seats);
-    const record = output.blank();
+    output.int(count);
     output.int(role.index);
     output.int(gang.tree.nodeIdOf(host));
     writeAdmission(lot.kind.shape);
-    previous = output.countRepeat(previous, record);
   }
 }

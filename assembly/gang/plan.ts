@@ -1,7 +1,7 @@
 // The pods placed so far for the current gang: a stack, so that any trial can be taken back.
 import { Alignment, NONE } from "../../src/engine/codes";
 import { cluster } from "../cluster";
-import { admit, chargeTotals, shortages } from "../fit";
+import { admit, admitCopies, chargeTotals, shortages } from "../fit";
 import { Node } from "../node";
 import { admission } from "../numa/admission";
 import { admitToZone, fitsInZone } from "../numa/first-fit";
@@ -97,6 +97,20 @@ class Plan {
     return true;
   }
 
+  /** Repeats the last pod on its node, up to `most` times, for good: these cannot be popped. Returns how many times. */
+  repeat(most: i32): i32 {
+    const last = this.steps[this.length - 1];
+    const kind = last.lot.kind;
+    const node = gang.tree.nodeOf(last.host);
+    const copies = admitCopies(kind.shape, node, most);
+    for (let i = 0; i < copies; i++) this.nextStep().host = last.host;
+    gang.tree.opened[last.host] += copies;
+    if (kind.rules) kind.rules!.count(node.id, copies);
+    last.lot.unplaced -= copies;
+    kind.unplaced -= copies;
+    return copies;
+  }
+
   pop(): void {
     const step = this.steps[--this.length];
     const node = gang.tree.nodeOf(step.host);
@@ -132,9 +146,13 @@ class Plan {
     return this.trailEnd;
   }
 
-  private record(lot: Lot, host: i32, node: Node): void {
+  @inline private nextStep(): Step {
     if (this.length == this.steps.length) this.steps.push(new Step());
-    const step = this.steps[this.length++];
+    return this.steps[this.length++];
+  }
+
+  private record(lot: Lot, host: i32, node: Node): void {
+    const step = this.nextStep();
     const kind = lot.kind;
     step.lot = lot;
     step.host = host;

@@ -3,7 +3,7 @@
 import { NONE } from "../../src/engine/codes";
 import { slotsInTotals } from "../fit";
 import { Node } from "../node";
-import { slotsInPair } from "../numa/first-fit";
+import { slotsInZone } from "../numa/first-fit";
 import { Judging } from "../rules";
 import { Heap } from "../support/heap";
 import { doubled } from "../support/tape";
@@ -215,10 +215,7 @@ class Room {
     for (let k = 0; k < this.kinds; k++) {
       const shape = needs[k].kind.shape;
       let slots = zone == node.zones - 1 ? this.sums[row + k] : 0;
-      if (shape.isPinnedOn(node, shape.wholePod)) {
-        const pair = slotsInPair(shape, node, zone & ~1);
-        slots = min(this.sums[row + k], (zone & 1) == 0 ? f64x2.extract_lane(pair, 0) : f64x2.extract_lane(pair, 1));
-      }
+      if (shape.isPinnedOn(node, shape.wholePod)) slots = min(this.sums[row + k], slotsInZone(shape, node, zone));
       this.zoneSlots[k] = slots;
       this.add(this.rests, start, needs[k].kind, <i32>slots);
     }

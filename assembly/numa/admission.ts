@@ -7,6 +7,8 @@ class Admission {
   masks: StaticArray<u64> = new StaticArray<u64>(8);
   /** It rests on a guess of how an earlier container was split among zones. */
   guessed: bool = false;
+  /** For a pod that took the first zone that fits. */
+  zone: i32 = 0;
   /** For a pod that shares a GPU: which one. */
   device: i32 = 0;
 

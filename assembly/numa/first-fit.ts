@@ -31,7 +31,7 @@ export function firstFittingZone(shape: Shape, node: Node): i32 {
 }
 
 /** How many copies each of two neighbouring zones holds; infinite if the pod pins only zero amounts. */
-export function slotsInPair(shape: Shape, node: Node, pair: i32): v128 {
+function slotsInPair(shape: Shape, node: Node, pair: i32): v128 {
   let slots = f64x2.splat(Infinity);
   for (let demand = 0; demand < shape.demands; demand++) {
     const resource = shape.resources[demand];
@@ -41,6 +41,11 @@ export function slotsInPair(shape: Shape, node: Node, pair: i32): v128 {
     slots = f64x2.pmin(slots, f64x2.div(free, f64x2.splat(pin)));
   }
   return f64x2.pmax(f64x2.floor(slots), f64x2.splat(0));
+}
+
+export function slotsInZone(shape: Shape, node: Node, zone: i32): f64 {
+  const pair = slotsInPair(shape, node, zone & ~1);
+  return (zone & 1) == 0 ? f64x2.extract_lane(pair, 0) : f64x2.extract_lane(pair, 1);
 }
 
 export function slotsInZones(shape: Shape, node: Node): f64 {
@@ -64,9 +69,21 @@ export function admitToZone(shape: Shape, node: Node, zone: i32): void {
     if (shape.kindOf(demand) == ResourceKind.Memory) node.setGroup(zone, bit(zone));
   }
   admission.alignment = Alignment.Aligned;
+  admission.zone = zone;
   for (let container = 0; container < containers; container++) {
     admission.masks[container] = node.podScope || shape.isPinnedOn(node, container) ? bit(zone) : 0;
   }
+}
+
+/** Charges a zone that has just admitted the pod for as many more as it holds, up to `most`. Returns how many. */
+export function copiesToZone(shape: Shape, node: Node, zone: i32, most: i32): i32 {
+  const copies = min(<f64>most, slotsInZone(shape, node, zone));
+  for (let demand = 0; demand < shape.demands; demand++) {
+    const resource = shape.resources[demand];
+    if (shape.podPin(demand) > 0 && node.pinned[resource])
+      node.state[node.zoneIndex(resource, zone)] -= copies * shape.podPin(demand);
+  }
+  return <i32>copies;
 }
 
 export function unaligned(shape: Shape, node: Node): i32 {

@@ -67,21 +67,6 @@ class Output {
   fill(blank: i32, value: i32): void {
     this.numbers[blank] = <f64>value;
   }
-
-  /**
-   * For records that are a tag, a blank and their content. The last one, whose blank is given, is dropped if it only
-   * repeats the one before. Returns the blank that now counts it.
-   */
-  countRepeat(previous: i32, last: i32): i32 {
-    const numbers = this.numbers;
-    const size = this.length - last;
-    let isSame = previous >= 0 && previous + size + 1 == last;
-    for (let i = 1; isSame && i < size; i++) isSame = numbers[previous + i] == numbers[last + i];
-    if (isSame) this.length = last - 1;
-    const blank = isSame ? previous : last;
-    numbers[blank]++;
-    return blank;
-  }
 }
 
 export function doubled(numbers: StaticArray<f64>, needed: i32): StaticArray<f64> {

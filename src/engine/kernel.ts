@@ -20,8 +20,10 @@ export interface Task {
   readonly progress?: Int32Array | undefined;
 }
 
-/** A generous estimate of what reading or answering one number allocates. */
-const GARBAGE_BYTES_PER_NUMBER = 128;
+/** Generous estimates of what is allocated for one number of a tape, and of an answer. */
+const [GARBAGE_BYTES_PER_READ, GARBAGE_BYTES_PER_ANSWER] = [128, 16];
+/** Without it, work that allocates far more than estimated would make the memory, and so its allowance, grow for ever. */
+const MAX_GARBAGE_BYTES = 2 ** 26;
 
 let compiled: WebAssembly.Module | undefined;
 
@@ -55,13 +57,13 @@ export class Kernel {
     const input = exports.reserveInput(tape.length) >>> 0;
     new Float64Array(exports.memory.buffer, input, tape.length).set(tape);
     const length = exports.run(tape.length);
-    this.garbageBytes += (tape.length + length) * GARBAGE_BYTES_PER_NUMBER;
+    this.garbageBytes += tape.length * GARBAGE_BYTES_PER_READ + length * GARBAGE_BYTES_PER_ANSWER;
     return new Float64Array(exports.memory.buffer, exports.outputAddress() >>> 0, length);
   }
 
   /** The kernel never collects while it solves. Between calls it does, well before garbage could make it grow. */
   private collectIfDue(): void {
-    if (this.garbageBytes < this.exports.memory.buffer.byteLength / 4) return;
+    if (this.garbageBytes < Math.min(MAX_GARBAGE_BYTES, this.exports.memory.buffer.byteLength / 4)) return;
     this.exports.__collect();
     this.garbageBytes = 0;
   }

@@ -63,7 +63,10 @@ export class OutcomeReader {
       return outcome;
     }
     const node = this.answer.next();
-    if (node !== NONE) outcome.placements.push(this.placement(first, node, undefined, this.readAdmission(first, node)));
+    if (node !== NONE)
+      outcome.placements.push(
+        this.placement(first, at(this.scene.nodes, node).name, undefined, this.readAdmission(first, node)),
+      );
     else
       outcome.unplaced.push(
         unplacedPod(first, undefined, { code: "cannot-fit", ...readCensus(this.answer, first.shape, this.scene) }),
@@ -96,8 +99,11 @@ export class OutcomeReader {
     });
     const placements: Placement[] = [];
     for (const { pods, first, count, node, role, admission } of all) {
-      for (let rank = first; rank < first + count; rank++)
-        placements.push(this.placement(at(pods, rank), node, role.gang, admission));
+      const { name } = at(this.scene.nodes, node);
+      for (let rank = first; rank < first + count; rank++) {
+        const pod = pods[rank];
+        if (pod) placements.push(this.placement(pod, name, role.gang, admission));
+      }
     }
     return { placements, unplaced, gangs: summarise(layout, seatsByRole, score), refusals, steps };
   }
@@ -113,23 +119,24 @@ export class OutcomeReader {
   }
 
   private readZones({ containers }: Shape, zones: readonly Zone[]): Placement["numa"] {
+    const only = containers.length === 1 ? containers[0] : undefined;
+    const index = only && this.answer.singleZone();
+    const single = index === undefined ? undefined : zones[index];
+    if (only && single) {
+      // Most pods are one container in one zone, and a large gang spends much of its time on making these.
+      const byZone = getOrCreate(this.singleZones, only.name, () => []);
+      return (byZone[single.id] ??= Object.freeze({ [only.name]: Object.freeze([single.id]) }));
+    }
     let numa: Placement["numa"];
     for (const { name } of containers) {
       const ids = this.answer.mask().map((index) => at(zones, index).id);
-      const [only] = ids;
-      if (containers.length === 1 && ids.length === 1 && only !== undefined) {
-        // Most pods are one container in one zone, and a large gang spends much of its time on making these.
-        const byZone = getOrCreate(this.singleZones, name, () => []);
-        return (byZone[only] ??= Object.freeze({ [name]: Object.freeze(ids) }));
-      }
       if (ids.length > 0) numa = { ...numa, [name]: ids };
     }
     return numa;
   }
 
-  private placement({ id }: Pod, index: number, gang: string | undefined, admission: Admission): Placement {
+  private placement({ id }: Pod, node: string, gang: string | undefined, admission: Admission): Placement {
     const { sharedGpu, numa, alignment, guessed } = admission;
-    const node = at(this.scene.nodes, index).name;
     if (guessed) {
       this.warnings.add(
         "An earlier container spans zones in a way that its kubelet decides, so the zones are an estimate for",

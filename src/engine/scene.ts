@@ -114,7 +114,9 @@ export class Scene {
   describeNode(index: number, node: Node, pods: readonly Pod[]): void {
     const used = this.resources.map(() => 0);
     for (const { shape } of pods) {
-      this.footprintOf(shape).forEach((amount, resource) => (used[resource] = (used[resource] ?? 0) + amount));
+      const footprint = this.footprintOf(shape);
+      for (let resource = 0; resource < used.length; resource++)
+        used[resource] = (used[resource] ?? 0) + (footprint[resource] ?? 0);
     }
     this.nodes[index] = node;
     const hasShares = this.tracked !== this.resources || pods.some(({ shape }) => shape.gpuShare);

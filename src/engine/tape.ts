@@ -26,9 +26,12 @@ export class TapeWriter {
 
   /** A set of up to 64 zones, as two halves. */
   mask(zones: readonly number[]): this {
-    const half = (first: number): number =>
-      zones.reduce((sum, zone) => (zone >= first && zone < first + 32 ? sum + 2 ** (zone - first) : sum), 0);
-    return this.put(half(0)).put(half(32));
+    let [low, high] = [0, 0];
+    for (const zone of zones) {
+      if (zone < 32) low |= 1 << zone;
+      else high |= 1 << (zone - 32);
+    }
+    return this.put(low >>> 0).put(high >>> 0);
   }
 
   view(start = 0): Float64Array {
@@ -71,6 +74,14 @@ export class TapeReader {
 
   take(count: number): Float64Array {
     return this.numbers.subarray(this.position, (this.position += count));
+  }
+
+  /** Reads the next set only if it is one zone of the first 32, and returns that zone's index. */
+  singleZone(): number | undefined {
+    const [bits = 0, higher] = [this.numbers[this.position], this.numbers[this.position + 1]];
+    if (bits === 0 || (bits & (bits - 1)) !== 0 || higher !== 0) return undefined;
+    this.position += 2;
+    return 31 - Math.clz32(bits);
   }
 
   /** The indexes of a set of zones, in ascending order. */

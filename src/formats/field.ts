@@ -50,7 +50,11 @@ export class Field {
   }
 
   get(key: string): Field {
-    return new Field(this.present ? this.mapping()[key] : undefined, this, key);
+    // Spelt out, since a dump makes millions of these calls, many before V8 has inlined anything.
+    const { value } = this;
+    if (value === undefined || value === null) return new Field(undefined, this, key);
+    if (typeof value !== "object" || Array.isArray(value)) return this.expected("a mapping");
+    return new Field((value as Mapping)[key], this, key);
   }
 
   mapping(): Mapping {
@@ -66,14 +70,15 @@ export class Field {
   /** A number or boolean where text belongs is read as its spelling: `rack: 7`. */
   optionalText(): string | undefined {
     const { value } = this;
-    if (typeof value === "string") return value;
+    if (typeof value === "string" || value === undefined) return value;
     if (typeof value === "number" || typeof value === "boolean") return String(value);
     return this.present ? this.expected("text") : undefined;
   }
 
   /** Kubernetes makes no difference between an empty name and none. */
   optionalName(): string | undefined {
-    return this.optionalText() || undefined;
+    const { value } = this;
+    return (typeof value === "string" || value === undefined ? value : this.optionalText()) || undefined;
   }
 
   name(): string {
@@ -120,6 +125,10 @@ export class Field {
     // Date.parse alone would guess at 01/02/2026, and read a time without a zone in this machine's.
     const time = /^\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)$/.test(text) ? Date.parse(text) : NaN;
     return Number.isNaN(time) ? this.expected("a time such as 2026-03-02T10:00:00Z") : time;
+  }
+
+  optionalQuantity(resource: string): number | undefined {
+    return this.present ? this.quantity(resource) : undefined;
   }
 
   quantity(resource: string): number {

@@ -7,10 +7,10 @@ const END = Symbol("end");
 
 /** Most paths never fork, so the first way on is held directly. */
 class Branch<T> {
-  value: T | undefined;
-  token: unknown;
-  next: Branch<T> | undefined;
-  others: Map<unknown, Branch<T>> | undefined;
+  value: T | undefined = undefined;
+  token: unknown = undefined;
+  next: Branch<T> | undefined = undefined;
+  others: Map<unknown, Branch<T>> | undefined = undefined;
 }
 
 /**

@@ -91,7 +91,8 @@ export class Inventory extends Objects {
 
   private addObject(value: Mapping, type: ItemType): void {
     const object = new Field(value);
-    const [apiVersion, name] = [value["apiVersion"] ?? type.apiVersion, value["kind"] ?? type.kind];
+    const apiVersion = value["apiVersion"] ?? type.apiVersion;
+    const name = value["kind"] ?? type.kind;
     const byVersion = getOrCreate(this.resolved, name, () => new Map<unknown, Kind<unknown> | null>());
     const kind = getOrCreate(byVersion, apiVersion, () => resolve(new Field({ apiVersion, kind: name })));
     if (!kind) return this.passOver(object, String(name));

@@ -14,6 +14,7 @@ const POLICIES: Record<NumaLayout["policy"], Policy> = {
 };
 /** What upstream assumes for a distance that is not reported. */
 const UNKNOWN_DISTANCE = 255;
+const UNLISTED: ZoneResource = { name: "", capacity: 0, allocatable: 0, available: 0 };
 
 /** What the pods on a node hold. */
 export interface Load {
@@ -54,20 +55,27 @@ export function writeNode(
     .put(POLICIES[numa.policy])
     .flag(numa.scope === "pod")
     .flag(kubelet.preferClosestNumaNodes);
-  resources.forEach((resource, index) => {
+  for (let index = 0; index < resources.length; index++) {
     tape.flag(pinned[index]);
-    for (const zone of pinned[index] ? zones : []) {
-      const { capacity = 0, allocatable = 0, available = 0 } = entryOf(zone, resource) ?? {};
-      // The kubelet measures CPUs and devices against all that exist, but memory against what is allocatable.
-      const size = isMemoryType(resource) ? allocatable : capacity;
-      tape.put(Math.min(size, MAX_AMOUNT)).put(Math.min(allocatable, MAX_AMOUNT)).put(Math.min(available, MAX_AMOUNT));
-    }
-  });
+    if (pinned[index]) writeZones(tape, zones, resources[index] ?? "");
+  }
   for (const group of memoryGroups(numa, load)) tape.mask(group);
   const hasDistances = numa.policy !== "single-numa-node" && zones.some(({ distances }) => distances);
   tape.flag(hasDistances);
   for (const from of hasDistances ? zones : [])
     for (const to of zones) tape.put(from.distances?.get(to.id) ?? UNKNOWN_DISTANCE);
+}
+
+function writeZones(tape: TapeWriter, zones: readonly Zone[], resource: string): void {
+  // The kubelet measures CPUs and devices against all that exist, but memory against what is allocatable.
+  const isMemory = isMemoryType(resource);
+  for (const zone of zones) {
+    const { capacity, allocatable, available } = entryOf(zone, resource) ?? UNLISTED;
+    tape
+      .put(Math.min(isMemory ? allocatable : capacity, MAX_AMOUNT))
+      .put(Math.min(allocatable, MAX_AMOUNT))
+      .put(Math.min(available, MAX_AMOUNT));
+  }
 }
 
 function entryOf(zone: Zone, resource: string): ZoneResource | undefined {

@@ -31,7 +31,8 @@ export const zoneReportKind: Kind<ZoneReport> = {
     let ignored = legacy && !legacyPolicy ? legacy : undefined;
     const fingerprint: { value?: string | undefined; method?: string | undefined } = {};
     for (const attribute of object.get("attributes").items()) {
-      const [name, value] = [attribute.get("name").value, attribute.get("value").optionalName()];
+      const name = attribute.get("name").value;
+      const value = attribute.get("value").optionalName();
       if (name === "nodeTopologyPodsFingerprint") fingerprint.value = value;
       else if (name === "nodeTopologyPodsFingerprintMethod") fingerprint.method = value;
       else if (name === "topologyManagerPolicy" && value !== undefined) {
@@ -78,8 +79,8 @@ function zoneId(name: Field): number | undefined {
 function readResource(resource: Field): ZoneResource {
   const name = resource.get("name").name();
   const available = resource.get("available").quantity(name);
-  const capacity = resource.get("capacity").present ? resource.get("capacity").quantity(name) : 0;
-  const stated = resource.get("allocatable").present ? resource.get("allocatable").quantity(name) : -1;
+  const capacity = resource.get("capacity").optionalQuantity(name) ?? 0;
+  const stated = resource.get("allocatable").optionalQuantity(name) ?? -1;
   // Some writers leave out `allocatable`, which then decodes as 0.
   const allocatable = stated >= available ? stated : Math.max(capacity, available);
   return { name, capacity: Math.max(capacity, allocatable), allocatable, available };

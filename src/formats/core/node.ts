@@ -17,7 +17,6 @@ export const nodeKind: Kind<Node> = {
       .find((condition) => condition.get("type").value === "Ready");
     // The API server fills in a missing `allocatable` in the same way.
     const allocatable = status.get(status.get("allocatable").present ? "allocatable" : "capacity").amounts();
-    const cpus = status.get("capacity").get(CPU);
     return {
       name,
       labels,
@@ -25,7 +24,7 @@ export const nodeKind: Kind<Node> = {
       cordoned: spec.get("unschedulable").flag(),
       ready: !ready || ready.get("status").optionalText()?.toLowerCase() === "true",
       allocatable,
-      cpuCapacity: cpus.present ? cpus.quantity(CPU) : (allocatable.get(CPU) ?? 0),
+      cpuCapacity: status.get("capacity").get(CPU).optionalQuantity(CPU) ?? allocatable.get(CPU) ?? 0,
       numa: undefined,
     };
   },

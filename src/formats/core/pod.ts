@@ -48,7 +48,8 @@ export const podKind: Kind<PodObject> = {
   name: "Pod",
   namespaced: true,
   read(object, meta) {
-    const [spec, status] = [object.get("spec"), object.get("status")];
+    const spec = object.get("spec");
+    const status = object.get("status");
     const phase = status.get("phase").optionalChoice(["Pending", "Running", "Succeeded", "Failed", "Unknown"]);
     const nodeName = spec.get("nodeName").optionalName();
     const gates = spec

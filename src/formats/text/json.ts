@@ -5,7 +5,8 @@ import { MAX_NESTING } from "../limits.js";
 import type { Document } from "./document.js";
 import { textOf } from "./encoding.js";
 
-const BATCH_BYTES = 2 ** 17;
+/** Small enough for V8 to make its text among the young objects. */
+const BATCH_BYTES = 2 ** 15;
 const [QUOTE, BACKSLASH, COMMA, NEWLINE, SPACE] = [0x22, 0x5c, 0x2c, 0x0a, 0x20];
 const [OPEN_LIST, CLOSE_LIST, OPEN_MAPPING, CLOSE_MAPPING] = [0x5b, 0x5d, 0x7b, 0x7d];
 const ITEMS_KEY = /"items"\s*:\s*$/;
