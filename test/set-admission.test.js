@@ -36,6 +36,10 @@ const invalid = [
   [({ worker }) => (worker.spec.autoScalingConfig = { maxReplicas: 4 }), /scaled with the group/],
   [({ router }) => (router.spec.autoScalingConfig = { maxReplicas: 1 }), /maxReplicas: expected a whole number from 2/],
   [({ router }) => (router.annotations = { "grove.io/mnnvl-group": "a" }), /ComputeDomains are not supported/],
+  [
+    ({ group, router }) => ((group.name = "router"), (router.spec.autoScalingConfig = { maxReplicas: 4 })),
+    /router is there twice/,
+  ],
   [({ group }) => group.cliqueNames.push("nobody"), /nobody/],
   [({ group }) => (group.topologyConstraint = { pack: {} }), /pack: expected required or preferred/],
 ];

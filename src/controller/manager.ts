@@ -7,8 +7,8 @@ import { Expectations } from "./expectations.js";
 import { WorkQueue } from "./queue.js";
 
 export interface Controller<Call = never> {
-  /** Decides from the caches alone, and changes nothing. */
-  reconcile(key: string, nowMs: number): readonly Action<Call>[];
+  /** Decides from the caches alone, and changes nothing. `failures` counts the looks in a row at which a write failed. */
+  reconcile(key: string, nowMs: number, failures: number): readonly Action<Call>[];
   /** Carries out an action that is no write to the API server. */
   perform?(key: string, call: Call): Promise<Result>;
   /** Drops what it keeps in memory, which another leader may have made untrue. */
@@ -92,7 +92,7 @@ export class Manager {
       for (const result of await Promise.all(made)) results.add(result);
     };
     const hasFailed = (): boolean => results.has("failed") || results.has("stale");
-    for (const action of controller.reconcile(key, this.around.clock.now())) {
+    for (const action of controller.reconcile(key, this.around.clock.now(), failures)) {
       if (action.type === "requeue") queue.add(key, Math.max(1, action.afterMs));
       else if (action.type === "report") this.executor.publish(action.notice);
       else if (action.type !== "call" && action.type !== "barrier") writes.push(action);

@@ -40,7 +40,7 @@ export interface Sharing {
 
 export interface ContainerSpec extends Mapping {
   readonly env?: readonly { readonly name: string }[];
-  readonly resources?: { readonly claims?: readonly Mapping[] };
+  readonly resources?: Mapping & { readonly claims?: readonly Mapping[] };
 }
 
 export interface PodTemplateSpec extends Mapping {

@@ -1,9 +1,9 @@
 // Connects the PodCliqueSet controllers to the caches.
 import { isDeepStrictEqual } from "node:util";
-import { type Action, keepStatus, requeue } from "../controller/actions.js";
+import { type Action, keepStatus } from "../controller/actions.js";
 import type { Manager } from "../controller/manager.js";
 import { SET_LABEL, SET_REPLICA_LABEL } from "../formats/gangs/grove.js";
-import { type ApiKind, apiKind, type ApiObject, idOf } from "../kube/objects.js";
+import { type ApiKind, type ApiObject, idOf } from "../kube/objects.js";
 import { type ApiPod, POD, slimPod } from "../kube/pods.js";
 import {
   ACCOUNT,
@@ -24,22 +24,16 @@ import {
 } from "./api.js";
 import { type Child, finalizerOf } from "./children.js";
 import { type Definition, definitionOf } from "./definition.js";
+import { groveGuard } from "./grove-guard.js";
 import type { WorkloadSettings } from "./pods.js";
 import { reconcileReplica, REPLICA_KINDS, type Surroundings } from "./reconcile-replica.js";
 import { reconcileSet } from "./reconcile-set.js";
 import { type Replica, replicaOf } from "./replica.js";
 
-const LEASE = apiKind("coordination.k8s.io/v1", "Lease");
 const [[MANAGER_LABEL, MANAGER] = ["", ""]] = Object.entries(MANAGED_BY);
+/** Failures in a row. One or two are mostly races. */
+const REFUSED_AFTER = 3;
 const [REPLICA_GATHER_MS, SET_GATHER_MS] = [20, 250];
-
-interface Lease extends ApiObject {
-  readonly spec?: {
-    readonly holderIdentity?: string;
-    readonly renewTime?: string;
-    readonly leaseDurationSeconds?: number;
-  };
-}
 
 export function addWorkloadControllers(manager: Manager, settings: WorkloadSettings): void {
   const { caches } = manager.around;
@@ -99,7 +93,7 @@ export function addWorkloadControllers(manager: Manager, settings: WorkloadSetti
     for (const cache of [caches.of(BINDING), caches.of(CLAIM_TEMPLATE)])
       watch(cache, () => everySet().flatMap(replicaKeysOf), SET_GATHER_MS);
     return {
-      reconcile: unlessGroveRuns((key, nowMs) => {
+      reconcile: unlessGroveRuns((key, nowMs, failures) => {
         const [id = "", index] = key.split(" ");
         const set = sets.get(id);
         const isLive = set && !set.metadata.deletionTimestamp && set.metadata.finalizers?.includes(finalizerOf(SET));
@@ -108,7 +102,7 @@ export function addWorkloadControllers(manager: Manager, settings: WorkloadSetti
           set && typeof definition !== "string" ? { set, definition } : undefined,
           Number(index),
           ofReplica(key),
-          around(nowMs),
+          { ...around(nowMs), isRefused: failures >= REFUSED_AFTER },
         );
       }),
     };
@@ -137,24 +131,4 @@ function replicaKeysOf(set: SetObject): string[] {
     { length: typeof definition === "string" ? 0 : definition.spec.replicas },
     (_, index) => `${idOf(set)} ${index}`,
   );
-}
-
-type Reconcile = (key: string, nowMs: number) => Action[];
-
-/** Makes a reconcile wait for as long as Grove's own operator holds its Lease, in any namespace. */
-function groveGuard({ around: { caches, log, clock } }: Manager): (reconcile: Reconcile) => Reconcile {
-  const leases = caches.of<Lease>(LEASE, {
-    selectors: { fieldSelector: "metadata.name=grove-operator-leader-election" },
-  });
-  // Twice the duration allows for the two clocks.
-  const endOf = ({ spec }: Lease): number =>
-    (spec?.holderIdentity && Date.parse(spec.renewTime ?? "") + 2000 * (spec.leaseDurationSeconds ?? 15)) || 0;
-  leases.onChange((before, after) => {
-    if (after && endOf(after) > clock.now() && !(before && endOf(before) > clock.now()))
-      log.warn({ lease: idOf(after) }, "Grove's operator is running, so PodCliqueSets are left to it");
-  });
-  return (reconcile) => (key, nowMs) => {
-    const leftMs = Math.max(0, ...[...leases.values()].map(endOf)) - nowMs;
-    return leftMs > 0 ? [requeue(leftMs)] : reconcile(key, nowMs);
-  };
 }

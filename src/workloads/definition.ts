@@ -15,7 +15,7 @@ export interface Definition {
   readonly spec: SetSpec;
   readonly structure: PodCliqueSet;
   readonly terminationDelayMs: number;
-  /** By name. The hash is of all that a pod is made from. */
+  /** By name. The hash is of all that a pod is made from, and of its gang's priority class. */
   readonly cliques: ReadonlyMap<string, CliqueTemplate & { readonly hash: string }>;
   readonly hash: string;
 }

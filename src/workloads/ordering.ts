@@ -2,10 +2,17 @@
 import { type Action, BARRIER, create } from "../controller/actions.js";
 import type { Mapping } from "../formats/field.js";
 import { type ApiKind, controllerOf, referenceTo, SECRET } from "../kube/objects.js";
+import { CPU, formatQuantity, MEMORY } from "../model/quantity.js";
+import type { Shape } from "../model/shape.js";
 import { ACCOUNT, type ContainerSpec, ROLE, ROLE_BINDING, SET, type SetObject } from "./api.js";
 import { type Child, childMeta, keepChildren, type Wanted } from "./children.js";
 import type { Definition } from "./definition.js";
 import type { LiveClique, Replica } from "./replica.js";
+
+const TOKEN_ACCOUNT = "topofit.io/token-account-uid";
+const WAITER_MILLI_CPUS = 900;
+/** What Node needs to run it. */
+const WAITER_LEAST_BYTES = 128 * 2 ** 20;
 
 function parentNamesOf({ spec: { template } }: Definition, name: string): readonly string[] {
   const position = template.cliques.findIndex((clique) => clique.name === name);
@@ -23,19 +30,17 @@ export function parentsOf(replica: Replica, { template, gang, member }: LiveCliq
 
 export function waiterFor(
   set: SetObject,
+  { clique }: LiveClique,
   parents: readonly LiveClique[],
   image: string,
 ): { container: ContainerSpec; volumes: Mapping[] } {
-  const fieldOf = (path: string, fieldPath: string): Mapping => ({ path, fieldRef: { fieldPath } });
-  const items = [
-    fieldOf("namespace", "metadata.namespace"),
-    fieldOf("podgangname", "metadata.labels['grove.io/podgang']"),
-  ];
+  const items = [{ path: "namespace", fieldRef: { fieldPath: "metadata.namespace" } }];
   return {
     container: {
       name: "grove-initc",
       image,
       args: ["await-cliques", ...parents.map(({ name, clique }) => `--podcliques=${name}:${clique.minAvailable}`)],
+      resources: resourcesBeside(clique.template.spec.shape),
       securityContext: {
         allowPrivilegeEscalation: false,
         readOnlyRootFilesystem: true,
@@ -51,6 +56,21 @@ export function waiterFor(
       { name: "pod-info-vol", downwardAPI: { items } },
     ],
   };
+}
+
+/**
+ * One container without limits would cost a Guaranteed pod its class, and with it its exclusive CPUs. These amounts
+ * pin no CPU, add nothing to the pod's requests, and span the zones that its memory will.
+ */
+function resourcesBeside({ exclusive, containers }: Shape): ContainerSpec["resources"] {
+  if (!exclusive) return undefined;
+  const apps = containers.filter(({ kind }) => kind === "app");
+  const most = (resource: string): number => Math.max(...apps.map(({ requests }) => requests.get(resource) ?? 0));
+  const limits = {
+    [CPU]: formatQuantity(Math.min(most(CPU), WAITER_MILLI_CPUS), CPU),
+    [MEMORY]: formatQuantity(Math.max(most(MEMORY), WAITER_LEAST_BYTES), MEMORY),
+  };
+  return { requests: limits, limits };
 }
 
 /** Only a set with an order gets an account. */
@@ -71,9 +91,11 @@ export function keepAccount(
       rules: [{ apiGroups: [""], resources: ["pods", "pods/status"], verbs: ["get", "list", "watch"] }],
     }),
   ];
-  if (first.length > 0 || !existing(ACCOUNT).some((account) => controllerOf(account)?.uid === uid)) return first;
+  const accountUid = existing(ACCOUNT).find((account) => controllerOf(account)?.uid === uid)?.metadata.uid;
+  if (first.length > 0 || accountUid === undefined) return first;
   const binding = keep(ROLE_BINDING, {
-    metadata: childMeta(set, roleName, "pod-role-binding", {}),
+    // A token is deleted with its account, so a new account needs a new one.
+    metadata: { ...childMeta(set, roleName, "pod-role-binding", {}), annotations: { [TOKEN_ACCOUNT]: accountUid } },
     roleRef: { apiGroup: ROLE.group, kind: ROLE.name, name: roleName },
     subjects: [{ kind: ACCOUNT.name, name, namespace }],
   });

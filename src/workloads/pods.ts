@@ -34,7 +34,7 @@ export function keepPods(
 ): Write[] {
   const owners = new Set(cliques.map(({ metadata }) => metadata.uid));
   const isOrphan = (pod: ApiPod): boolean => !owners.has(controllerOf(pod)?.uid);
-  // A successor must not share its hostname with a pod that still runs, so the garbage collector is not waited for.
+  // The garbage collector is not waited for: a successor takes the hostname once its predecessor is being deleted.
   const leftovers = pods.filter(
     (pod) =>
       controllerOf(pod)?.kind === CLIQUE.name && !pod.metadata.deletionTimestamp && (!isActive(pod) || isOrphan(pod)),
@@ -115,11 +115,12 @@ function podFor(
     }),
   });
   const parents = parentsOf(replica, clique);
-  const waiter = parents.length > 0 ? waiterFor(replica.set, parents, settings.initImage) : undefined;
-  const gates = [
+  const waiter = parents.length > 0 ? waiterFor(replica.set, clique, parents, settings.initImage) : undefined;
+  const gates = new Set([
+    ...(podSpec.schedulingGates ?? []).map(({ name }) => name),
     GROVE_GATE,
     ...(settings.pluginSchedulers.includes(podSpec.schedulerName ?? DEFAULT_SCHEDULER) ? [] : [OWN_GATE]),
-  ];
+  ]);
   const pod = {
     metadata: {
       name,
@@ -132,7 +133,7 @@ function podFor(
       ...podSpec,
       hostname: `${clique.name}-${index}`,
       subdomain: replica.name,
-      schedulingGates: gates.map((name) => ({ name })),
+      schedulingGates: [...gates].map((name) => ({ name })),
       containers: podSpec.containers.map(equip),
       initContainers: [...(podSpec.initContainers?.map(equip) ?? []), ...(waiter ? [waiter.container] : [])],
       volumes: [...(podSpec.volumes ?? []), ...(waiter?.volumes ?? [])],

@@ -36,12 +36,15 @@ export interface Surroundings {
   readonly nowMs: number;
 }
 
-/** `existing` gives the objects of a kind that bear the replica's labels. Without `owner`, nothing is made. */
+/**
+ * `existing` gives the objects of a kind that bear the replica's labels. Without `owner`, nothing is made.
+ * With `isRefused`, what cannot be created is tried again beside the later stages: they may be what mends it.
+ */
 export function reconcileReplica(
   owner: { readonly set: SetObject; readonly definition: Definition } | undefined,
   index: number,
   existing: (kind: ApiKind) => readonly Child[],
-  { bindings, claimTemplates, settings, nowMs }: Surroundings,
+  { bindings, claimTemplates, settings, nowMs, isRefused }: Surroundings & { readonly isRefused: boolean },
 ): Action[] {
   const released = [SCALING_GROUP, CLIQUE].flatMap((kind) =>
     existing(kind).flatMap((child) => dropFinalizer(kind, child)),
@@ -81,8 +84,15 @@ export function reconcileReplica(
     () => (translation.isWhole ? keep(POD_GANG, wantedGangs(replica, translation)) : []),
     () => (translation.isWhole ? liftGates(replica, gangs) : []),
   ];
-  const due = firstOf(stages);
   const beside = [...keep(SERVICE, wantedServices(replica)), ...keep(AUTOSCALER, wantedAutoscalers(replica))];
+  const due = firstOf(
+    stages.map((stage) => () => {
+      const actions = stage();
+      if (!isRefused || actions.some(({ type }) => type !== "create")) return actions;
+      beside.push(...actions);
+      return [];
+    }),
+  );
   const statuses = (): Action[] => [...keepStatuses(replica, nowMs), ...keepGangStatuses(replica, gangs, nowMs)];
   // A new replica's statuses wait, so that a large set gets all of its pods first.
   if (due.length > 0)

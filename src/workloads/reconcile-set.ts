@@ -132,14 +132,12 @@ function progressOf(
   const [turn] = definition.spec.updateStrategy.type === "OnDelete" ? [] : (before?.currentlyUpdating ?? []);
   const current = turn && replicas[turn.replicaIndex];
   const isBusy = current && !(current.cliques.every(isDone) && isAvailable(current));
-  // Those with the least to lose go first.
-  const worth = ({ cliques }: Replica): number =>
-    cliques.every(({ object }) => !object?.status?.scheduledReplicas)
-      ? 0
-      : cliques.some(({ object }) => conditionOf(object, BREACHED)?.status === "True")
-        ? 1
-        : 2;
-  const [next] = outdated.sort((a, b) => worth(a) - worth(b));
+  const isIdle = ({ cliques }: Replica): boolean => cliques.every(({ object }) => !object?.status?.scheduledReplicas);
+  const isBreached = ({ cliques }: Replica): boolean =>
+    cliques.some(({ object }) => conditionOf(object, BREACHED)?.status === "True");
+  // Idle replicas update without a turn, which they would keep for as long as they do not fit.
+  const inLine = outdated.filter((replica) => !isIdle(replica));
+  const next = inLine.find(isBreached) ?? inLine[0];
   const currentlyUpdating = isBusy ? [turn] : next && [{ replicaIndex: next.index, updateStartedAt: timestamp(nowMs) }];
   const [cliques, groups] = [
     replicas.flatMap(({ standalone }) => standalone),
@@ -147,7 +145,7 @@ function progressOf(
   ];
   return {
     updateStartedAt: isOpen && !isNew ? before.updateStartedAt : timestamp(nowMs),
-    updateEndedAt: currentlyUpdating ? undefined : timestamp(nowMs),
+    updateEndedAt: currentlyUpdating || outdated.length > 0 ? undefined : timestamp(nowMs),
     currentlyUpdating,
     updatedPodCliquesCount: cliques.filter(isDone).length,
     totalPodCliquesCount: cliques.length,

@@ -71,7 +71,11 @@ export function replicaOf(
       const [object, template] = [cliqueObjects.get(clique.name), definition.cliques.get(clique.clique.name)];
       const pods =
         podsByClique.get(clique.name)?.filter((pod) => object && controllerOf(pod)?.uid === object.metadata.uid) ?? [];
-      return template ? { ...clique, template, gang, object, pods, member } : [];
+      // Without the webhook, a minimum that is left out would follow the template's size, which the clique does not.
+      const minAvailable = object?.spec.minAvailable ?? 0;
+      const shape =
+        Number.isInteger(minAvailable) && minAvailable > 0 ? { ...clique.clique, minAvailable } : clique.clique;
+      return template ? { ...clique, clique: shape, template, gang, object, pods, member } : [];
     });
   const groups = layout.groups.flatMap(({ name, group: shape, replicas }, position) => {
     const template = definition.spec.template.podCliqueScalingGroups?.[position];
@@ -91,11 +95,19 @@ export function isActive({ metadata, status }: ApiPod): boolean {
   return !metadata.deletionTimestamp && status?.phase !== "Failed" && status?.phase !== "Succeeded";
 }
 
-/** Whether it may take up a changed template now. */
-export function isItsTurn({ set, definition, index }: Replica): boolean {
-  const { currentGenerationHash, updateProgress } = set.status ?? {};
-  const isChosen = updateProgress?.currentlyUpdating?.some(({ replicaIndex }) => replicaIndex === index) ?? false;
+/** Whether it may take up a changed template now. One that has no pod on a node has nothing to lose, and needs no turn. */
+export function mayUpdate(replica: Replica): boolean {
+  const isIdle = (): boolean => replica.cliques.every(({ pods }) => pods.every(({ spec }) => !spec.nodeName));
+  return isItsTurn(replica) || (isRolling(replica) && isIdle());
+}
+
+export function isItsTurn(replica: Replica): boolean {
+  const turns = replica.set.status?.updateProgress?.currentlyUpdating ?? [];
+  return isRolling(replica) && turns.some(({ replicaIndex }) => replicaIndex === replica.index);
+}
+
+function isRolling({ set, definition }: Replica): boolean {
   return (
-    definition.spec.updateStrategy.type === "RollingRecreate" && currentGenerationHash === definition.hash && isChosen
+    definition.spec.updateStrategy.type === "RollingRecreate" && set.status?.currentGenerationHash === definition.hash
   );
 }

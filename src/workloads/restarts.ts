@@ -5,7 +5,7 @@ import { POD } from "../kube/pods.js";
 import { compareText } from "../model/collections.js";
 import { CLIQUE, type CliqueObject, type GroupObject, SET } from "./api.js";
 import { hasMinimum, isCliqueUpdated, isReady, isUpdated, replicasWith } from "./health.js";
-import { isItsTurn, type LiveClique, type LiveGroup, type Replica } from "./replica.js";
+import { type LiveClique, type LiveGroup, mayUpdate, type Replica } from "./replica.js";
 import { BREACHED, HAS_BEEN_SCHEDULED } from "./statuses.js";
 
 /** Conditions carry whole seconds. */
@@ -55,7 +55,7 @@ export function terminateBreached(replica: Replica, nowMs: number): Action[] {
 
 /** What is not ready goes at once, and the rest one at a time, each once its predecessor's replacement is ready. */
 export function rollForward(replica: Replica): Write[] {
-  return isItsTurn(replica) ? [...replica.standalone.flatMap(rollClique), ...replica.groups.flatMap(rollGroup)] : [];
+  return mayUpdate(replica) ? [...replica.standalone.flatMap(rollClique), ...replica.groups.flatMap(rollGroup)] : [];
 }
 
 function rollClique(clique: LiveClique): Write[] {

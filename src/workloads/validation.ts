@@ -36,6 +36,12 @@ export function validateSet(set: Field, name: string): void {
   unique(cliques.map((clique) => clique.get("spec").get("roleName")));
   for (const owners of [cliques, groups, template.get("resourceClaimTemplates").items()])
     unique(owners.map((owner) => label(owner.get("name"))));
+  // An autoscaler has the name of what it scales.
+  const autoscaled = [
+    ...cliques.filter((clique) => clique.get("spec").get("autoScalingConfig").present),
+    ...groups.filter((group) => group.get("scaleConfig").present),
+  ];
+  unique(autoscaled.map((owner) => owner.get("name")));
   for (const claim of template.get("resourceClaimTemplates").items()) {
     const requests = known(claim, "name templateSpec").get("templateSpec").get("spec").get("devices").get("requests");
     if (requests.items().length === 0) requests.expected("at least one request");

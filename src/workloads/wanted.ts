@@ -5,7 +5,7 @@ import { type Autoscaling, CLIQUE, HASH_LABEL, MANAGED_BY, NAME_LABEL, SCALING_G
 import { childMeta, ownedBy, WANTED_HASH, type Wanted } from "./children.js";
 import { isUpdated } from "./health.js";
 import { parentsOf } from "./ordering.js";
-import { isItsTurn, type Replica } from "./replica.js";
+import { mayUpdate, type Replica } from "./replica.js";
 
 function metaOf({ set, index }: Replica, name: string, component: string): ObjectMeta {
   return childMeta(set, name, component, { [NAME_LABEL]: name, [SET_REPLICA_LABEL]: String(index) });
@@ -39,11 +39,11 @@ export function wantedCliques(replica: Replica): Wanted[] {
     };
     const { roleName, podSpec, minAvailable, autoScalingConfig } = template.spec;
     const parents = parentsOf(replica, clique).map((parent) => parent.name);
-    const spec = { roleName, minAvailable, autoScalingConfig, startsAfter: parents.length > 0 ? parents : undefined };
+    const spec = { roleName, autoScalingConfig, startsAfter: parents.length > 0 ? parents : undefined };
     // Until its turn it keeps its old template, also for pods that it loses. A group's cliques are made anew instead.
-    const takesTemplate = definition.spec.updateStrategy.type === "OnDelete" || (!member && isItsTurn(replica));
+    const takesTemplate = definition.spec.updateStrategy.type === "OnDelete" || (!member && mayUpdate(replica));
     if (!object || takesTemplate || isUpdated(object, clique))
-      return { metadata, spec: { ...spec, podSpec }, initially: { replicas: clique.replicas } };
+      return { metadata, spec: { ...spec, podSpec }, initially: { replicas: clique.replicas, minAvailable } };
     const { [WANTED_HASH]: hash, ...annotations } = object.metadata.annotations ?? {};
     return { metadata: { ...metadata, labels: object.metadata.labels, annotations }, spec };
   });
