@@ -92,6 +92,9 @@ async function read<T extends Options>(
   { kubeconfig, paths = [], text, objects }: Input,
   options: T,
 ): Promise<{ snapshot: Snapshot; settings: T }> {
+  const { levels, removeNodes, addNodes } = options;
+  for (const [name, list] of Object.entries({ paths, levels, removeNodes, addNodes }))
+    if (list !== undefined && !Array.isArray(list)) throw new InputError(`${name} must be a list`);
   const inventory = new Inventory();
   // The Kubernetes client takes longer to load than most dry runs take.
   if (kubeconfig !== undefined)

@@ -115,7 +115,7 @@ test("a gang that does not fit holds nothing and says how near it came", async (
   assert.equal(result.placements.length, 4);
   assert.equal(
     result.unplaced[0].message,
-    "Gang default/g needs 4 pods in one example.com/rack, and the closest, x/a, has room for 3. 3/4 nodes are available: 1 Insufficient nvidia.com/gpu.",
+    "Gang default/g needs 4 pods in one example.com/rack, and the closest, x/a, has room for 3. For one pod, 3/4 nodes are available: 1 Insufficient nvidia.com/gpu.",
   );
 });
 

@@ -106,6 +106,8 @@ const faults = [
     pod("p", { containers: [{ name: "c", resources: { requests: { cpu: 2 }, limits: { cpu: 1 } } }] }),
     /requests.cpu: the request is above its limit$/,
   ],
+  [pod("p", { wants: { gpu: 0.5 } }), /limits\[nvidia.com\/gpu\]: it must be a whole number; .* gpu-fraction$/],
+  ["kind: Pod\nmetadata:\n  name: {{ .Release.Name }}", /a template that has not been rendered/],
   [pod("p", { containers: { name: "c" } }), /spec.containers: expected a list, found a mapping$/],
   [pod("p", { metadata: { creationTimestamp: "01/02/2026" } }), /metadata.creationTimestamp: expected a time such as/],
   [node(undefined), /^text: Node \(object 1 of the input\): metadata.name: missing; expected a name$/],

@@ -192,3 +192,9 @@ test("whatever the order of arrivals and however late the reports, the kubelet a
     }
   });
 });
+
+test("a nomination closes its node if the pod is one for topofit, and not otherwise", async () => {
+  const nominated = (wants) => pod("other", { wants, status: { phase: "Pending", nominatedNodeName: "n" } });
+  const fitsBeside = async (wants) => (await serviceOn([machine([4, 4]), nominated(wants)])).fits(gpus("a", 1));
+  assert.deepEqual([await fitsBeside({ gpu: 1 }), await fitsBeside({ cpu: "100m" })], [false, true]);
+});

@@ -290,7 +290,7 @@ describe("exclusive domains", () => {
       pod("llm-2", { ...running, labels }),
     ]);
     assert.deepEqual(nodesOf(result), { "llm-0": "x-b-0", "llm-1": null });
-    assert.match(result.unplaced[0].message, /in a example.com\/rack of its own, and none is free/);
+    assert.match(result.unplaced[0].message, /in one example.com\/rack of its own, and none is free/);
   });
 
   test("so does a running Job whose JobSet is not in the input", async () => {

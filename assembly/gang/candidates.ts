@@ -4,7 +4,7 @@ import { gang } from "./gang";
 import { plan } from "./plan";
 
 /** The domains of one level that might take the whole gang, handed out most promising first. */
-export class Candidates {
+class Candidates {
   private choices: Array<Choice> = new Array<Choice>();
   /** A binary heap in `choices[0..length)`; the objects beyond it are kept for reuse. */
   length: i32 = 0;

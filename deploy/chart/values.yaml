@@ -6,7 +6,7 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# Empty for every interface, of IPv4.
+# Empty for every interface of IPv4, and "::" for those of IPv6 too.
 bindAddress: ""
 logLevel: info
 

@@ -33,9 +33,9 @@ interface Flags extends EngineFlags, WhatIfFlags, ClientTls {
 
 const PLACE_HELP = `
 Examples:
-  topofit place -f cluster.yaml -f job.yaml
-  kubectl get nodes,noderesourcetopologies,pods -A -o json | topofit place -f - -f job.yaml
   topofit place --kubeconfig ~/.kube/config -f job.yaml
+  topofit place -f cluster.yaml -f job.yaml
+  helm template my-chart | topofit place -f dump/ -
   topofit place -f dump/ --levels example.com/block,example.com/rack -o json
   topofit place -f dump/ --remove-node example.com/rack=r7 --add-node gpu-a1=4
 
@@ -106,7 +106,8 @@ export function addDryRunCommands(program: Command): void {
   });
 
   command("explain", "Say why one pod or gang goes where it goes, or does not fit.", EXPLAIN_HELP)
-    .argument("<namespace/name>", "a pending pod, a gang or a workload")
+    .argument("<namespace/name>", "a pending pod, a gang or a workload; give it before -f")
+    .showHelpAfterError("The name comes before -f. Run with --help for the options and examples.")
     .action(async (name: string, flags: Flags) => {
       const { verdict } = await run(
         flags,

@@ -143,7 +143,7 @@ async function turnToExplain(
 }
 
 /** By the id of a gang, a pod or a workload. */
-function turnsOf(queue: readonly Work[], id: string, { bound }: Snapshot): number[] {
+function turnsOf(queue: readonly Work[], id: string, { bound, gangs }: Snapshot): number[] {
   const tests = [
     ({ gang }: Work): boolean =>
       gang !== undefined && (gang.id === id || groupsOf(gang.root).some((inner) => inner.gang === id)),
@@ -154,8 +154,11 @@ function turnsOf(queue: readonly Work[], id: string, { bound }: Snapshot): numbe
     const turns = queue.flatMap((work, turn) => (test(work) ? turn : []));
     if (turns.length > 0) return turns;
   }
-  const running = bound.find((pod) => pod.id === id);
-  if (running) throw new InputError(`${id} is not pending: it is on node ${running.nodeName}`);
+  const members = gangs.flatMap((gang) => (gang.id === id ? membersOf(gang.root) : []));
+  const running = [...members, ...bound.filter((pod) => pod.id === id || workloadOf(pod) === id)];
+  const nodes = [...new Set(running.flatMap(({ nodeName }) => nodeName ?? []))];
+  if (nodes.length > 0)
+    throw new InputError(`${id} is not pending: it is on ${nodes.length > 1 ? "nodes" : "node"} ${abridge(nodes, 5)}`);
   const names = queue.map(({ gang, first }) => gang?.id ?? first.id);
   throw new InputError(
     `no pending pod or gang is named ${id}; ${names.length > 0 ? `pending are ${abridge(names, 5)}` : "nothing is pending"}`,

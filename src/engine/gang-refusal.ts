@@ -1,6 +1,6 @@
 // Words why a gang, or an optional part of one, has to wait.
-import { at } from "../model/collections.js";
-import { membersOf } from "../model/gang.js";
+import { at, groupBy } from "../model/collections.js";
+import { type Group, groupsOf, membersOf } from "../model/gang.js";
 import { levelOf } from "../model/levels.js";
 import { isPending } from "../model/pod.js";
 import { formatQuantity } from "../model/quantity.js";
@@ -68,7 +68,7 @@ export function readGangRefusal(answer: TapeReader, layout: GangLayout, scene: S
   if (obstacle === Obstacle.NotTogether) {
     const where = required ? `any one ${required}` : "the cluster";
     const finding = proved ? "cannot all be placed together" : "were not placed together";
-    const message = `${name} has room for each kind of pod alone, but its ${count(pods, isFurther ? "further pod" : "pod")} ${finding} in ${where} under its rules.${doubt}`;
+    const message = `${name} has room for each kind of pod alone, but its ${count(pods, isFurther ? "further pod" : "pod")} ${finding} in ${where}${innerRulesOf(blamed.group)}.${doubt}`;
     return { subject, blamed, refusal: { code, message } };
   }
 
@@ -79,8 +79,20 @@ export function readGangRefusal(answer: TapeReader, layout: GangLayout, scene: S
     lostToZones > 0
       ? ` Free totals would do for ${lostToZones} more, but NUMA admission refuses ${lostToZones === 1 ? "it" : "them"}.`
       : "";
-  const message = `${name} needs ${what}${shortage(layout, blamed, domain, slots, isAnchored, isFurther)}.${zones} ${census.message}${doubt}`;
+  const single = census.causes.length > 0 ? ` For one pod, ${census.message}` : "";
+  const message = `${name} needs ${what}${shortage(layout, blamed, domain, slots, isAnchored, isFurther)}.${zones}${single}${doubt}`;
   return { subject, blamed, refusal: { code, message, causes: census.causes } };
+}
+
+/** What the groups within it require, which is the usual reason why pods that each fit do not together. */
+function innerRulesOf({ children }: Group): string {
+  const ruleOf = ({ required, exclusiveAmong }: Group): string =>
+    `one ${required}${exclusiveAmong ? " of its own" : ""}`;
+  const bound = children.flatMap(groupsOf).filter(({ required }) => required !== undefined);
+  const rules = [...groupBy(bound, ruleOf)].map(([rule, { length }]) =>
+    length === 1 ? `1 group needs ${rule}` : `${length} groups each need ${rule}`,
+  );
+  return rules.length > 0 ? `, given that ${rules.join(" and ")}` : " under its rules";
 }
 
 function shortage(
@@ -97,10 +109,10 @@ function shortage(
     return domain > 0 ? ` in ${hierarchy.nameOf(domain)}, which ${room}` : `, and the cluster ${room}`;
   if (domain === NONE)
     return exclusiveAmong
-      ? ` in a ${required} of its own, and none is free`
+      ? ` in one ${required} of its own, and none is free`
       : ` in one ${required}, and no node open to it has that label`;
   if (isAnchored) return ` in ${required} ${hierarchy.nameOf(domain)}, where its other pods are, which ${room}`;
-  const one = (exclusiveAmong ? `a ${required} of its own` : `one ${required}`) + confinement(parent, isFurther);
+  const one = `one ${required}${exclusiveAmong ? " of its own" : ""}${confinement(parent, isFurther)}`;
   return slots === 0
     ? ` in ${one}, and none has room for any`
     : ` in ${one}, and the closest, ${hierarchy.nameOf(domain)}, ${room}`;

@@ -93,6 +93,7 @@ export function checkSettings(settings: Settings): void {
     if (!(value >= least && value <= most))
       throw new InputError(`${name} must be from ${least} to ${most}, not ${value}`);
   }
+  if (typeof (settings.weights ?? {}) !== "object") throw new InputError("weights must map resources to numbers");
   for (const [resource, weight] of Object.entries(settings.weights ?? {})) {
     if (!(weight >= 0 && weight <= 1e6))
       throw new InputError(`the weight of ${resource} must be from 0 to 1000000, not ${weight}`);

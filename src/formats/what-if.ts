@@ -29,6 +29,7 @@ export function applyWhatIf(cluster: Population, { removeNodes = [], addNodes = 
 
   const names = new Set(cluster.nodes.map(({ name }) => name));
   for (const { like, count, labels } of addNodes) {
+    if (typeof like !== "string") throw new InputError("each of addNodes must be { like, count }");
     if (!Number.isInteger(count) || count < 1 || count > MAX_COPIES)
       throw new InputError(`the copies of ${like} must number 1 to ${MAX_COPIES}`);
     const [original] = select(cluster.nodes, like).map(emptied);

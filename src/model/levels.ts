@@ -11,6 +11,13 @@ export interface Chain {
   readonly exact: boolean;
 }
 
+const UNUSABLE = "\0";
+
+/** A key that no node has, so that its gang waits with this reason instead of starting without its constraint. */
+export function unusableLevel(reason: string): string {
+  return UNUSABLE + reason;
+}
+
 export class Levels {
   private readonly topologies: readonly (readonly string[])[];
   private readonly nesting = new Map<string, boolean>();
@@ -27,9 +34,12 @@ export class Levels {
     return this.topologies[0] ?? [];
   }
 
-  /** A key that the gang names, but that neither a topology nor any node has. */
-  unknownKey(gang: Gang): string | undefined {
-    return keysOf(gang.root).find((key) => !this.topologies.some((keys) => keys.includes(key)) && !this.isPresent(key));
+  /** Says why if the gang names a key that neither a topology nor any node has. */
+  faultOf(gang: Gang): string | undefined {
+    const known = [...new Set([...this.topologies.flat(), HOSTNAME])];
+    const key = keysOf(gang.root).find((key) => !known.includes(key) && !this.isPresent(key));
+    if (key === undefined || key.startsWith(UNUSABLE)) return key?.slice(UNUSABLE.length);
+    return `level ${key} is unknown: no node has that label, and the known levels are ${known.join(", ")}`;
   }
 
   /** The gang's topology, with every other key that it names inserted as a level of its own. */

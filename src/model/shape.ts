@@ -98,6 +98,13 @@ export function containerTotal(containers: readonly Container[]): Map<string, nu
   return peak;
 }
 
+/** Whether some kubelet would tie any of it to zones. */
+export function mayPin(shape: Shape): boolean {
+  return shape.containers.some((container) =>
+    [...container.requests.keys()].some((resource) => pinnedAmount(shape, container, resource) !== undefined),
+  );
+}
+
 /** The requests, and any part of a GPU. That is rounded down to a binary fraction, so that sums of them are exact. */
 export function usageOf({ requests, gpuShare }: Shape): Amounts {
   return gpuShare ? new Map(requests).set(GPU, Math.floor((gpuShare / WHOLE_GPU) * 2 ** 30) / 2 ** 30) : requests;

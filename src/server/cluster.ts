@@ -10,6 +10,7 @@ import { zoneReportKind } from "../formats/core/node-resource-topology.js";
 import { nodeKind } from "../formats/core/node.js";
 import { podKind, type PodObject } from "../formats/core/pod.js";
 import type { Context } from "../formats/gangs/format.js";
+import { circleOf } from "../formats/grouping.js";
 import type { Kind } from "../formats/kind.js";
 import { GANG_KINDS } from "../formats/kinds.js";
 import { toMember } from "../formats/members.js";
@@ -18,11 +19,12 @@ import { readPlacement } from "../formats/placement-annotation.js";
 import { topologiesOf } from "../formats/snapshot.js";
 import { hyperNodeKind, labelByHyperNodes } from "../formats/topology/hyper-nodes.js";
 import { topologyKinds } from "../formats/topology/levels.js";
-import { liveJobKind } from "../formats/workloads/job.js";
+import { isLostOnItsPods, liveJobKind } from "../formats/workloads/job.js";
 import { LIVE_OWNER_KINDS } from "../formats/workloads/owners.js";
 import { InputError } from "../model/errors.js";
 import type { LoadReport } from "../model/load.js";
 import type { Node, NumaLayout } from "../model/node.js";
+import { mayPin } from "../model/shape.js";
 import { Warnings } from "../model/warnings.js";
 import { AlignedResources } from "./aligned-resources.js";
 import { Changes } from "./changes.js";
@@ -105,7 +107,8 @@ export class Cluster {
     if (changed === podKind) return this.podChanged(before as PodObject | undefined, value as PodObject | undefined);
     if (changed === nodeKind) return this.nodeChanged(id, before as Node | undefined, value as Node | undefined);
     if (changed === hyperNodeKind) return this.reshape();
-    if (LIVE_OWNER_KINDS.some((owner) => owner === changed)) return this.ownerChanged(id);
+    if (LIVE_OWNER_KINDS.some((owner) => owner === changed))
+      return this.ownerChanged(id, changed === liveJobKind && !before);
     if (isDeepStrictEqual(before, value)) return;
     if (changed === zoneReportKind)
       this.reportChanged(id, before as NumaLayout | undefined, value as NumaLayout | undefined);
@@ -158,10 +161,12 @@ export class Cluster {
   }
 
   /** A Job's status changes with each of its pods, so only one that has pods waiting is news. */
-  private ownerChanged(id: string): void {
-    if (!this.objects.all(liveJobKind).has(id) || this.waiting.hasCircle(id))
-      return this.changes.announce("groups", id);
-    const { owner, namespace } = this.objects.all(liveJobKind).get(id)?.meta ?? {};
+  private ownerChanged(id: string, isNewJob: boolean): void {
+    const job = this.objects.all(liveJobKind).get(id);
+    if (isNewJob && job && isLostOnItsPods(job))
+      this.log.warn({ job: id }, "a Job's topology is ignored: without the webhook, annotate its pod template instead");
+    if (!job || this.waiting.hasCircle(id)) return this.changes.announce("groups", id);
+    const { owner, namespace } = job.meta;
     if (owner?.kind === "JobSet") this.changes.announce("groups", `${namespace}/${owner.name}`);
   }
 
@@ -221,6 +226,8 @@ export class Cluster {
     if (!after || node === undefined || node === same?.nominatedNode || !isWaiting(after)) return;
     if (this.holds.has(after.meta.id) || this.occupants.get(keyOf(after))) return;
     const pod = toMember(after, after.meta, 0, this.context());
+    // A scheduler keeps a plain pod's room by itself, without closing the whole node.
+    if (!after.hasOwnGate && !mayPin(pod.shape) && !pod.shape.gpuShare && circleOf(pod) === undefined) return;
     this.holds.add({
       purpose: "preemption",
       priority: pod.priority,

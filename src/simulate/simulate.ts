@@ -67,7 +67,7 @@ export async function simulate(paths: readonly string[], options: SimulateOption
 async function filesAt(paths: readonly string[]): Promise<TraceFile[]> {
   const files: TraceFile[] = [];
   for (const path of paths) {
-    for (const source of await sourcesAt(path)) {
+    for (const source of await sourcesAt(path, { withCsv: true })) {
       const read = await source.read();
       const bytes = new Uint8Array(new SharedArrayBuffer(read.length));
       bytes.set(read);

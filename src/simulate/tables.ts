@@ -16,15 +16,13 @@ export const CAUSE_NAMES: Record<keyof Stranded, string> = {
 };
 
 export function allocationRows({ strategies, mode }: Simulation): Rows {
-  const [first, ...causes] = CAUSES.map((cause) => CAUSE_NAMES[cause]);
   const isTimed = mode === "replay";
   return {
     header: [
       "strategy",
       "allocated %",
       "range",
-      `GPUs stranded by: ${first}`,
-      ...causes,
+      ...CAUSES.map((cause, index) => `${index === 0 ? "stranded " : ""}by ${CAUSE_NAMES[cause]}`),
       ...(isTimed ? ["evictions"] : []),
     ],
     rows: strategies.map(({ strategy, allocatedPercent, allocatedBySeed, strandedGpus, evictions }) => [
@@ -40,7 +38,7 @@ export function allocationRows({ strategies, mode }: Simulation): Rows {
 export function sizeRows({ strategies, mode }: Simulation): Rows {
   const timed = <T>(cells: T[]): T[] => (mode === "replay" ? cells : []);
   return {
-    header: ["strategy", "pods", "arrived", "started", ...timed(["mean wait (s)", "95th percentile"]), "domains"],
+    header: ["strategy", "gang size", "arrived", "started", ...timed(["mean wait (s)", "95th percentile"]), "domains"],
     rows: strategies.flatMap(({ strategy, sizes }) =>
       sizes.map(({ pods, arrived, started, meanWaitSeconds, p95WaitSeconds, domains }) => [
         strategy,

@@ -83,6 +83,10 @@ test("the chart passes lint, and an upgrade keeps its certificates", async () =>
     release.helm("template", "t", CHART, "--kube-version=1.34", "--set", "service.enabled=false"),
     /need service.address/,
   );
+  const render = (setting) => release.helm("template", "t", CHART, "--kube-version=1.34", "--set", setting);
+  for (const misspelt of ["operator.workload", "service.config.stratgy"])
+    await assert.rejects(render(`${misspelt}=true`), new RegExp(misspelt.split(".").at(-1)));
+  assert.match(await render("bindAddress=::"), /--listen=\[::\]:7443/);
 });
 
 test("an annotated Job starts as a gang, in one rack and on aligned zones", async () => {

@@ -9,6 +9,7 @@ import {
   gang,
   GATE,
   HOST,
+  job,
   node,
   object,
   pod,
@@ -17,6 +18,7 @@ import {
   RACK,
   racks,
   range,
+  REQUIRED,
   topology,
 } from "../support/objects.js";
 import { BIN, metricAt } from "../support/service.js";
@@ -350,4 +352,22 @@ test("of two operators one leads, and the other takes over from it when it is ki
   await plane.kill(leader.name);
   await rig.create(second);
   await rig.runs(first, second);
+});
+
+test("without the webhook, a Job is a gang by its template's annotation, and one that lacks it draws a warning", async (t) => {
+  plane.runControllers();
+  t.after(() => plane.kill("kube-controller-manager"));
+  const whole = job("whole", 3);
+  whole.spec.template.metadata = { annotations: { [REQUIRED]: RACK } };
+  await rig.create(racks({ x: { a: [1, 1], b: [1, 1, 1] } }));
+  const jobs = await rig.create(whole, job("lost", 0, { required: RACK }));
+  await rig.eventually(async () =>
+    assert.deepEqual(Object.values(await rig.nodesOf()).map(rackOf), ["x-b", "x-b", "x-b"]),
+  );
+  assert.deepEqual(
+    rig.service.log.flatMap(({ job }) => job ?? []),
+    ["default/lost"],
+  );
+  for (const made of jobs) await plane.delete(made);
+  await rig.runs();
 });

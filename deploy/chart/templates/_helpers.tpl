@@ -26,7 +26,8 @@ namespace: {{ (first .).Release.Namespace | quote }}
 {{- end }}
 
 {{- define "topofit.listen" -}}
-{{ (first .).Values.bindAddress | default "0.0.0.0" }}:{{ index . 1 }}
+{{- $host := (first .).Values.bindAddress | default "0.0.0.0" }}
+{{- ternary (printf "[%s]" $host) $host (contains ":" $host) }}:{{ index . 1 }}
 {{- end }}
 
 {{- define "topofit.serviceAddress" -}}

@@ -56,7 +56,7 @@ data:
 {{ include "topofit.deployment" (list . "scheduler" "topofit-scheduler" $config) }}
           args:
             - --config=/etc/topofit/config/scheduler.yaml
-            - --bind-address={{ .Values.bindAddress | default "0.0.0.0" }}
+            - "--bind-address={{ .Values.bindAddress | default "0.0.0.0" }}"
             - --secure-port={{ .Values.scheduler.port }}
             {{- range .Values.scheduler.extraArgs }}
             - {{ quote . }}

@@ -126,12 +126,8 @@ export class WorkEncoder {
 
   private holdOf(gang: Gang, { pending }: Work): Hold | undefined {
     if (this.scene.nodes.length === 0) return { code: "incomplete", message: "there are no nodes" };
-    const unknown = this.scene.levels.unknownKey(gang);
-    if (unknown !== undefined)
-      return {
-        code: "unsupported",
-        message: `level ${unknown} is unknown: no topology lists it and no node has that label`,
-      };
+    const fault = this.scene.levels.faultOf(gang);
+    if (fault !== undefined) return { code: "unsupported", message: fault };
     const lack = missingMembers(gang.root);
     if (lack !== undefined) return { code: "incomplete", message: lack };
     if (pending.length > MAX_GANG_PODS)

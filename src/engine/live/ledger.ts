@@ -2,7 +2,7 @@
 import { getOrCreate, groupBy } from "../../model/collections.js";
 import type { Node, NumaLayout } from "../../model/node.js";
 import type { Pod } from "../../model/pod.js";
-import { type Container, pinnedAmount, type Shape } from "../../model/shape.js";
+import { type Container, mayPin, pinnedAmount, type Shape } from "../../model/shape.js";
 import { isPinned } from "../encode/node.js";
 import type { KubeletSettings } from "../settings.js";
 import { type Arrival, OrderFollower } from "./orders.js";
@@ -290,10 +290,4 @@ function dropHarmless(account: Account): void {
 
 function arrivalsIn({ charges }: Account): number {
   return [...charges.values()].filter(({ leaves }) => !leaves).length;
-}
-
-function mayPin(shape: Shape): boolean {
-  return shape.containers.some((container) =>
-    [...container.requests.keys()].some((resource) => pinnedAmount(shape, container, resource) !== undefined),
-  );
 }

@@ -1,5 +1,5 @@
 // A pod's spec as a shape. Pods mostly repeat a few specs, so each distinct one is read and checked only once.
-import { type Amounts, CPU, isHugePages, MEMORY, raiseTo } from "../../model/quantity.js";
+import { type Amounts, CPU, GPU, isExtended, isHugePages, MAX_AMOUNT, MEMORY, raiseTo } from "../../model/quantity.js";
 import { type Container, containerTotal, podRequests, type Shape } from "../../model/shape.js";
 import { type Field, isMapping, type Mapping } from "../field.js";
 import { Interner } from "../interner.js";
@@ -127,6 +127,16 @@ function readRequests(resources: Field): Map<string, number> {
   for (const [resource, amount] of requests) {
     if (amount > (limits.get(resource) ?? Infinity))
       resources.get("requests").get(resource).fail("the request is above its limit");
+  }
+  for (const amounts of [resources.get("limits"), resources.get("requests")]) {
+    for (const resource of Object.keys(amounts.mapping()).filter(isExtended)) {
+      const field = amounts.get(resource);
+      // CPUs are the resource that is read in thousandths.
+      if (field.quantity(CPU) % 1000 !== 0 && field.quantity(CPU) < MAX_AMOUNT)
+        field.fail(
+          `it must be a whole number${resource === GPU ? "; for a part, use the annotation gpu-fraction" : ""}`,
+        );
+    }
   }
   return new Map([...limits, ...requests]);
 }

@@ -52,10 +52,7 @@ export const podKind: Kind<PodObject> = {
     const status = object.get("status");
     const phase = status.get("phase").optionalChoice(["Pending", "Running", "Succeeded", "Failed", "Unknown"]);
     const nodeName = spec.get("nodeName").optionalName();
-    const gates = spec
-      .get("schedulingGates")
-      .items()
-      .map((gate) => gate.get("name").name());
+    const gates = gatesOf(spec);
     const isSchedulable = nodeName === undefined && gates.length === 0;
     return {
       meta,
@@ -78,6 +75,13 @@ export const podKind: Kind<PodObject> = {
     };
   },
 };
+
+export function gatesOf(spec: Field): string[] {
+  return spec
+    .get("schedulingGates")
+    .items()
+    .map((gate) => gate.get("name").name());
+}
 
 function isRefusal(status: Field): boolean {
   return /^(TopologyAffinity|UnexpectedAdmission|SMTAlignment)Error$|^OutOf/.test(

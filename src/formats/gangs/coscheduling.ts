@@ -29,11 +29,13 @@ const kinds = ["scheduling.x-k8s.io", "scheduling.sigs.k8s.io"].map((apiGroup): 
   }),
 }));
 
+export const POD_GROUP_LABEL = "scheduling.x-k8s.io/pod-group";
+
 function gangOf(pod: Member): string | undefined {
   const { labels } = pod;
   return idIn(
     pod,
-    labelOf(labels, "scheduling.x-k8s.io/pod-group") ??
+    labelOf(labels, POD_GROUP_LABEL) ??
       labelOf(labels, "pod-group.scheduling.sigs.k8s.io") ??
       labelOf(labels, "pod-group.scheduling.sigs.k8s.io/name"),
   );

@@ -1,4 +1,5 @@
 import { type Constraint, type Gang, type Hold } from "../../model/gang.js";
+import { unusableLevel } from "../../model/levels.js";
 import { labelOf, type Labels } from "../../model/selector.js";
 import type { Warnings } from "../../model/warnings.js";
 import type { Classes } from "../core/classes.js";
@@ -44,21 +45,21 @@ export function unsupported(message: string): never {
   throw new Held("unsupported", message);
 }
 
-export const REQUIRED_TOPOLOGY = "topofit.io/required-topology";
-export const PREFERRED_TOPOLOGY = "topofit.io/preferred-topology";
+const REQUIRED_TOPOLOGY = "topofit.io/required-topology";
+const PREFERRED_TOPOLOGY = "topofit.io/preferred-topology";
+export const OWN_LEVEL_KEYS = [REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY];
 
 /** topofit's own annotations, which any PodGroup, workload or pod may have. */
 export function annotatedConstraint(annotations: Labels): Constraint {
   for (const key in annotations) {
-    // Taken as a level that no node has, a misspelt key holds the gang instead of letting it loose.
-    const isMisspelt =
-      key.startsWith("topofit.io/") &&
-      key.includes("topolog") &&
-      key !== REQUIRED_TOPOLOGY &&
-      key !== PREFERRED_TOPOLOGY;
-    if (isMisspelt) return { required: `named by the unknown annotation ${key}` };
+    if (key.startsWith("topofit.io/") && key.includes("topolog") && !OWN_LEVEL_KEYS.includes(key))
+      return { required: unusableLevel(`the annotation ${key} is unknown; expected ${OWN_LEVEL_KEYS.join(" or ")}`) };
   }
   return { required: setting(annotations, REQUIRED_TOPOLOGY), preferred: setting(annotations, PREFERRED_TOPOLOGY) };
+}
+
+export function namesOwnLevel(annotations: Labels): boolean {
+  return OWN_LEVEL_KEYS.some((key) => labelOf(annotations, key) !== undefined);
 }
 
 export function setting(annotations: Labels, key: string): string | undefined {

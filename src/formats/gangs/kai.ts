@@ -69,7 +69,7 @@ function readConstraint(constraint: Field): KaiConstraint {
 }
 
 /** Before it had its own kind, KAI read Kueue's. */
-export function kaiTopology(name: string | undefined, store: Store): Topology | undefined {
+function kaiTopology(name: string | undefined, store: Store): Topology | undefined {
   return name === undefined
     ? undefined
     : (store.all(kaiTopologyKind).get(name) ?? store.all(kueueTopologyKind).get(name));

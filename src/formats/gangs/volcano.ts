@@ -78,7 +78,7 @@ export function volcanoConstraint(annotations: Labels, store: Store): Constraint
   return constraintOf(annotatedTier(annotations), store);
 }
 
-export const VOLCANO_GROUP_ANNOTATION = "scheduling.k8s.io/group-name";
+const VOLCANO_GROUP_ANNOTATION = "scheduling.k8s.io/group-name";
 
 function gangOf(pod: Member): string | undefined {
   return idIn(

@@ -20,17 +20,18 @@ const CAUSES: Record<string, string> = {
 };
 
 /** A path is a file, a folder, which is read with its subfolders in order of name, or `-` for standard input. */
-export async function sourcesAt(target: string): Promise<Source[]> {
+export async function sourcesAt(target: string, { withCsv = false } = {}): Promise<Source[]> {
   if (target === "-") return [{ name: "standard input", foundInFolder: false, read: () => drain(process.stdin) }];
   return describing(target, async () => {
     if (!(await stat(target)).isDirectory()) return [fileSource(target, false)];
-    const files = await manifestsIn(target, new Set());
-    if (files.length === 0) throw new InputError(`${target}: the folder has no .yaml, .yml or .json file`);
+    const files = await filesIn(target, (name) => MANIFEST.test(name) || (withCsv && /\.csv$/i.test(name)), new Set());
+    if (files.length === 0)
+      throw new InputError(`${target}: the folder has no ${withCsv ? ".csv, " : ""}.yaml, .yml or .json file`);
     return files.map((file) => fileSource(file, true));
   });
 }
 
-async function manifestsIn(folder: string, visited: Set<string>): Promise<string[]> {
+async function filesIn(folder: string, isWanted: (name: string) => boolean, visited: Set<string>): Promise<string[]> {
   const real = await realpath(folder);
   if (visited.has(real)) return [];
   visited.add(real);
@@ -42,8 +43,8 @@ async function manifestsIn(folder: string, visited: Set<string>): Promise<string
       (found) => found.isDirectory(),
       () => false,
     );
-    if (isFolder) files.push(...(await manifestsIn(entry, visited)));
-    else if (MANIFEST.test(name)) files.push(entry);
+    if (isFolder) files.push(...(await filesIn(entry, isWanted, visited)));
+    else if (isWanted(name)) files.push(entry);
   }
   return files;
 }

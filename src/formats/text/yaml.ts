@@ -28,6 +28,7 @@ export function readYaml(bytes: Buffer): Document[] {
 /** The usual slips of text that was pasted or joined. */
 function hintFor({ reason, mark }: YAMLException, text: string): string | undefined {
   if (reason.includes("duplicated")) return "is a `---` missing between two objects?";
+  if (reason.includes("complex keys") && text.includes("{{")) return "is it a template that has not been rendered?";
   const position = mark?.position ?? 0;
   const around = text.slice(Math.max(0, position - 200), position + 200);
   if (around.includes("```")) return "remove the Markdown fence";

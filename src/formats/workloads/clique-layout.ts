@@ -7,7 +7,7 @@ import { SET_LABEL, SET_REPLICA_LABEL } from "../gangs/grove.js";
 import type { Meta } from "../meta.js";
 
 export const SCALING_GROUP_LABEL = "grove.io/podcliquescalinggroup";
-export const GROUP_REPLICA_LABEL = "grove.io/podcliquescalinggroup-replica-index";
+const GROUP_REPLICA_LABEL = "grove.io/podcliquescalinggroup-replica-index";
 /** Before sets named their topology, a cluster had exactly one. */
 const LEGACY_TOPOLOGY = "grove-topology";
 

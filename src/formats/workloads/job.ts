@@ -1,8 +1,9 @@
 import { collapse, type Group, mapGroups, membersOf } from "../../model/gang.js";
 import { labelOf, type Labels, NO_LABELS } from "../../model/selector.js";
-import { type Member, readPodTemplate, type Template } from "../core/pod.js";
+import { gatesOf, type Member, OWN_GATE, OWNER_MARK, readPodTemplate, type Template } from "../core/pod.js";
 import { succeededPods } from "../core/succeeded.js";
 import type { Field } from "../field.js";
+import { namesOwnLevel } from "../gangs/format.js";
 import { COMPLETION_INDEX, indexAt } from "../gangs/rank.js";
 import type { Kind } from "../kind.js";
 import type { Meta } from "../meta.js";
@@ -21,6 +22,7 @@ export interface JobSpec {
   /** Undefined for a manifest that has no status. */
   readonly progress: Progress | undefined;
   readonly template: Template;
+  readonly hasOwnGate: boolean;
 }
 
 export function isFinished(status: Field): boolean {
@@ -56,6 +58,7 @@ export function readJobSpec(spec: Field, status: Field): JobSpec {
     indexed: spec.get("completionMode").optionalChoice(["Indexed", "NonIndexed"]) === "Indexed",
     progress: Object.keys(status.mapping()).length > 0 ? progress : undefined,
     template: readPodTemplate(spec.get("template")),
+    hasOwnGate: gatesOf(spec.get("template").get("spec")).includes(OWN_GATE),
   };
 }
 
@@ -154,6 +157,13 @@ export const jobKind: Kind<Workload & { readonly job: JobSpec }> = {
 };
 
 export const liveJobKind = { ...jobKind };
+
+/** Whether it names a level, and nothing on its pods would make a scheduler look at it. */
+export function isLostOnItsPods({ meta, job }: Workload & { readonly job: JobSpec }): boolean {
+  const { annotations } = job.template;
+  const isMarked = job.hasOwnGate || labelOf(annotations, OWNER_MARK) !== undefined || namesOwnLevel(annotations);
+  return namesOwnLevel(meta.annotations) && !isMarked && !job.progress?.finished;
+}
 
 /** Slices stay whole, but only as many pods as the minimum are needed. */
 function withMinimum(root: Group, minimum: number | undefined): Group {

@@ -31,7 +31,7 @@ export function ownerKindOf(pod: Member): OwnerKind | undefined {
 
 /** The gangs of those owners of these pods that have not been expanded. They include the pods that are still to come. */
 export function gangsOfOwners(pods: readonly Member[], expansion: Expansion): ImpliedGang[] {
-  const { store, knowsOwners } = expansion.context;
+  const { store, knowsOwners, warnings } = expansion.context;
   const owned = new Map<string, { kind: OwnerKind; id: string; members: Member[] }>();
   for (const pod of pods) {
     const kind = ownerKindOf(pod);
@@ -42,7 +42,13 @@ export function gangsOfOwners(pods: readonly Member[], expansion: Expansion): Im
   return [...owned.values()].flatMap(({ kind, id, members }) => {
     const workload = store.all(kind.live).get(id) ?? store.all(kind.given).get(id);
     if (workload && !workload.meta.terminating) return expansion.runAround(kind.given, workload);
+    if (!members.some(isPending)) return [];
     // Its pods may be seen before it is, and must not start one by one.
-    return knowsOwners && members.some(isPending) ? { id, members, build: () => notFound(kind.given.name, id) } : [];
+    if (knowsOwners) return { id, members, build: () => notFound(kind.given.name, id) };
+    warnings.add(
+      "Its pods are placed without its own size and topology, since the input lacks",
+      `${kind.given.name} ${id}`,
+    );
+    return [];
   });
 }

@@ -2,6 +2,7 @@
 import type { Manager } from "../../controller/manager.js";
 import { nodeKind } from "../../formats/core/node.js";
 import { Field } from "../../formats/field.js";
+import { POD_GROUP_LABEL } from "../../formats/gangs/coscheduling.js";
 import { POD_GANG_LABEL } from "../../formats/gangs/grove.js";
 import { readMeta } from "../../formats/meta.js";
 import type { WatchResponse } from "../../generated/topofit/v1/service.js";
@@ -11,7 +12,7 @@ import { compareText, getOrCreate } from "../../model/collections.js";
 import type { Node } from "../../model/node.js";
 import type { Link } from "../../wire/link.js";
 import { POD_GANG } from "../../workloads/api.js";
-import { POD_GROUP, POD_GROUP_LABEL } from "../status/pod-group.js";
+import { POD_GROUP } from "../status/pod-group.js";
 import { Caller, PAUSE_FACTOR } from "./calls.js";
 import { CONFIG_MAP, PLAN_LABEL, planIn, planName, type PlanObject } from "./plans.js";
 import { type PodView, viewOf } from "./pods.js";

@@ -12,7 +12,7 @@ import { inFlight, occupantOf, reservedSeats } from "./seats.js";
 import { call, type Observed, remember, type Step } from "./state.js";
 import { evictForWaiting, explainWaiting } from "./waiting.js";
 
-/** What a plan's ConfigMap is sure to hold. */
+/** A plan's ConfigMap holds this many, if a pod's id and its node's name together have under 190 characters. */
 export const MAX_PODS_AT_ONCE = 4000;
 /** The nodes are checked again between batches. */
 const UNGATING_BATCH = 128;

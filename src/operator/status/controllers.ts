@@ -2,12 +2,13 @@
 import type { Write } from "../../controller/actions.js";
 import type { Cache } from "../../controller/cache.js";
 import type { Manager } from "../../controller/manager.js";
+import { POD_GROUP_LABEL } from "../../formats/gangs/coscheduling.js";
 import { POD_GANG_LABEL } from "../../formats/gangs/grove.js";
 import { type ApiObject, idOf } from "../../kube/objects.js";
 import { type ApiPod, POD, slimPod } from "../../kube/pods.js";
 import { POD_GANG, type PodGang } from "../../workloads/api.js";
 import { reconcilePodGang } from "./pod-gang.js";
-import { POD_GROUP, POD_GROUP_LABEL, type PodGroup, reconcilePodGroup } from "./pod-group.js";
+import { POD_GROUP, type PodGroup, reconcilePodGroup } from "./pod-group.js";
 import { ELASTIC_QUOTA, type ElasticQuota, reconcileQuota } from "./quota.js";
 
 /** A gang that starts costs a few writes, and not one for each pod. */

@@ -4,7 +4,6 @@ import { apiKind, type ApiObject, timestamp } from "../../kube/objects.js";
 import type { ApiPod } from "../../kube/pods.js";
 
 export const POD_GROUP = apiKind("scheduling.x-k8s.io/v1alpha1", "PodGroup");
-export const POD_GROUP_LABEL = "scheduling.x-k8s.io/pod-group";
 
 export interface PodGroup extends ApiObject {
   readonly spec?: { readonly minMember?: number };
