@@ -195,6 +195,22 @@ export class ControlPlane {
     });
   }
 
+  /** The changes to this kind from now on. A busy server drops a watch that lags, so it is resumed. */
+  async watch(example, signal) {
+    const [{ client }, url] = [this, this.collectionOf(example, true)];
+    let version = (await this.request("GET", `${url}?limit=1`)).metadata.resourceVersion;
+    return (async function* () {
+      for (;;) {
+        for await (const line of await client.lines(`${url}?watch=1&resourceVersion=${version}`, signal, 300_000)) {
+          const event = JSON.parse(line);
+          if (event.type === "ERROR") throw new Error(event.object.message);
+          version = event.object.metadata.resourceVersion;
+          yield event;
+        }
+      }
+    })();
+  }
+
   /** A definition that takes any fields, for the kind of this object. */
   async define(example, subresources) {
     const [[group, version], plural] = [example.apiVersion.split("/"), this.collectionOf(example).split("/").at(-1)];

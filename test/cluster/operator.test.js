@@ -159,12 +159,11 @@ test("kill -9 of the operator or the service at any point leaves no partial gang
     const [group, ...members] = gang("g", 48, { required: RACK, ...GATE });
     const ungated = random(members.length);
     await rig.create(members);
-    const changes = await plane.client.lines("/api/v1/pods?watch=1", AbortSignal.timeout(30_000), 30_000);
+    const changes = await plane.watch(pod("any"), AbortSignal.timeout(60_000));
     await rig.create(group);
     // With none ungated yet, the moment is somewhere between the reservation and the first patch.
     if (ungated < 16) await sleep(50 + random(60));
-    for (let seen = 0, lines = changes[Symbol.asyncIterator](); seen < ungated - 16;)
-      seen += Number((await lines.next()).value.includes("matchFields"));
+    for (let seen = 0; seen < ungated - 16;) seen += Number(!isGated((await changes.next()).value.object));
     await plane.kill(victim);
     await changes.return();
     await rig.restore();

@@ -273,21 +273,21 @@ test("the webhooks default and refuse; where they do not reach, the status tells
 test("kill -9 never duplicates a pod, and a set may be deleted or made again meanwhile", async () => {
   const large = chat((_, spec) => (spec.replicas = 12));
   const [stop, holders, doubled] = [new AbortController(), new Map(), []];
+  const changes = await plane.watch(object("v1", "Pod", "any"), stop.signal);
   const watching = (async () => {
-    for await (const line of await plane.client.lines("/api/v1/pods?watch=1", stop.signal, 300_000)) {
-      const {
-        type,
-        object: { metadata, spec },
-      } = JSON.parse(line);
+    for await (const {
+      type,
+      object: { metadata, spec },
+    } of changes) {
       if (type === "ADDED" && holders.has(spec.hostname)) doubled.push(spec.hostname);
       if (type === "ADDED") holders.set(spec.hostname, metadata.uid);
       else if ((type === "DELETED" || metadata.deletionTimestamp) && holders.get(spec.hostname) === metadata.uid)
         holders.delete(spec.hostname);
     }
-  })().catch(() => {});
+  })().catch((error) => stop.signal.aborted || doubled.push(error));
   await rig.create(binding, large);
   for (const count of [1, 30, 60]) {
-    while (holders.size < count) await sleep(2);
+    while (holders.size < count && doubled.length === 0) await sleep(2);
     await plane.kill("operator");
     await rig.restore();
   }
