@@ -88,7 +88,7 @@ export class KubeClient {
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       const request = (url.protocol === "http:" ? http : https).request(url, options, resolve).on("error", reject);
       const timer = setTimeout(
-        () => request.destroy(new Error(`no end of the answer within ${timeoutMs} ms`)),
+        () => request.destroy(new Error(`no end of the answer within ${Math.round(timeoutMs)} ms`)),
         timeoutMs,
       );
       const text = body === undefined ? undefined : JSON.stringify(body);

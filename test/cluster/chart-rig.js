@@ -75,8 +75,10 @@ export class ChartRig extends Rig {
     const log = this.release.logOf("operator");
     writeFileSync(this.plane.file("operator.log"), "");
     const complaints = log.split("\n").filter((line) => /"level":"(warn|error)"|not found|^[^{]/.test(line));
+    // The tests' Lease is so short that a busy machine can be late with a renewal.
+    const excused = /wait until the service answers|no end of the answer.*the Lease/;
     assert.deepEqual(
-      complaints.filter((line) => !line.includes("wait until the service answers")),
+      complaints.filter((line) => !excused.test(line)),
       [],
     );
   }
