@@ -48,20 +48,25 @@ export interface CapacityOptions extends Options, CapacitySettings {}
 export interface PoolOptions {
   /** The most worker threads. Results do not depend on it. */
   readonly workers?: number | undefined;
+  /** @internal Small work may run in the caller's thread, which only a command can afford. */
+  readonly isOneOff?: boolean;
 }
+
+/** With more, a worker will be needed, and can start while the rest is read. */
+const MANY_OBJECTS = 1000;
 
 /** Keeps its worker threads between calls, which may overlap. Bad input rejects with an `InputError`. */
 export class Topofit {
   private readonly pool: WorkerPool;
 
-  constructor({ workers }: PoolOptions = {}) {
+  constructor({ workers, isOneOff }: PoolOptions = {}) {
     checkCount("workers", workers, 1, MAX_WORKERS);
-    this.pool = new WorkerPool(workers);
+    this.pool = new WorkerPool(workers, isOneOff);
   }
 
   /** Where every pending pod goes, or why it cannot. */
   async place(input: Input, options: PlaceOptions = {}): Promise<PlaceResult> {
-    const { snapshot, settings } = await read(input, options);
+    const { snapshot, settings } = await this.read(input, options);
     options.onSnapshot?.(snapshot, settings);
     const queue = queueOf(snapshot);
     return placeQueue(Request.on(snapshot, queue, settings), queue, this.pool, {
@@ -73,18 +78,27 @@ export class Topofit {
 
   /** `name` is that of a pod, a gang or a workload, as `namespace/name`. */
   async explain(name: string, input: Input, options: Options = {}): Promise<Explanation> {
-    const { snapshot, settings } = await read(input, options);
+    const { snapshot, settings } = await this.read(input, options);
     return explain(snapshot, qualified(name), settings, this.pool);
   }
 
   /** How many copies of each pending workload fit, and where. */
   async capacity(input: Input, options: CapacityOptions = {}): Promise<CapacityResult> {
-    const { snapshot, settings } = await read(input, options);
+    const { snapshot, settings } = await this.read(input, options);
     return capacity(snapshot, settings, this.pool);
   }
 
   close(): Promise<void> {
     return this.pool.close();
+  }
+
+  private read<T extends Options>(input: Input, options: T): Promise<{ snapshot: Snapshot; settings: T }> {
+    let isLarge = false;
+    const onRead = (objects: number): void => {
+      if (!isLarge && (isLarge = objects > MANY_OBJECTS)) this.pool.start();
+      options.onRead?.(objects);
+    };
+    return read(input, { ...options, onRead });
   }
 }
 

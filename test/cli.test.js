@@ -5,7 +5,7 @@ import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { load } from "js-yaml";
 import { place } from "../dist/index.js";
-import { node, pod } from "./support/objects.js";
+import { job, node, object, pod, range } from "./support/objects.js";
 
 const cwd = fileURLToPath(new URL("..", import.meta.url));
 const { bin } = JSON.parse(readFileSync(`${cwd}/package.json`, "utf8"));
@@ -67,3 +67,16 @@ for (const page of ["README.md", "docs/commands.md"]) {
     for (const [, line, output] of shown) assert.equal(run(line).stdout, output);
   });
 }
+
+test("a search that is too deep for the command's own stack is finished by a worker", () => {
+  const nodes = range(40, (index) => node(`n${index}`, { has: { gpu: 1000, pods: 1000 } }));
+  const replicatedJobs = [3, 2].map((gpu) => ({
+    name: `r${gpu}`,
+    template: { spec: job("any", 8000, { wants: { gpu } }).spec },
+  }));
+  const { stdout } = run("place -f -", [
+    ...nodes,
+    object("jobset.x-k8s.io/v1alpha2", "JobSet", "s", { spec: { replicatedJobs } }),
+  ]);
+  assert.match(stdout, /16000 of 16000 pending pods placed/);
+});

@@ -142,7 +142,9 @@ async function run<Result extends { readonly warnings: readonly string[] }>(
   const { filename: paths, kubeconfig, server } = flags;
   if (server && given.load) throw new InputError("--load cannot be used with --server, which has its own source");
   if (!paths && !kubeconfig && !server) throw new InputError("nothing to read: give -f, --kubeconfig or --server");
-  const topofit = server ? new (await import("../wire/remote.js")).Remote(server, flags) : new Topofit(flags);
+  const topofit = server
+    ? new (await import("../wire/remote.js")).Remote(server, flags)
+    : new Topofit({ ...flags, isOneOff: true });
   const progress = new Progress();
   try {
     const onRead = (objects: number): void => progress.show(`Reading: ${objects} objects`);

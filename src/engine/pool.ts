@@ -1,7 +1,7 @@
 import { createRequire } from "node:module";
 import { availableParallelism } from "node:os";
 import type { Piscina } from "piscina";
-import type { Task } from "./kernel.js";
+import { Kernel, type Task } from "./kernel.js";
 
 /** Whatever runs kernels. */
 export interface Solver {
@@ -13,30 +13,53 @@ const MAX_DEFAULT_WORKERS = 8;
 /** The exact search recurses once for each pod of a gang. */
 export const STACK_MB = 64;
 
-/** Kernels in worker threads. The first starts at once, so that it is ready by the time the input has been read. */
-export class WorkerPool implements Solver {
-  private readonly piscina: Piscina<Task, Float64Array>;
+/** In numbers: a few dozen nodes, and a few dozen turns. */
+const [MAX_SMALL_LOG, MAX_SMALL_WORK] = [10_000, 1000];
 
-  constructor(workers = Math.min(availableParallelism(), MAX_DEFAULT_WORKERS)) {
+/** Kernels in worker threads. */
+export class WorkerPool implements Solver {
+  private piscina: Piscina<Task, Float64Array> | undefined;
+  private nearby: Kernel | undefined;
+
+  /**
+   * The first worker starts at once, to be ready when the input has been read. For a process with one question,
+   * `isOneOff` saves that while its tasks are small, which are over before a thread could start.
+   */
+  constructor(
+    private readonly workers = Math.min(availableParallelism(), MAX_DEFAULT_WORKERS),
+    isOneOff = false,
+  ) {
+    if (!isOneOff) this.start();
+  }
+
+  start(): Piscina<Task, Float64Array> {
     // Its CommonJS build loads in half the time of the ES module that wraps it.
     const Pool = createRequire(import.meta.url)("piscina") as typeof Piscina;
-    this.piscina = new Pool({
+    return (this.piscina ??= new Pool({
       filename: new URL("../engine/worker.js", import.meta.url).href,
       minThreads: 1,
-      maxThreads: workers,
+      maxThreads: this.workers,
       idleTimeout: Infinity,
       recordTiming: false,
       resourceLimits: { stackSizeMb: STACK_MB },
       // The caller's own flags, such as `--input-type`, would keep a worker from starting.
       execArgv: [],
-    });
+    }));
   }
 
-  solve(task: Task): Promise<Float64Array> {
-    return this.piscina.run(task);
+  async solve(task: Task): Promise<Float64Array> {
+    if (!this.piscina && task.log.length <= MAX_SMALL_LOG && task.work.length <= MAX_SMALL_WORK) {
+      try {
+        return (this.nearby ??= new Kernel()).solve(task);
+      } catch (error) {
+        // Only a worker has the stack for a deep search.
+        if (!(error instanceof RangeError)) throw error;
+      }
+    }
+    return (this.piscina ?? this.start()).run(task);
   }
 
-  close(): Promise<void> {
-    return this.piscina.destroy();
+  async close(): Promise<void> {
+    await this.piscina?.destroy();
   }
 }
