@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
-	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"k8s.io/kubernetes/pkg/apis/core/validation"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
@@ -166,8 +165,7 @@ func (p *Plugin) asksFor(pod *v1.Pod) bool {
 
 // recordNewReason is for an unchanged pod, whose event the scheduler would count as a repeat of the last, text and all.
 func (p *Plugin) recordNewReason(pod *v1.Pod, refusal string) {
-	_, condition := podutil.GetPodCondition(&pod.Status, v1.PodScheduled)
-	if condition == nil || !strings.Contains(condition.Message, asClause(refusal)) {
+	if !showsRefusal(pod, refusal) {
 		p.handle.EventRecorder().Eventf(pod, nil, v1.EventTypeWarning, "FailedScheduling", "Placing", "%s",
 			strings.ToValidUTF8(refusal[:min(len(refusal), validation.NoteLengthLimit)], ""))
 	}

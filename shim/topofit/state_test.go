@@ -16,11 +16,13 @@ import (
 
 var start = time.Unix(1e9, 0)
 
-// cacheOf holds waiting pods in the namespace "n", each with its name as its UID.
+// cacheOf holds waiting pods in the namespace "n", each with its name as its UID, and last refused with "no".
 func cacheOf(t *testing.T, names ...string) podCache {
 	store := cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)
 	for _, name := range names {
-		if err := store.Add(&v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "n", Name: name, UID: types.UID(name)}}); err != nil {
+		meta := metav1.ObjectMeta{Namespace: "n", Name: name, UID: types.UID(name)}
+		status := v1.PodStatus{Conditions: []v1.PodCondition{{Type: v1.PodScheduled, Message: "no"}}}
+		if err := store.Add(&v1.Pod{ObjectMeta: meta, Status: status}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -115,5 +117,18 @@ func TestNewsWakesOneMemberOfARefusedGangAfterAPause(t *testing.T) {
 	}
 	if _, stands := w.tell("n/a", answered); stands {
 		t.Fatal("the old refusal still stands")
+	}
+}
+
+func TestAPodIsToldAgainIfItsConditionDoesNotShowItsRefusal(t *testing.T) {
+	w := newWaitlist(cacheOf(t, "shown", "overwritten"))
+	refused := []*pb.Unplaced{{Pod: "n/shown", Message: "no"}, {Pod: "n/overwritten", Message: "too few members"}}
+	w.refuse(refused, nil, w.mark(), start, start)
+	for _, pod := range refused {
+		w.tell(pod.Pod, start)
+	}
+	early, late := w.due(start.Add(time.Second)), w.due(start.Add(3*time.Second))
+	if len(early) != 0 || len(late) != 1 || late[0].Name != "overwritten" {
+		t.Fatalf("woke %v early and %v late", early, late)
 	}
 }

@@ -1,10 +1,12 @@
 package topofit
 
 import (
+	"strings"
 	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	pb "topofit.io/shim/internal/topofitv1"
 )
@@ -38,6 +40,8 @@ type waiter struct {
 	// What the pod's own condition says, and since when.
 	toldCode, toldMessage string
 	toldAt, nudgeAt       time.Time
+	// unverified is set until the pod's condition has been compared with what it was told.
+	unverified bool
 }
 
 // waitlist remembers refusals, so that one call answers for a whole gang and one member's retry stands for all.
@@ -125,6 +129,7 @@ func (w *waitlist) tell(id string, now time.Time) (string, bool) {
 		return "", false
 	}
 	entry.toldCode, entry.toldMessage, entry.toldAt = entry.code, entry.message, now
+	entry.unverified = true
 	return entry.message, true
 }
 
@@ -144,6 +149,7 @@ func (w *waitlist) due(now time.Time) (pods []*v1.Pod) {
 	defer w.mu.Unlock()
 	woken := map[*answer]bool{}
 	for id, entry := range w.waiters {
+		w.verify(id, entry, now)
 		answer := entry.answer
 		wakes := (answer.spent || answer.news < w.news) && !woken[answer] && !now.Before(w.resumeAt)
 		if !wakes && !entry.isBehind(now) {
@@ -162,10 +168,29 @@ func (w *waitlist) due(now time.Time) (pods []*v1.Pod) {
 	return pods
 }
 
+// verify has a pod told again if an earlier failure, which the scheduler reports in the background, got the last word.
+func (w *waitlist) verify(id string, entry *waiter, now time.Time) {
+	if !entry.unverified || now.Sub(entry.toldAt) <= entry.patience() {
+		return
+	}
+	entry.unverified = false
+	if pod := w.pods.unbound(id); pod != nil && !showsRefusal(pod, entry.toldMessage) {
+		entry.toldMessage = ""
+	}
+}
+
+func showsRefusal(pod *v1.Pod, refusal string) bool {
+	_, condition := podutil.GetPodCondition(&pod.Status, v1.PodScheduled)
+	return condition != nil && strings.Contains(condition.Message, asClause(refusal))
+}
+
+func (entry *waiter) patience() time.Duration {
+	return retellAfter + time.Duration(entry.answer.pods)*retellPerPod
+}
+
 func (entry *waiter) isBehind(now time.Time) bool {
-	patience := retellAfter + time.Duration(entry.answer.pods)*retellPerPod
 	return entry.message != entry.toldMessage && now.After(entry.nudgeAt) &&
-		(entry.code != entry.toldCode || now.Sub(entry.toldAt) > patience)
+		(entry.code != entry.toldCode || now.Sub(entry.toldAt) > entry.patience())
 }
 
 // prune forgets the pods that no longer wait.
