@@ -56,6 +56,7 @@ export class Rig {
     this.addresses = (await freePorts(2)).map((port) => `127.0.0.1:${port}`);
     await this.startService();
     await this.startScheduler();
+    await this.isConnected();
   }
 
   async startService(address = this.addresses[0], ...flags) {
@@ -75,6 +76,14 @@ export class Rig {
     };
     this.plane.runScheduler(SCHEDULER, { profiles: [profile], ...config }, shimProgram(SCHEDULER));
     this.isUsual = !args && Object.keys(config).length === 0;
+  }
+
+  /** Until then, the scheduler places by itself the pods that can do without the service. */
+  isConnected() {
+    return eventually(async () => {
+      const { epoch } = await this.status();
+      assert.ok(epoch && readFileSync(this.plane.file(`${SCHEDULER}.log`), "utf8").includes(`epoch="${epoch}"`));
+    });
   }
 
   killScheduler() {

@@ -129,6 +129,7 @@ test("load packing, and requests while the source refuses connections", async (t
   );
   await rig.service.stop();
   const service = await rig.startService(undefined, "--config", config);
+  await rig.isConnected();
   const fallsBack = (value) =>
     rig.eventually(async () => assert.equal(await service.metric("topofit_load_fallback"), value));
   const asking = (name, cpu) => pod(name, { containers: [burstable("main", { cpu })] });
