@@ -34,9 +34,9 @@ export class Api {
 
   create(object) {
     if (this.store(object.kind).has(idOf(object))) throw new ApiError(409, "exists");
-    return this.save(
-      merged(object, { metadata: { uid: `uid-${this.version}`, creationTimestamp: timestamp(this.time.now()) } }),
-    );
+    const metadata = { uid: `uid-${this.version}`, creationTimestamp: timestamp(this.time.now()) };
+    // A bound pod without a phase would read as one that runs.
+    return this.save(merged(object, object.kind === "Pod" ? { metadata, status: { phase: "Pending" } } : { metadata }));
   }
 
   patch({ kind, metadata }, change) {
