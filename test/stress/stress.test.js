@@ -20,3 +20,5 @@ test(`${count} histories with crashes, lapsed leases, lost replies and late even
     `too little happened: ${JSON.stringify(sums)}`,
   );
 });
+
+test("a gang that was placed beside a member already deleted does not stay partial", () => runHistory(595));

@@ -5,7 +5,7 @@ import { OWN_GATE } from "../../formats/core/pod.js";
 import type { Seat } from "../../generated/topofit/v1/service.js";
 import { POD, withoutGate } from "../../kube/pods.js";
 import { isDoomed } from "./disruption.js";
-import { CONFIG_MAP, type Plan, storePlan } from "./plans.js";
+import { CONFIG_MAP, type Plan, type PlanObject, storePlan } from "./plans.js";
 import { narrowedAffinity, pinOf, type PodView } from "./pods.js";
 import { giveUpOnPins, undoStranded, voidBrokenPlan } from "./recovery.js";
 import { inFlight, occupantOf, reservedSeats } from "./seats.js";
@@ -93,11 +93,26 @@ function ungate({ raw }: PodView, { node, annotations }: Seat): Step {
 function finish(observed: Observed): Step[] {
   const { plan, planObject, answer } = observed;
   const isBound = (seat: Pick<Seat, "pod" | "uid">): boolean => occupantOf(seat, observed)?.stage === "bound";
-  if (planObject && plan && !plan.broken && plan.seats.every(isBound)) return [remove(CONFIG_MAP, planObject)];
+  if (planObject && plan && !plan.broken && plan.seats.every(isBound)) return retire(plan, planObject, observed);
   const seats = reservedSeats(observed);
   return answer && seats.length > 0 && seats.every(isBound)
     ? [remember({ answer: { ...answer, reservations: [] } })]
     : [];
+}
+
+/** A service that had not yet seen a member go may have counted it, and so have refused a pod that the minimum needs. */
+function retire(plan: Plan, planObject: PlanObject, observed: Observed): Step[] {
+  const { answer, memory, settings } = observed;
+  const witness = plan.seats.map((seat) => occupantOf(seat, observed)).at(-1);
+  const isAnyRefused = inFlight(observed, "gated").some(({ id }) => answer?.unplaced.has(id));
+  if (!isAnyRefused || !witness) return [remove(CONFIG_MAP, planObject)];
+  if (!memory.stranded) return [call({ type: "check", witness })];
+  return [
+    memory.stranded.length > 0
+      ? storePlan({ ...plan, broken: true }, planObject, settings.namespace)
+      : remove(CONFIG_MAP, planObject),
+    remember({ stranded: undefined }),
+  ];
 }
 
 function ask(observed: Observed): Step[] {
