@@ -86,13 +86,15 @@ export function readGangRefusal(answer: TapeReader, layout: GangLayout, scene: S
 
 /** What the groups within it require, which is the usual reason why pods that each fit do not together. */
 function innerRulesOf({ children }: Group): string {
-  const ruleOf = ({ required, exclusiveAmong }: Group): string =>
-    `one ${required}${exclusiveAmong ? " of its own" : ""}`;
   const bound = children.flatMap(groupsOf).filter(({ required }) => required !== undefined);
   const rules = [...groupBy(bound, ruleOf)].map(([rule, { length }]) =>
     length === 1 ? `1 group needs ${rule}` : `${length} groups each need ${rule}`,
   );
   return rules.length > 0 ? `, given that ${rules.join(" and ")}` : " under its rules";
+}
+
+function ruleOf({ required, exclusiveAmong }: Group): string {
+  return `one ${required}${exclusiveAmong ? " of its own" : ""}`;
 }
 
 function shortage(
@@ -108,11 +110,9 @@ function shortage(
   if (levelOf(chain, required) === 0)
     return domain > 0 ? ` in ${hierarchy.nameOf(domain)}, which ${room}` : `, and the cluster ${room}`;
   if (domain === NONE)
-    return exclusiveAmong
-      ? ` in one ${required} of its own, and none is free`
-      : ` in one ${required}, and no node open to it has that label`;
+    return ` in ${ruleOf(group)}, and ${exclusiveAmong ? "none is free" : "no node open to it has that label"}`;
   if (isAnchored) return ` in ${required} ${hierarchy.nameOf(domain)}, where its other pods are, which ${room}`;
-  const one = `one ${required}${exclusiveAmong ? " of its own" : ""}${confinement(parent, isFurther)}`;
+  const one = ruleOf(group) + confinement(parent, isFurther);
   return slots === 0
     ? ` in ${one}, and none has room for any`
     : ` in ${one}, and the closest, ${hierarchy.nameOf(domain)}, ${room}`;

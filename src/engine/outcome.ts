@@ -111,10 +111,11 @@ export class OutcomeReader {
   private readAdmission({ shape }: Pod, node: number): Admission {
     const sharedGpu = shape.gpuShare ? this.answer.integer() : undefined;
     const code: Alignment = this.answer.next();
+    if (code === Alignment.NotNeeded) return { sharedGpu, numa: undefined, alignment: undefined, guessed: false };
     const layout = at(this.scene.nodes, node).numa;
-    const guessed = code !== Alignment.NotNeeded && this.answer.next() !== 0 && layout?.policy !== "none";
-    const numa = code === Alignment.NotNeeded ? undefined : this.readZones(shape, layout?.zones ?? []);
-    const alignment = code === Alignment.NotNeeded ? undefined : code === Alignment.Aligned ? "aligned" : "admitted";
+    const guessed = this.answer.next() !== 0 && layout?.policy !== "none";
+    const numa = this.readZones(shape, layout?.zones ?? []);
+    const alignment = code === Alignment.Aligned ? "aligned" : "admitted";
     return { sharedGpu, numa, alignment, guessed };
   }
 

@@ -2,8 +2,8 @@ import { isPending } from "../model/pod.js";
 import { labelOf } from "../model/selector.js";
 import { limitRangeKind } from "./core/classes.js";
 import { readSharedGpu } from "./core/gpu-share.js";
-import { type Member, OWNER_MARK, type PodObject, type Template } from "./core/pod.js";
-import { type Context, namesOwnLevel } from "./gangs/format.js";
+import { type Member, type PodObject, type Template } from "./core/pod.js";
+import { type Context, pointsToOwner } from "./gangs/format.js";
 import type { Meta } from "./meta.js";
 import { readPlacement } from "./placement-annotation.js";
 
@@ -39,11 +39,7 @@ export function toMember(
     replica,
     owner,
     nativeGroup,
-    followsOwner:
-      !!template.hasOwnGate ||
-      placement !== undefined ||
-      labelOf(annotations, OWNER_MARK) !== undefined ||
-      namesOwnLevel(annotations),
+    followsOwner: !!template.hasOwnGate || placement !== undefined || pointsToOwner(annotations),
   };
   if (!isPending(pod)) return pod;
 

@@ -20,6 +20,7 @@ export function unusableLevel(reason: string): string {
 
 export class Levels {
   private readonly topologies: readonly (readonly string[])[];
+  private readonly knownKeys: readonly string[];
   private readonly nesting = new Map<string, boolean>();
   private readonly present = new Map<string, boolean>();
 
@@ -28,6 +29,7 @@ export class Levels {
     topologies: readonly (readonly string[])[],
   ) {
     this.topologies = topologies.map(withoutHost);
+    this.knownKeys = [...new Set([...this.topologies.flat(), HOSTNAME])];
   }
 
   get defaultKeys(): readonly string[] {
@@ -36,10 +38,9 @@ export class Levels {
 
   /** Says why if the gang names a key that neither a topology nor any node has. */
   faultOf(gang: Gang): string | undefined {
-    const known = [...new Set([...this.topologies.flat(), HOSTNAME])];
-    const key = keysOf(gang.root).find((key) => !known.includes(key) && !this.isPresent(key));
+    const key = keysOf(gang.root).find((key) => !this.knownKeys.includes(key) && !this.isPresent(key));
     if (key === undefined || key.startsWith(UNUSABLE)) return key?.slice(UNUSABLE.length);
-    return `level ${key} is unknown: no node has that label, and the known levels are ${known.join(", ")}`;
+    return `level ${key} is unknown: no node has that label, and the known levels are ${this.knownKeys.join(", ")}`;
   }
 
   /** The gang's topology, with every other key that it names inserted as a level of its own. */

@@ -6,6 +6,7 @@ import type { ApiPod } from "../kube/pods.js";
 import { groupBy } from "../model/collections.js";
 import type { CliqueObject, CliqueTemplate, GroupObject, GroupTemplate, SetObject } from "./api.js";
 import { type Definition, MAX_PODS } from "./definition.js";
+import { isScheduled } from "./health.js";
 
 export interface LiveClique extends CliqueLayout {
   readonly template: CliqueTemplate & { readonly hash: string };
@@ -97,7 +98,7 @@ export function isActive({ metadata, status }: ApiPod): boolean {
 
 /** Whether it may take up a changed template now. One that has no pod on a node has nothing to lose, and needs no turn. */
 export function mayUpdate(replica: Replica): boolean {
-  const isIdle = (): boolean => replica.cliques.every(({ pods }) => pods.every(({ spec }) => !spec.nodeName));
+  const isIdle = (): boolean => replica.cliques.every(({ pods }) => !pods.some(isScheduled));
   return isItsTurn(replica) || (isRolling(replica) && isIdle());
 }
 

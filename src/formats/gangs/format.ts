@@ -3,7 +3,7 @@ import { unusableLevel } from "../../model/levels.js";
 import { labelOf, type Labels } from "../../model/selector.js";
 import type { Warnings } from "../../model/warnings.js";
 import type { Classes } from "../core/classes.js";
-import type { Member } from "../core/pod.js";
+import { type Member, OWNER_MARK } from "../core/pod.js";
 import type { Kind, Store } from "../kind.js";
 
 export interface Context {
@@ -60,6 +60,11 @@ export function annotatedConstraint(annotations: Labels): Constraint {
 
 export function namesOwnLevel(annotations: Labels): boolean {
   return OWN_LEVEL_KEYS.some((key) => labelOf(annotations, key) !== undefined);
+}
+
+/** Whether a pod with these annotations has its owner looked up, gate or no gate. */
+export function pointsToOwner(annotations: Labels): boolean {
+  return labelOf(annotations, OWNER_MARK) !== undefined || namesOwnLevel(annotations);
 }
 
 export function setting(annotations: Labels, key: string): string | undefined {

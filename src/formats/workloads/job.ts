@@ -1,9 +1,9 @@
 import { collapse, type Group, mapGroups, membersOf } from "../../model/gang.js";
 import { labelOf, type Labels, NO_LABELS } from "../../model/selector.js";
-import { gatesOf, type Member, OWN_GATE, OWNER_MARK, readPodTemplate, type Template } from "../core/pod.js";
+import { gatesOf, type Member, OWN_GATE, readPodTemplate, type Template } from "../core/pod.js";
 import { succeededPods } from "../core/succeeded.js";
 import type { Field } from "../field.js";
-import { namesOwnLevel } from "../gangs/format.js";
+import { namesOwnLevel, pointsToOwner } from "../gangs/format.js";
 import { COMPLETION_INDEX, indexAt } from "../gangs/rank.js";
 import type { Kind } from "../kind.js";
 import type { Meta } from "../meta.js";
@@ -160,8 +160,7 @@ export const liveJobKind = { ...jobKind };
 
 /** Whether it names a level, and nothing on its pods would make a scheduler look at it. */
 export function isLostOnItsPods({ meta, job }: Workload & { readonly job: JobSpec }): boolean {
-  const { annotations } = job.template;
-  const isMarked = job.hasOwnGate || labelOf(annotations, OWNER_MARK) !== undefined || namesOwnLevel(annotations);
+  const isMarked = job.hasOwnGate || pointsToOwner(job.template.annotations);
   return namesOwnLevel(meta.annotations) && !isMarked && !job.progress?.finished;
 }
 
