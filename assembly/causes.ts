@@ -1,4 +1,4 @@
-import { Cause, CAUSE_BITS, RuleKind } from "../src/engine/codes";
+import { Cause, CAUSE_BITS, RuleKind } from "../src/kernel/codes";
 import { cluster } from "./cluster";
 import { tryAdmit } from "./fit";
 import { Node } from "./node";

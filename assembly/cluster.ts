@@ -1,4 +1,4 @@
-import { ResourceKind } from "../src/engine/codes";
+import { ResourceKind } from "../src/kernel/codes";
 import { Node } from "./node";
 import { input } from "./support/tape";
 

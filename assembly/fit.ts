@@ -1,5 +1,5 @@
 // Whether a node takes a pod, and how many: kube-scheduler's resource fit, then the kubelet's admission.
-import { Alignment, Cause, NONE } from "../src/engine/codes";
+import { Alignment, Cause, NONE } from "../src/kernel/codes";
 import { cluster } from "./cluster";
 import { Node } from "./node";
 import { admission, refusal } from "./numa/admission";

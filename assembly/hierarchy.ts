@@ -1,4 +1,4 @@
-import { NONE } from "../src/engine/codes";
+import { NONE } from "../src/kernel/codes";
 import { cluster } from "./cluster";
 import { Node } from "./node";
 import { define, input } from "./support/tape";

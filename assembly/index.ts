@@ -1,5 +1,5 @@
 // The kernel's entry points. The host writes a tape of commands, runs it, and reads the tape of answers.
-import { Op } from "../src/engine/codes";
+import { Op } from "../src/kernel/codes";
 import { cache } from "./cache";
 import { cluster } from "./cluster";
 import { columns } from "./columns";

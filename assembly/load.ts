@@ -1,5 +1,5 @@
 // Trimaran's three scores, from 0 to 100, which judge a node by what it really uses.
-import { Strategy } from "../src/engine/codes";
+import { Strategy } from "../src/kernel/codes";
 import { regularizedBeta } from "./beta";
 import { cluster } from "./cluster";
 import { Node } from "./node";

@@ -1,5 +1,5 @@
 // A pod that belongs to no gang and names no level goes to the best-ranked node.
-import { Alignment, NO_FIT, NONE } from "../src/engine/codes";
+import { Alignment, NO_FIT, NONE } from "../src/kernel/codes";
 import { cache } from "./cache";
 import { cluster } from "./cluster";
 import { admit } from "./fit";

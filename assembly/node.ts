@@ -1,4 +1,4 @@
-import { Policy } from "../src/engine/codes";
+import { Policy } from "../src/kernel/codes";
 import { LOAD_SUMS, NodeLoad } from "./load";
 import { settings } from "./settings";
 import { combine, mix } from "./support/memo";

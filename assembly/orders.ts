@@ -1,5 +1,5 @@
 // A kubelet admits the pods that reach it together in an order of its own. This follows every order on one node.
-import { Orders } from "../src/engine/codes";
+import { Orders } from "../src/kernel/codes";
 import { cluster } from "./cluster";
 import { admit } from "./fit";
 import { Node } from "./node";

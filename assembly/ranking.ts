@@ -1,4 +1,4 @@
-import { NO_FIT, NONE } from "../src/engine/codes";
+import { NO_FIT, NONE } from "../src/kernel/codes";
 import { cluster } from "./cluster";
 import { columns, LANES } from "./columns";
 import { Scan } from "./scan";

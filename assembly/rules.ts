@@ -1,6 +1,6 @@
 // Rules that depend on other pods: host ports, pod affinity and anti-affinity, topology spread. The host turns each
 // into a counter of matching pods by domain, and says which counters a pod reads and which it adds itself to.
-import { Cause, MAX_PENALTY, NO_FIT, NONE, RuleKind, SCORE_BITS } from "../src/engine/codes";
+import { Cause, MAX_PENALTY, NO_FIT, NONE, RuleKind, SCORE_BITS } from "../src/kernel/codes";
 import { cluster } from "./cluster";
 import { refusal } from "./numa/admission";
 import { penaltyOf } from "./score";

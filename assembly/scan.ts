@@ -1,5 +1,5 @@
 // Fit, first-fit NUMA admission and score for one shape, four nodes at a time.
-import { MAX_DEMANDS, NO_FIT, SCORE_BITS, Strategy } from "../src/engine/codes";
+import { MAX_DEMANDS, NO_FIT, SCORE_BITS, Strategy } from "../src/kernel/codes";
 import { cluster } from "./cluster";
 import {
   columns,

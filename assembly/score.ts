@@ -1,6 +1,6 @@
 // A node's rank for a pod. Strategies judge the share of each requested resource that would be left: in the zones the
 // pod gets for what is pinned, and on the node for the rest. The node's totals break ties between equal zones.
-import { Alignment, NO_FIT, PENALTY_BITS, ResourceKind, SCORE_BITS, Strategy } from "../src/engine/codes";
+import { Alignment, NO_FIT, PENALTY_BITS, ResourceKind, SCORE_BITS, Strategy } from "../src/kernel/codes";
 import { cluster } from "./cluster";
 import { admit, saved, shortages, tryAdmit } from "./fit";
 import { gpusOf } from "./fragmentation/mix";

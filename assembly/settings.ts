@@ -1,4 +1,4 @@
-import { Strategy } from "../src/engine/codes";
+import { Strategy } from "../src/kernel/codes";
 import { cluster } from "./cluster";
 import { input } from "./support/tape";
 

@@ -1,4 +1,4 @@
-import { ContainerKind, NONE, ResourceKind } from "../src/engine/codes";
+import { ContainerKind, NONE, ResourceKind } from "../src/kernel/codes";
 import { cluster } from "./cluster";
 import { Node, Trait } from "./node";
 import { define, input } from "./support/tape";

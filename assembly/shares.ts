@@ -1,5 +1,5 @@
 // GPUs that several pods share. Opening one takes it from the node's whole GPUs.
-import { NONE } from "../src/engine/codes";
+import { NONE } from "../src/kernel/codes";
 import { WHOLE_GPU } from "../src/model/whole-gpu";
 import { cluster } from "./cluster";
 import { mix } from "./fragmentation/mix";

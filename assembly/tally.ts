@@ -1,4 +1,4 @@
-import { NO_FIT } from "../src/engine/codes";
+import { NO_FIT } from "../src/kernel/codes";
 import { cluster } from "./cluster";
 import { countSlots, MAX_SLOTS } from "./fit";
 import { Hierarchy } from "./hierarchy";

@@ -1,5 +1,5 @@
 // The cluster without some of its pods, for the host's search for victims.
-import { ResourceKind } from "../src/engine/codes";
+import { ResourceKind } from "../src/kernel/codes";
 import { cluster } from "./cluster";
 import { admit, countSlots, MAX_SLOTS } from "./fit";
 import { writeAdmission } from "./lone";

@@ -1,9 +1,9 @@
 // Times the kernel against the baseline scan: `npm run bench [NODES...]`.
 import { cpus } from "node:os";
-import { Op } from "../dist/engine/codes.js";
-import { Kernel } from "../dist/engine/kernel.js";
-import { Request } from "../dist/engine/request.js";
-import { TapeWriter } from "../dist/engine/tape.js";
+import { Op } from "../dist/kernel/codes.js";
+import { Kernel } from "../dist/kernel/instance.js";
+import { Request } from "../dist/kernel/session.js";
+import { TapeWriter } from "../dist/kernel/tape.js";
 import { Inventory } from "../dist/formats/inventory.js";
 import { takeSnapshot } from "../dist/formats/snapshot.js";
 import { queueOf } from "../dist/model/queue.js";

@@ -2,9 +2,9 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { fileURLToPath } from "node:url";
-import { Op } from "../dist/engine/codes.js";
-import { Request } from "../dist/engine/request.js";
-import { TapeWriter } from "../dist/engine/tape.js";
+import { Op } from "../dist/kernel/codes.js";
+import { Request } from "../dist/kernel/session.js";
+import { TapeWriter } from "../dist/kernel/tape.js";
 import { queueOf } from "../dist/model/queue.js";
 import { ControlPlane } from "../test/cluster/control-plane.js";
 import { kernel, place, snapshotOf } from "../test/support/engine.js";

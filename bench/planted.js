@@ -1,5 +1,5 @@
 // Gangs that are known to fit: each pod is seated in a zone at random, and the nodes are then filled around them.
-import { diceFor } from "../dist/simulate/shuffle.js";
+import { diceFor } from "../dist/queries/simulate/shuffle.js";
 import { node, podGang, RACK, range, topology, zoneReport } from "../test/support/objects.js";
 
 const ZONE = [48, 4];

@@ -1,9 +1,9 @@
 // Preempting for a gang on a full cluster, against the baseline scan of 5,000 nodes: `npm run bench:preemption`.
 import assert from "node:assert/strict";
-import { placeQueue } from "../dist/engine/place.js";
-import { Request } from "../dist/engine/request.js";
-import { populationOf } from "../dist/engine/sharing/population.js";
-import { Turns } from "../dist/engine/sharing/turns.js";
+import { placeQueue } from "../dist/scheduler/cycle.js";
+import { Request } from "../dist/kernel/session.js";
+import { populationOf } from "../dist/state/population.js";
+import { Turns } from "../dist/scheduler/room/room.js";
 import { queueOf } from "../dist/model/queue.js";
 import { kernel, snapshotOf } from "../test/support/engine.js";
 import { BLOCK, gang, pod, range } from "../test/support/objects.js";

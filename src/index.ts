@@ -1,6 +1,6 @@
-import type { CapacityResult } from "./engine/capacity.js";
-import type { Explanation } from "./engine/explain.js";
-import type { PlaceResult } from "./engine/results.js";
+import type { CapacityResult } from "./queries/capacity.js";
+import type { Explanation } from "./queries/explain.js";
+import type { PlaceResult } from "./model/results.js";
 import {
   type CapacityOptions,
   type Input,
@@ -10,10 +10,10 @@ import {
   Topofit,
 } from "./topofit.js";
 
-export type { Capacity, CapacityResult } from "./engine/capacity.js";
-export type { Explanation } from "./engine/explain.js";
-export type { Eviction, GangSummary, NodeCount, Placement, PlaceResult, Refusal, Unplaced } from "./engine/results.js";
-export type { DomainFit, NodeFit } from "./engine/survey.js";
+export type { Capacity, CapacityResult } from "./queries/capacity.js";
+export type { Explanation } from "./queries/explain.js";
+export type { Eviction, GangSummary, NodeCount, Placement, PlaceResult, Refusal, Unplaced } from "./model/results.js";
+export type { DomainFit, NodeFit } from "./kernel/decode/survey.js";
 export { InputError } from "./model/errors.js";
 export { type CapacityOptions, type Input, type Options, type PlaceOptions, type PoolOptions, Topofit };
 

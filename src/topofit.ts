@@ -1,38 +1,20 @@
-import { capacity, type CapacityResult, type CapacitySettings } from "./engine/capacity.js";
-import { explain, type Explanation } from "./engine/explain.js";
-import { type OnProgress, placeQueue } from "./engine/place.js";
-import { MAX_WORKERS, WorkerPool } from "./engine/pool.js";
-import { Request } from "./engine/request.js";
-import type { PlaceResult } from "./engine/results.js";
-import { checkCount, isLoadAware, type Settings } from "./engine/settings.js";
-import { Inventory } from "./formats/inventory.js";
+import { capacity, type CapacityResult, type CapacitySettings } from "./queries/capacity.js";
+import { explain, type Explanation } from "./queries/explain.js";
+import { type OnProgress, placeQueue } from "./scheduler/cycle.js";
+import { MAX_WORKERS, WorkerPool } from "./kernel/pool.js";
+import { Request } from "./kernel/session.js";
+import type { PlaceResult } from "./model/results.js";
+import { checkCount, type Settings } from "./model/settings.js";
+import { type Input, readInput, type ReadOptions } from "./input.js";
 import { qualified } from "./formats/meta.js";
 import { type SnapshotOptions, takeSnapshot } from "./formats/snapshot.js";
-import { causeOf, fetchLoad, isFileSource, METRICS_API } from "./load-source.js";
 import { InputError } from "./model/errors.js";
-import type { LoadReport } from "./model/load.js";
 import { queueOf } from "./model/queue.js";
 import type { Snapshot } from "./model/snapshot.js";
-import type { Warnings } from "./model/warnings.js";
 
-/** Kubernetes objects, read in this order. */
-export interface Input {
-  /** A kubeconfig file, whose cluster is listed. */
-  readonly kubeconfig?: string | undefined;
-  /** Files, folders, or `-` for standard input. */
-  readonly paths?: readonly string[] | undefined;
-  /** YAML or JSON. */
-  readonly text?: string | Uint8Array | undefined;
-  /** Objects or Lists, as parsed. */
-  readonly objects?: readonly unknown[] | undefined;
-}
+export type { Input };
 
-export interface Options extends Settings, SnapshotOptions {
-  /** For the load-aware strategies: a load-watcher's URL, `metrics-api` with a kubeconfig, or a file. */
-  readonly load?: string | undefined;
-  /** Called now and then with the objects read so far. */
-  readonly onRead?: ((objects: number) => void) | undefined;
-}
+export interface Options extends ReadOptions, SnapshotOptions {}
 
 export interface PlaceOptions extends Options {
   /** Evict running pods where that lets pending work start. */
@@ -102,45 +84,10 @@ export class Topofit {
   }
 }
 
-async function read<T extends Options>(
-  { kubeconfig, paths = [], text, objects }: Input,
-  options: T,
-): Promise<{ snapshot: Snapshot; settings: T }> {
+async function read<T extends Options>(input: Input, options: T): Promise<{ snapshot: Snapshot; settings: T }> {
   const { levels, removeNodes, addNodes } = options;
-  for (const [name, list] of Object.entries({ paths, levels, removeNodes, addNodes }))
+  for (const [name, list] of Object.entries({ paths: input.paths, levels, removeNodes, addNodes }))
     if (list !== undefined && !Array.isArray(list)) throw new InputError(`${name} must be a list`);
-  const inventory = new Inventory();
-  // The Kubernetes client takes longer to load than most dry runs take.
-  if (kubeconfig !== undefined)
-    await (await import("./kube/dump.js")).addCluster(inventory, kubeconfig, options.onRead);
-  for (const path of paths) await inventory.addPath(path, options.onRead);
-  if (text !== undefined) await inventory.addText(text, "text");
-  inventory.add(objects);
-  if (inventory.objectCount === 0) throw new InputError("the input has no Kubernetes objects");
-  const loadReport = options.loadReport ?? (await readLoad(options, kubeconfig, inventory.warnings));
+  const { inventory, loadReport } = await readInput(input, options);
   return { snapshot: takeSnapshot(inventory, options), settings: { ...options, loadReport } };
-}
-
-/** A source that is down is no reason to give no answer. A file that cannot be read is a mistake. */
-async function readLoad(
-  options: Options,
-  kubeconfig: string | undefined,
-  warnings: Warnings,
-): Promise<LoadReport | undefined> {
-  const { load: source } = options;
-  const fallBack = (cause: string): undefined =>
-    void warnings.add("Nodes are scored by their requests, not their load", cause);
-  if (!isLoadAware(options))
-    return source === undefined ? undefined : void warnings.add("The strategy does not use the load from", source);
-  if (source === undefined) return fallBack("no source is given");
-  try {
-    const client =
-      source === METRICS_API && kubeconfig
-        ? await (await import("./kube/client.js")).KubeClient.connect(kubeconfig)
-        : undefined;
-    return await fetchLoad(source, client);
-  } catch (error) {
-    if (isFileSource(source)) throw new InputError(`${source}: ${causeOf(error)}`);
-    return fallBack(causeOf(error));
-  }
 }

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { fingerprintOf, hashOfPod } from "../dist/engine/live/fingerprint.js";
+import { fingerprintOf, hashOfPod } from "../dist/state/ledger/fingerprint.js";
 import { kernel } from "./support/engine.js";
 import { serviceOn, SETTLE_MS } from "./support/in-process.js";
 import { placing } from "./support/service.js";

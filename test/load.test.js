@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { rankNodes } from "../dist/engine/rank.js";
-import { Request } from "../dist/engine/request.js";
+import { rankNodes } from "../dist/kernel/decode/rank.js";
+import { Request } from "../dist/kernel/session.js";
 import { readLoadReport } from "../dist/formats/sharing/load-report.js";
 import { queueOf } from "../dist/model/queue.js";
 import { kernel, snapshotOf } from "./support/engine.js";

@@ -1,5 +1,5 @@
 // The price beyond the node: the expected gangs that a rack or a block would no longer hold.
-import { NO_FIT } from "../../src/engine/codes";
+import { NO_FIT } from "../../src/kernel/codes";
 import { cache, Entry } from "../cache";
 import { cluster } from "../cluster";
 import { admit, countSlots, MAX_SLOTS } from "../fit";

@@ -1,5 +1,5 @@
 // The work that is expected to come: classes of pod, four to a vector, and classes of gang.
-import { NONE } from "../../src/engine/codes";
+import { NONE } from "../../src/kernel/codes";
 import { WHOLE_GPU } from "../../src/model/whole-gpu";
 import { cluster } from "../cluster";
 import { hierarchies, Hierarchy } from "../hierarchy";

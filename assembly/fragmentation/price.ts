@@ -1,5 +1,5 @@
 // What a placement costs, in GPUs that the expected mix could have used and no longer can.
-import { SCORE_BITS, Strategy } from "../../src/engine/codes";
+import { SCORE_BITS, Strategy } from "../../src/kernel/codes";
 import { cluster } from "../cluster";
 import { Node } from "../node";
 import { settings } from "../settings";

@@ -1,5 +1,5 @@
 // How many of a node's free GPUs the expected mix could still use. What it could not is the node's fragmentation.
-import { Policy, Strategy } from "../../src/engine/codes";
+import { Policy, Strategy } from "../../src/kernel/codes";
 import { WHOLE_GPU } from "../../src/model/whole-gpu";
 import { cluster } from "../cluster";
 import { Node } from "../node";

@@ -1,6 +1,6 @@
 // The exact search within one domain. Its only choices are the subgroups' domains; whether the pods then pack is a
 // question for the sweep, asked after each choice about the domain just chosen, and remembered.
-import { NONE, Verdict } from "../../src/engine/codes";
+import { NONE, Verdict } from "../../src/kernel/codes";
 import { combine, Memo } from "../support/memo";
 import { settings } from "../settings";
 import { budget } from "./budget";

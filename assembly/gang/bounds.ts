@@ -1,6 +1,6 @@
 // A queue repeats a few kinds of flat gang, and each turn changes only a few domains. So what one search learns about
 // the best that a domain can offer is kept for the next, until a node in that domain changes.
-import { NONE } from "../../src/engine/codes";
+import { NONE } from "../../src/kernel/codes";
 import { combine } from "../support/memo";
 import { Choice } from "./choice";
 import { gang } from "./gang";

@@ -1,4 +1,4 @@
-import { NO_FIT, NONE } from "../../src/engine/codes";
+import { NO_FIT, NONE } from "../../src/kernel/codes";
 import { domainPrice } from "../fragmentation/domains";
 import { gpusOf, mix } from "../fragmentation/mix";
 import { scoreOf } from "../score";

@@ -1,5 +1,5 @@
 // Covers a number of like pods with as few domains as possible, level by level from the widest, without placing any.
-import { NONE, SCORE_BITS } from "../../src/engine/codes";
+import { NONE, SCORE_BITS } from "../../src/kernel/codes";
 import { meritOf, penaltyOf, scoreOf } from "../score";
 import { Heap } from "../support/heap";
 import { Tally } from "../tally";

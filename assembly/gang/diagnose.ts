@@ -1,5 +1,5 @@
 // Says what stands in the way of a problem that was not solved.
-import { NONE, Obstacle, Verdict } from "../../src/engine/codes";
+import { NONE, Obstacle, Verdict } from "../../src/kernel/codes";
 import { cluster } from "../cluster";
 import { WHOLE_CLUSTER } from "../hierarchy";
 import { output } from "../support/tape";

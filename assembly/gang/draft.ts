@@ -1,4 +1,4 @@
-import { NONE } from "../../src/engine/codes";
+import { NONE } from "../../src/kernel/codes";
 import { gang } from "./gang";
 import { plan } from "./plan";
 import { Lot, Problem } from "./problem";

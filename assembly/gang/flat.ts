@@ -1,6 +1,6 @@
 // A gang of like pods under one constraint. Slot counts decide it exactly, so nothing is placed until the best
 // domain is known, and whole subtrees that cannot beat the best so far are never entered.
-import { NONE } from "../../src/engine/codes";
+import { NONE } from "../../src/kernel/codes";
 import { WHOLE_CLUSTER } from "../hierarchy";
 import { meritOf, scoreOf } from "../score";
 import { Bounds, boundsAt } from "./bounds";

@@ -1,5 +1,5 @@
 // The gang as the host describes it: a tree of groups whose leaves are roles.
-import { NO_FIT, NONE, RuleKind } from "../../src/engine/codes";
+import { NO_FIT, NONE, RuleKind } from "../../src/kernel/codes";
 import { cache, Entry } from "../cache";
 import { MAX_SLOTS } from "../fit";
 import { hierarchies, Hierarchy } from "../hierarchy";

@@ -1,5 +1,5 @@
 // The first attempt at a gang of unlike pods or nested groups: each group takes the best domain it can, and keeps it.
-import { NONE } from "../../src/engine/codes";
+import { NONE } from "../../src/kernel/codes";
 import { meritOf } from "../score";
 import { budget } from "./budget";
 import { candidates } from "./candidates";

@@ -1,5 +1,5 @@
 // Pods with affinity for another lot of their gang can only follow it, so it has to go where they have room.
-import { NONE, RuleKind } from "../../src/engine/codes";
+import { NONE, RuleKind } from "../../src/kernel/codes";
 import { DomainMap } from "../rules";
 import { gang } from "./gang";
 import { placeAmong, placeLot } from "./lots";

@@ -1,5 +1,5 @@
 // Places one lot within a domain.
-import { NO_FIT, NONE, RuleKind, SCORE_BITS } from "../../src/engine/codes";
+import { NO_FIT, NONE, RuleKind, SCORE_BITS } from "../../src/kernel/codes";
 import { MAX_SLOTS } from "../fit";
 import { DislikeRange, Judging, Rules } from "../rules";
 import { meritOf, scoreOf } from "../score";

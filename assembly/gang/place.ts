@@ -1,5 +1,5 @@
 // A gang's turn: its minimum all or nothing, and then as many more members as there is room for.
-import { GangRecord, NONE, Obstacle, Verdict } from "../../src/engine/codes";
+import { GangRecord, NONE, Obstacle, Verdict } from "../../src/kernel/codes";
 import { cluster } from "../cluster";
 import { WHOLE_CLUSTER } from "../hierarchy";
 import { writeAdmission } from "../lone";

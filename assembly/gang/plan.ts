@@ -1,5 +1,5 @@
 // The pods placed so far for the current gang: a stack, so that any trial can be taken back.
-import { Alignment, NONE } from "../../src/engine/codes";
+import { Alignment, NONE } from "../../src/kernel/codes";
 import { cluster } from "../cluster";
 import { admit, admitCopies, chargeTotals, shortages } from "../fit";
 import { Node } from "../node";

@@ -1,5 +1,5 @@
 // One selection of members, reduced to what the search needs: scopes that each take a domain, and lots of like pods.
-import { MAX_PENALTY, NONE } from "../../src/engine/codes";
+import { MAX_PENALTY, NONE } from "../../src/kernel/codes";
 import { cluster } from "../cluster";
 import { WHOLE_CLUSTER } from "../hierarchy";
 import { penaltyOf, UNALIGNED } from "../score";

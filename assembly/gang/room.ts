@@ -1,6 +1,6 @@
 // Upper bounds on what the nodes of one domain can take of a problem's pods. A measure is a kind of pod, counted in
 // slots, or, when kinds compete, a resource: what no kind could use of it is left out, which is what makes the bound bite.
-import { NONE } from "../../src/engine/codes";
+import { NONE } from "../../src/kernel/codes";
 import { slotsInTotals } from "../fit";
 import { Node } from "../node";
 import { slotsInZone } from "../numa/first-fit";

@@ -1,5 +1,5 @@
 // Which pending members to try: the groups that are active, and how many pods each role wants placed.
-import { NONE } from "../../src/engine/codes";
+import { NONE } from "../../src/kernel/codes";
 import { gang, Part } from "./gang";
 
 /** Lets every role offer all of its members that still wait. */

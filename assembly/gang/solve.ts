@@ -1,5 +1,5 @@
 // One problem from start to finish: greedy first, then exact search if that fails, then a search for fewer domains.
-import { NONE, Verdict } from "../../src/engine/codes";
+import { NONE, Verdict } from "../../src/kernel/codes";
 import { WHOLE_CLUSTER } from "../hierarchy";
 import { assigner } from "./assign";
 import { budget } from "./budget";

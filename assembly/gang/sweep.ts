@@ -1,6 +1,6 @@
 // The exact packer. Given the domain that each lot is confined to, it passes over the bins in order and tries every
 // filling of each. What is left to place is all that later bins care about, so no such remainder is explored twice.
-import { NONE } from "../../src/engine/codes";
+import { NONE } from "../../src/kernel/codes";
 import { tryAdmit } from "../fit";
 import { Judging } from "../rules";
 import { meritOf } from "../score";

@@ -1,4 +1,4 @@
-import { Alignment, Cause, CAUSE_BITS } from "../../src/engine/codes";
+import { Alignment, Cause, CAUSE_BITS } from "../../src/kernel/codes";
 
 /** The outcome of the latest admission. */
 class Admission {

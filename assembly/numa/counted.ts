@@ -1,5 +1,5 @@
 // Exclusive CPUs and devices: taken from the merged mask first, then from anywhere.
-import { ContainerKind, MAX_ZONES, ResourceKind } from "../../src/engine/codes";
+import { ContainerKind, MAX_ZONES, ResourceKind } from "../../src/kernel/codes";
 import { bit, largestOf, lowestZone, sumOver, widthOf } from "./masks";
 import { unit } from "./unit";
 

@@ -1,5 +1,5 @@
 // The common case, two zones to a vector: the kubelet takes the lowest zone that holds everything the pod pins.
-import { Alignment, Cause, NONE, ResourceKind } from "../../src/engine/codes";
+import { Alignment, Cause, NONE, ResourceKind } from "../../src/kernel/codes";
 import { Node } from "../node";
 import { Shape } from "../shape";
 import { admission, refusal } from "./admission";

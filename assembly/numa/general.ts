@@ -1,5 +1,5 @@
 // The kubelet's admission in full: any policy, any scope, any containers.
-import { Alignment, Cause, MAX_ZONES, Policy, ResourceKind } from "../../src/engine/codes";
+import { Alignment, Cause, MAX_ZONES, Policy, ResourceKind } from "../../src/kernel/codes";
 import { Node } from "../node";
 import { Shape } from "../shape";
 import { admission, refusal } from "./admission";

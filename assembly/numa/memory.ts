@@ -1,5 +1,5 @@
 // The kubelet's memory manager under its Static policy.
-import { ContainerKind } from "../../src/engine/codes";
+import { ContainerKind } from "../../src/kernel/codes";
 import { allowance, bit, firstMask, lowestZone, narrowestWidth, nextMask, sumOver, widthOf } from "./masks";
 import { unit } from "./unit";
 

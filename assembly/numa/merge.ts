@@ -1,6 +1,6 @@
 // The topology manager's merge of hints. The kubelet crosses every hint of every resource, which takes 2^zones to the
 // power of the resources. This finds the same winner by trying results in order of merit.
-import { MAX_DEMANDS, Policy } from "../../src/engine/codes";
+import { MAX_DEMANDS, Policy } from "../../src/kernel/codes";
 import { isCountedHint } from "./counted";
 import { allowance, bit, distanceWithin, firstMask, lowestZone, narrowestWidth, nextMask, widthOf } from "./masks";
 import { bestMemoryHint, isMemoryHint, preferredMemoryWidth, ungroupedZones } from "./memory";

@@ -1,4 +1,4 @@
-import { MAX_DEMANDS, MAX_ZONES, ResourceKind } from "../../src/engine/codes";
+import { MAX_DEMANDS, MAX_ZONES, ResourceKind } from "../../src/kernel/codes";
 import { Node } from "../node";
 import { Shape } from "../shape";
 import { bit } from "./masks";

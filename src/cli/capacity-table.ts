@@ -1,4 +1,4 @@
-import type { Capacity, CapacityResult } from "../engine/capacity.js";
+import type { Capacity, CapacityResult } from "../queries/capacity.js";
 import { abridge } from "../model/warnings.js";
 import { levelName, page, paragraph, table } from "./table.js";
 

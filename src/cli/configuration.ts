@@ -1,7 +1,7 @@
 // The file that `--config` names. Flags override it.
 import { readFile } from "node:fs/promises";
 import path from "node:path";
-import { checkSettings, LOAD_RANGES, MANAGER_POLICIES, STRATEGIES } from "../engine/settings.js";
+import { checkSettings, LOAD_RANGES, MANAGER_POLICIES, STRATEGIES } from "../model/settings.js";
 import { rejectUnknown } from "../formats/core/selectors.js";
 import { Field } from "../formats/field.js";
 import { readSingleDocument } from "../formats/text/single.js";

@@ -1,6 +1,6 @@
 // `place`, `explain` and `capacity`: they read objects, ask the engine and print its answer. None changes anything.
 import { type Command, Option } from "commander";
-import { DEFAULT_MAX_COPIES } from "../engine/capacity.js";
+import { DEFAULT_MAX_COPIES } from "../queries/capacity.js";
 import { InputError } from "../model/errors.js";
 import { type Input, type Options, type PlaceOptions, Topofit } from "../topofit.js";
 import type { ClientTls } from "../wire/tls.js";

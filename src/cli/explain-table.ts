@@ -1,6 +1,6 @@
-import type { Explanation } from "../engine/explain.js";
-import { count } from "../engine/reasons.js";
-import type { NodeFit } from "../engine/survey.js";
+import type { Explanation } from "../queries/explain.js";
+import { count } from "../kernel/decode/reasons.js";
+import type { NodeFit } from "../kernel/decode/survey.js";
 import { gangTable, podTable, refusals } from "./place-table.js";
 import { levelName, page, paragraph, table } from "./table.js";
 

@@ -6,7 +6,7 @@ import {
   DEFAULT_THREADS_PER_CORE,
   MANAGER_POLICIES,
   STRATEGIES,
-} from "../engine/settings.js";
+} from "../model/settings.js";
 import type { WhatIf } from "../formats/what-if.js";
 import type { Labels } from "../model/selector.js";
 import type { Options, PoolOptions } from "../topofit.js";

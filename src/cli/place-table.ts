@@ -1,5 +1,5 @@
-import { count } from "../engine/reasons.js";
-import type { GangSummary, Placement, PlaceResult, Unplaced } from "../engine/results.js";
+import { count } from "../kernel/decode/reasons.js";
+import type { GangSummary, Placement, PlaceResult, Unplaced } from "../model/results.js";
 import { groupBy } from "../model/collections.js";
 import { abridge } from "../model/warnings.js";
 import { levelName, page, paragraph, table } from "./table.js";

@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import { InputError } from "../model/errors.js";
-import type { SimulateOptions } from "../simulate/simulate.js";
+import type { SimulateOptions } from "../queries/simulate/simulate.js";
 import { withConfiguration } from "./configuration.js";
 import { addEngineFlags, count, type EngineFlags, list } from "./flags.js";
 import { toJson, writeReport } from "./output.js";
@@ -54,8 +54,8 @@ async function run(given: Flags): Promise<void> {
   if (given.load) throw new InputError("--load cannot be used here: a trace has no measurements, so requests stand in");
   const strategies = flags.strategies ?? (given.strategy ? [given.strategy] : COMPARED);
   const [{ simulate }, { allocationRows, sizeRows, toCsv }] = await Promise.all([
-    import("../simulate/simulate.js"),
-    import("../simulate/tables.js"),
+    import("../queries/simulate/simulate.js"),
+    import("../queries/simulate/tables.js"),
   ]);
   const progress = new Progress();
   const onProgress = (done: number, total: number): void => progress.show(`Simulating: ${done} of ${total} runs`);

@@ -3,11 +3,11 @@ import { getOrCreate, groupBy } from "../model/collections.js";
 import { collapse, type Gang, group, groupsOf, isConstrained, mapGroups } from "../model/gang.js";
 import { without } from "../model/surplus.js";
 import type { Member } from "./core/pod.js";
-import { type Context, Held, unsupported } from "./gangs/format.js";
+import { type Context, Blocked, unsupported } from "./gangs/format.js";
 import { graft } from "./gangs/graft.js";
 import { inRankOrder } from "./gangs/rank.js";
 import { GANG_FORMATS, WORKLOAD_KINDS } from "./kinds.js";
-import { annotatedCircleOf, gangsOfAnnotatedPods } from "./workloads/annotated-pods.js";
+import { annotatedGangKeyOf, gangsOfAnnotatedPods } from "./workloads/annotated-pods.js";
 import { Expansion, type ImpliedGang } from "./workloads/expansion.js";
 import { gangsOfOwners } from "./workloads/owners.js";
 
@@ -85,12 +85,12 @@ export function groupPods(pods: readonly Member[], context: Context, workloadKin
 }
 
 /** A name that all pods of one gang share, found without looking up any other object. Others may share it too. */
-export function circleOf(pod: Member): string | undefined {
+export function gangKeyOf(pod: Member): string | undefined {
   for (const format of GANG_FORMATS) {
-    const circle = format.circleOf(pod);
+    const circle = format.gangKeyOf(pod);
     if (circle !== undefined) return circle;
   }
-  return annotatedCircleOf(pod);
+  return annotatedGangKeyOf(pod);
 }
 
 /** The first format that knows a pod has it. */
@@ -120,7 +120,7 @@ function attempt(id: string, members: readonly Member[], build: () => Gang): Gan
     const gang = build();
     return gang.root.children.length === 0 ? gang : { ...gang, root: mapGroups(gang.root, collapse) };
   } catch (error) {
-    if (!(error instanceof Held)) throw error;
+    if (!(error instanceof Blocked)) throw error;
     return { id, root: group(id, { members }), hold: { code: error.code, message: error.message } };
   }
 }

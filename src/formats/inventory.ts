@@ -7,7 +7,7 @@ import { KINDS, UNEXPANDED_WORKLOADS } from "./kinds.js";
 import { MAX_NESTING } from "./limits.js";
 import { DEFAULT_NAMESPACE, type Meta, readMeta } from "./meta.js";
 import { Objects } from "./objects.js";
-import { isSlipOf, warnOfSlips } from "./slips.js";
+import { isTypoOf, warnOfTypos } from "./typos.js";
 import { type Document, readDocuments } from "./text/document.js";
 import { type Source, sourcesAt } from "./text/sources.js";
 
@@ -99,7 +99,7 @@ export class Inventory extends Objects {
     if (!kind) return this.passOver(object, String(name));
     const meta = readMeta(object, kind.namespaced, this.objectCount);
     this.take(kind, meta, object);
-    if (meta.uid === undefined && value["status"] === undefined) warnOfSlips(value, kind.name, meta, this.warnings);
+    if (meta.uid === undefined && value["status"] === undefined) warnOfTypos(value, kind.name, meta, this.warnings);
   }
 
   protected take(kind: Kind<unknown>, meta: Meta, object: Field): void {
@@ -111,7 +111,7 @@ export class Inventory extends Objects {
     if (kind === "Status" && object.get("status").value === "Failure") {
       object.fail(`the API server answered with an error: ${object.get("message").optionalText() ?? "no message"}`);
     }
-    const meant = KINDS.find(({ name }) => isSlipOf(kind, name))?.name;
+    const meant = KINDS.find(({ name }) => isTypoOf(kind, name))?.name;
     if (meant && !KINDS_BY_NAME.has(kind.toLowerCase()))
       this.warnings.add(`The kind ${kind} is passed over; is ${meant} meant?`);
     if (UNEXPANDED_WORKLOADS.test(kind) && !object.get("metadata").get("uid").present) {

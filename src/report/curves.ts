@@ -1,7 +1,7 @@
 // The report of `simulate`.
 import { at } from "../model/collections.js";
-import { CURVE_STEPS, type Simulation } from "../simulate/results.js";
-import { allocationRows, sizeRows } from "../simulate/tables.js";
+import { CURVE_STEPS, type Simulation } from "../queries/simulate/results.js";
+import { allocationRows, sizeRows } from "../queries/simulate/tables.js";
 import { colourOf, html, legendOf, type Markup, page, tableOf } from "./page.js";
 
 const [WIDTH, HEIGHT, LEFT, BOTTOM, MARGIN] = [560, 300, 44, 40, 16];

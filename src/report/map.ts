@@ -1,7 +1,7 @@
 // The report of `place`: the cluster as the placements would leave it.
-import { count } from "../engine/reasons.js";
-import type { Placement, PlaceResult } from "../engine/results.js";
-import type { Settings } from "../engine/settings.js";
+import { count } from "../kernel/decode/reasons.js";
+import type { Placement, PlaceResult } from "../model/results.js";
+import type { Settings } from "../model/settings.js";
 import { at, compareText, groupBy } from "../model/collections.js";
 import { Hierarchy } from "../model/hierarchy.js";
 import { Levels } from "../model/levels.js";
@@ -12,9 +12,9 @@ import { queueOf } from "../model/queue.js";
 import { usageOf } from "../model/shape.js";
 import type { Snapshot } from "../model/snapshot.js";
 import { abridge } from "../model/warnings.js";
-import { CAUSES, kindsOf, type Stranded, strandedOn, totalOf } from "../simulate/stranded.js";
-import { CAUSE_NAMES } from "../simulate/tables.js";
-import { World } from "../simulate/world.js";
+import { CAUSES, kindsOf, type Stranded, strandedOn, totalOf } from "../queries/simulate/stranded.js";
+import { CAUSE_NAMES } from "../queries/simulate/tables.js";
+import { World } from "../queries/simulate/world.js";
 import { colourOf, html, legendOf, type Markup, page } from "./page.js";
 
 const [RUNNING, FREE, STRANDED, LONE] = ["#a3adba", "#eef1f5", "#e5484d", "#3b4654"];

@@ -1,6 +1,6 @@
 // One page that needs nothing else. Text becomes markup only through `html`, which escapes what it is given.
 import { createHash } from "node:crypto";
-import type { Rows } from "../simulate/tables.js";
+import type { Rows } from "../queries/simulate/tables.js";
 
 export class Markup {
   constructor(readonly source: string) {}

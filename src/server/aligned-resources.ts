@@ -1,5 +1,5 @@
-import { isPinned } from "../engine/encode/node.js";
-import type { KubeletSettings } from "../engine/settings.js";
+import { isPinned } from "../kernel/encode/node.js";
+import type { KubeletSettings } from "../model/settings.js";
 import type { NumaLayout } from "../model/node.js";
 
 /** The resources that at least one node's kubelet pins to zones. */

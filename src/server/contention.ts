@@ -1,14 +1,14 @@
 // What is done for work that has been refused: evicting for it, or keeping nodes for it as they drain.
-import type { Kernel } from "../engine/kernel.js";
-import { count } from "../engine/reasons.js";
-import type { Request } from "../engine/request.js";
-import type { Eviction, Refusal } from "../engine/results.js";
-import { endOf, evictionsOf, Turns } from "../engine/sharing/turns.js";
+import type { Kernel } from "../kernel/instance.js";
+import { count } from "../kernel/decode/reasons.js";
+import type { Request } from "../kernel/session.js";
+import type { Eviction, Refusal } from "../model/results.js";
+import { endOf, evictionsOf, Turns } from "../scheduler/room/room.js";
 import type { Pod } from "../model/pod.js";
 import { nameOf, priorityOf, type Work } from "../model/queue.js";
 import { abridge } from "../model/warnings.js";
-import type { Cluster } from "./cluster.js";
-import { type Hold, nodesOf } from "./holds.js";
+import type { Cluster } from "../state/view.js";
+import { type Hold, nodesOf } from "../state/holds.js";
 
 export interface StarvationSettings {
   /** How old a gang has to be before it holds nodes. */

@@ -1,5 +1,5 @@
 // The commands' questions, asked of the service's cluster as they would be of files.
-import type { Settings } from "../engine/settings.js";
+import type { Settings } from "../model/settings.js";
 import { SHARED_GPU } from "../formats/core/gpu-share.js";
 import { zoneReportKind } from "../formats/core/node-resource-topology.js";
 import { podKind } from "../formats/core/pod.js";
@@ -8,7 +8,7 @@ import { takeSnapshot } from "../formats/snapshot.js";
 import type { Scenario } from "../generated/topofit/v1/service.js";
 import type { Snapshot } from "../model/snapshot.js";
 import { optionsOf } from "../wire/scenario.js";
-import type { Cluster } from "./cluster.js";
+import type { Cluster } from "../state/view.js";
 import { addFiles } from "./requests.js";
 import type { Reservations } from "./reservations.js";
 

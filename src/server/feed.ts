@@ -13,7 +13,7 @@ import type { KubeClient } from "../kube/client.js";
 import { Reflector, type Timing } from "../kube/reflector.js";
 import type { ApiObject } from "../kube/objects.js";
 import { InputError } from "../model/errors.js";
-import type { Cluster } from "./cluster.js";
+import type { Cluster } from "../state/view.js";
 import type { Metrics } from "./metrics.js";
 
 export class Feed {

@@ -1,15 +1,15 @@
 // Turns the pods that a client submits into a queue: finds their gangs, and answers for those that need no planning.
-import type { Placement, Unplaced } from "../engine/results.js";
+import type { Placement, Unplaced } from "../model/results.js";
 import type { Member, PodObject } from "../formats/core/pod.js";
 import { BASE_GANG_LABEL, GROVE_GATE, POD_GANG_LABEL } from "../formats/gangs/grove.js";
-import { circleOf, groupPods } from "../formats/grouping.js";
+import { gangKeyOf, groupPods } from "../formats/grouping.js";
 import { toMember } from "../formats/members.js";
 import { isPending, type Pod } from "../model/pod.js";
 import { queueOf, type Work } from "../model/queue.js";
 import { labelOf } from "../model/selector.js";
 import type { Warnings } from "../model/warnings.js";
-import type { Cluster } from "./cluster.js";
-import { keyOf } from "./occupants.js";
+import type { Cluster } from "../state/view.js";
+import { keyOf } from "../state/occupants.js";
 import type { Reservation, Reservations } from "./reservations.js";
 
 export interface Submission {
@@ -78,7 +78,7 @@ export function intake(
   const remarksOn = (work: Work): string => {
     const vetoed = work.pending.find((pod) => cluster.bars.reasonFor(pod));
     const veto = vetoed && `Pod ${vetoed.id} was refused a node: ${cluster.bars.reasonFor(vetoed)}.`;
-    return [absences.get(circleOf(work.first as Member)), veto].flatMap((text) => (text ? ` ${text}` : [])).join("");
+    return [absences.get(gangKeyOf(work.first as Member)), veto].flatMap((text) => (text ? ` ${text}` : [])).join("");
   };
   const annotate = (refused: readonly Unplaced[]): readonly Unplaced[] => {
     if (refused.length === 0) return refused;
@@ -104,7 +104,7 @@ export function intake(
 /** Grove lets them go only once their base gang is bound, but the base has to take the domain that holds most of them. */
 function scaledGangsOf(submitted: readonly Member[], { waiting, occupants }: Cluster): PodObject[] {
   const ofGrove = submitted.filter(({ labels }) => labelOf(labels, POD_GANG_LABEL) !== undefined);
-  const isStarted = new Set(occupants.near(ofGrove).map(circleOf));
+  const isStarted = new Set(occupants.near(ofGrove).map(gangKeyOf));
   return waiting
     .near(ofGrove)
     .flatMap(([circle, pod]) =>

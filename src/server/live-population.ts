@@ -1,7 +1,7 @@
-import type { Population } from "../engine/sharing/population.js";
-import { requestOf } from "../engine/sharing/quotas.js";
+import type { Population } from "../state/population.js";
+import { requestOf } from "../scheduler/quotas.js";
 import type { Member } from "../formats/core/pod.js";
-import { circleOf, groupPods } from "../formats/grouping.js";
+import { gangKeyOf, groupPods } from "../formats/grouping.js";
 import { budgetsIn } from "../formats/sharing/disruption-budget.js";
 import { quotasIn } from "../formats/sharing/elastic-quota.js";
 import { getOrCreate } from "../model/collections.js";
@@ -10,7 +10,7 @@ import type { Pod } from "../model/pod.js";
 import { addTo } from "../model/quantity.js";
 import type { Work } from "../model/queue.js";
 import { matches } from "../model/selector.js";
-import type { Cluster } from "./cluster.js";
+import type { Cluster } from "../state/view.js";
 
 /** The cluster as some work finds it. Other work that has evicted for itself is charged to its quota already. */
 export function livePopulation(cluster: Cluster, queue: readonly Work[]): Population {
@@ -47,7 +47,7 @@ export function livePopulation(cluster: Cluster, queue: readonly Work[]): Popula
     nowMs: cluster.now,
     podsOn: (node) => occupants.on(node).map(({ pod }) => pod),
     gangOf(pod) {
-      const circle = circleOf(pod as Member);
+      const circle = gangKeyOf(pod as Member);
       return circle === undefined ? undefined : getOrCreate(circles, circle, () => gangsIn(circle)).get(pod);
     },
     isReserved: (pod) => occupants.reserved.has(pod),

@@ -3,7 +3,7 @@ import type { Logger } from "pino";
 import type { KubeClient } from "../kube/client.js";
 import { causeOf, fetchLoad } from "../load-source.js";
 import type { LoadReport } from "../model/load.js";
-import type { Cluster } from "./cluster.js";
+import type { Cluster } from "../state/view.js";
 
 export interface LoadPolling {
   readonly source: string;

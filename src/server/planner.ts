@@ -1,13 +1,13 @@
 // Places the pods that a client submits. Workers plan; this thread alone commits, after checking what has changed since.
 import { status } from "@grpc/grpc-js";
-import type { Surroundings } from "../engine/encode/rules.js";
-import { Kernel } from "../engine/kernel.js";
-import { Forecast } from "../engine/live/forecast.js";
-import { placeQueue } from "../engine/place.js";
-import type { Solver } from "../engine/pool.js";
-import { type NodeRanking, rankNodes } from "../engine/rank.js";
-import { Request, resourcesOf } from "../engine/request.js";
-import type { PlaceResult } from "../engine/results.js";
+import type { Surroundings } from "../kernel/encode/rules.js";
+import { Kernel } from "../kernel/instance.js";
+import { Forecast } from "../state/forecast.js";
+import { placeQueue } from "../scheduler/cycle.js";
+import type { Solver } from "../kernel/pool.js";
+import { type NodeRanking, rankNodes } from "../kernel/decode/rank.js";
+import { Request, resourcesOf } from "../kernel/session.js";
+import type { PlaceResult } from "../model/results.js";
 import { namespaceKind } from "../formats/core/classes.js";
 import type { Member, PodObject } from "../formats/core/pod.js";
 import { toMember } from "../formats/members.js";
@@ -16,12 +16,12 @@ import type { Pod } from "../model/pod.js";
 import { gangWork, loneWork, type Work } from "../model/queue.js";
 import { without } from "../model/surplus.js";
 import { Warnings } from "../model/warnings.js";
-import type { Cluster } from "./cluster.js";
+import type { Cluster } from "../state/view.js";
 import { Contention } from "./contention.js";
 import { type Call, RpcError } from "./errors.js";
 import { intake, type Submission } from "./intake.js";
 import { livePopulation } from "./live-population.js";
-import { keyOf } from "./occupants.js";
+import { keyOf } from "../state/occupants.js";
 import type { Offer, Reservation, Reservations } from "./reservations.js";
 
 const MAX_ATTEMPTS = 8;

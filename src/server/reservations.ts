@@ -1,12 +1,12 @@
-import type { Placement } from "../engine/results.js";
+import type { Placement } from "../model/results.js";
 import { SHARED_GPU } from "../formats/core/gpu-share.js";
 import type { Member, PodObject } from "../formats/core/pod.js";
 import { annotatePlacement } from "../formats/placement-annotation.js";
 import type { Reservation as ReservationMessage, Seat as SeatMessage } from "../generated/topofit/v1/service.js";
 import { at, groupBy } from "../model/collections.js";
 import type { Gang } from "../model/gang.js";
-import type { Cluster } from "./cluster.js";
-import { keyOf } from "./occupants.js";
+import type { Cluster } from "../state/view.js";
+import { keyOf } from "../state/occupants.js";
 
 /** How long a confirmed pod is waited for in the watch. */
 const CONFIRMED_MS = 300_000;

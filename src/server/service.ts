@@ -1,11 +1,11 @@
 // What each call does, apart from how it travels.
 import { status } from "@grpc/grpc-js";
-import { capacity } from "../engine/capacity.js";
-import { explain } from "../engine/explain.js";
-import { placeQueue } from "../engine/place.js";
-import type { Solver } from "../engine/pool.js";
-import { Request } from "../engine/request.js";
-import { isLoadAware, type Settings } from "../engine/settings.js";
+import { capacity } from "../queries/capacity.js";
+import { explain } from "../queries/explain.js";
+import { placeQueue } from "../scheduler/cycle.js";
+import type { Solver } from "../kernel/pool.js";
+import { Request } from "../kernel/session.js";
+import { isLoadAware, type Settings } from "../model/settings.js";
 import { qualified } from "../formats/meta.js";
 import { quotasIn } from "../formats/sharing/elastic-quota.js";
 import * as v1 from "../generated/topofit/v1/service.js";
@@ -13,7 +13,7 @@ import { InputError } from "../model/errors.js";
 import { queueOf } from "../model/queue.js";
 import type { Snapshot } from "../model/snapshot.js";
 import { capacityToWire, explanationToWire, resultToWire } from "../wire/results.js";
-import type { Cluster } from "./cluster.js";
+import type { Cluster } from "../state/view.js";
 import { snapshotFor } from "./dry-runs.js";
 import { type Call, RpcError } from "./errors.js";
 import type { Feed } from "./feed.js";

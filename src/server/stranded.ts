@@ -1,18 +1,18 @@
 import type { Member, PodObject } from "../formats/core/pod.js";
-import { circleOf, groupPods } from "../formats/grouping.js";
+import { gangKeyOf, groupPods } from "../formats/grouping.js";
 import { toMember } from "../formats/members.js";
 import { readPlacement } from "../formats/placement-annotation.js";
 import type { CheckGangResponse } from "../generated/topofit/v1/service.js";
 import { mapGroups, membersOf, missingMembers } from "../model/gang.js";
 import type { Pod } from "../model/pod.js";
-import type { Cluster } from "./cluster.js";
-import { keyOf } from "./occupants.js";
+import type { Cluster } from "../state/view.js";
+import { keyOf } from "../state/occupants.js";
 
 /** The bound members of this pod's gang, if they are too few to be of use. */
 export function findStranded(witness: PodObject, cluster: Cluster): CheckGangResponse {
   const context = cluster.context();
   const member = toMember(witness, witness.meta, 0, context);
-  const circle = circleOf(member);
+  const circle = gangKeyOf(member);
   const occupants = cluster.occupants.inCircle(circle).filter(({ state }) => state !== "reserved");
   const keys = new Map<Pod, string>(occupants.map(({ pod, key }) => [pod, key]));
   const waiting = cluster.waiting.inCircle(circle);

@@ -1,9 +1,9 @@
 // `place`, `explain` and `capacity`, answered by a running service.
 import { type CallOptions, Metadata, type ServiceError, status } from "@grpc/grpc-js";
-import type { CapacityResult } from "../engine/capacity.js";
-import type { Explanation } from "../engine/explain.js";
-import type { PlaceResult } from "../engine/results.js";
-import { checkCount, checkSettings } from "../engine/settings.js";
+import type { CapacityResult } from "../queries/capacity.js";
+import type { Explanation } from "../queries/explain.js";
+import type { PlaceResult } from "../model/results.js";
+import { checkCount, checkSettings } from "../model/settings.js";
 import { sourcesAt } from "../formats/text/sources.js";
 import { type File, PlacementServiceClient, type Scenario } from "../generated/topofit/v1/service.js";
 import { InputError, UnreachableError } from "../model/errors.js";

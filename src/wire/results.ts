@@ -1,8 +1,8 @@
 // The engine's results, to and from the wire. The messages have the results' fields in the results' order, so little
 // more is needed than to wrap lists of zones and to drop what is absent.
-import type { CapacityResult } from "../engine/capacity.js";
-import type { Explanation } from "../engine/explain.js";
-import type { Placement, PlaceResult, Refusal } from "../engine/results.js";
+import type { CapacityResult } from "../queries/capacity.js";
+import type { Explanation } from "../queries/explain.js";
+import type { Placement, PlaceResult, Refusal } from "../model/results.js";
 import type * as results from "../generated/topofit/v1/results.js";
 import type * as v1 from "../generated/topofit/v1/service.js";
 

@@ -1,5 +1,5 @@
 // The commands' options, to and from the wire.
-import type { Settings } from "../engine/settings.js";
+import type { Settings } from "../model/settings.js";
 import type { SnapshotOptions } from "../formats/snapshot.js";
 import type { File, Scenario } from "../generated/topofit/v1/service.js";
 

@@ -1,7 +1,7 @@
 // Stands in for every node's kubelet and exporter. Pods reach the kubelet's own managers in shuffled batches, and
 // reports are written late.
 import { setTimeout as sleep } from "node:timers/promises";
-import { fingerprintOf, hashOfPod } from "../../dist/engine/live/fingerprint.js";
+import { fingerprintOf, hashOfPod } from "../../dist/state/ledger/fingerprint.js";
 import { pod } from "../support/objects.js";
 import { nodeOf, Oracle, reportOf } from "../support/oracle.js";
 

@@ -1,6 +1,6 @@
 // One seeded history: a minute of faults, then calm, and then everything must be in order.
 import assert from "node:assert/strict";
-import { fingerprintOf, hashOfPod } from "../../dist/engine/live/fingerprint.js";
+import { fingerprintOf, hashOfPod } from "../../dist/state/ledger/fingerprint.js";
 import { idOf, timestamp } from "../../dist/kube/objects.js";
 import { pinOf } from "../../dist/operator/placement/pods.js";
 import { container, GPU, node, object, quota, RACK, range, zoneReport } from "../support/objects.js";

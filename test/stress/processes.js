@@ -7,7 +7,7 @@ import { CLUSTER_KINDS } from "../../dist/formats/kinds.js";
 import { InputError } from "../../dist/model/errors.js";
 import { addPlacement } from "../../dist/operator/placement/controller.js";
 import { addStatusControllers } from "../../dist/operator/status/controllers.js";
-import { Cluster } from "../../dist/server/cluster.js";
+import { Cluster } from "../../dist/state/view.js";
 import { Feed } from "../../dist/server/feed.js";
 import { Leadership } from "../../dist/server/leadership.js";
 import { Metrics } from "../../dist/server/metrics.js";

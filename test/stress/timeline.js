@@ -1,7 +1,7 @@
 // A clock that runs as fast as its events allow, and the dice of one history.
 import { setImmediate } from "node:timers/promises";
 import Heap from "tinyqueue";
-import { diceFor } from "../../dist/simulate/shuffle.js";
+import { diceFor } from "../../dist/queries/simulate/shuffle.js";
 
 export class Timeline {
   ms = Date.parse("2026-06-01T00:00:00Z");

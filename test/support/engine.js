@@ -1,9 +1,9 @@
 // The engine on a kernel in this thread, which spares each of thousands of cases a worker's round trip.
-import { capacity as countCapacity } from "../../dist/engine/capacity.js";
-import { explain as explainWork } from "../../dist/engine/explain.js";
-import { Kernel } from "../../dist/engine/kernel.js";
-import { placeQueue } from "../../dist/engine/place.js";
-import { Request } from "../../dist/engine/request.js";
+import { capacity as countCapacity } from "../../dist/queries/capacity.js";
+import { explain as explainWork } from "../../dist/queries/explain.js";
+import { Kernel } from "../../dist/kernel/instance.js";
+import { placeQueue } from "../../dist/scheduler/cycle.js";
+import { Request } from "../../dist/kernel/session.js";
 import { Inventory } from "../../dist/formats/inventory.js";
 import { takeSnapshot } from "../../dist/formats/snapshot.js";
 import { queueOf } from "../../dist/model/queue.js";

@@ -1,7 +1,7 @@
 // The service's state in this process, on a clock that the tests move.
 import { pino } from "pino";
 import { PlaceResponse } from "../../dist/generated/topofit/v1/service.js";
-import { Cluster } from "../../dist/server/cluster.js";
+import { Cluster } from "../../dist/state/view.js";
 import { Feed } from "../../dist/server/feed.js";
 import { Leadership } from "../../dist/server/leadership.js";
 import { Metrics } from "../../dist/server/metrics.js";

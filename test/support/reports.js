@@ -1,4 +1,4 @@
-import { fingerprintOf, hashOfPod } from "../../dist/engine/live/fingerprint.js";
+import { fingerprintOf, hashOfPod } from "../../dist/state/ledger/fingerprint.js";
 import { zoneReport } from "./objects.js";
 
 /** A report of two zones of four GPUs, with these free, and if `pods` are named with their fingerprint. */

@@ -43,7 +43,7 @@ function gangOf(pod: Member): string | undefined {
 
 export const coscheduling: GangFormat = {
   kinds,
-  circleOf: gangOf,
+  gangKeyOf: gangOf,
   open: ({ store }) => ({
     gangOf,
     build(id, members) {

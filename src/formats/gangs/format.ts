@@ -17,18 +17,18 @@ export interface Context {
 /** One scheduler's way of saying that pods belong together. */
 export interface GangFormat {
   readonly kinds: readonly Kind<unknown>[];
-  /** This format's part of `circleOf` in grouping.ts. */
-  readonly circleOf: (pod: Member) => string | undefined;
+  /** This format's part of `gangKeyOf` in grouping.ts. */
+  readonly gangKeyOf: (pod: Member) => string | undefined;
   open(context: Context): {
     /** The id of the gang that the pod asks to join, whether or not it exists. */
     readonly gangOf: (pod: Member) => string | undefined;
-    /** May throw `Held`. The members are in rank order. */
+    /** May throw `Blocked`. The members are in rank order. */
     readonly build: (id: string, members: readonly Member[]) => Gang;
   };
 }
 
 /** The gang's pods stay unplaced, with this reason. The rest of the input is unaffected. */
-export class Held extends Error implements Hold {
+export class Blocked extends Error implements Hold {
   constructor(
     readonly code: Hold["code"],
     message: string,
@@ -38,11 +38,11 @@ export class Held extends Error implements Hold {
 }
 
 export function notFound(kind: string, id: string): never {
-  throw new Held("incomplete", `${kind} ${id} does not exist`);
+  throw new Blocked("incomplete", `${kind} ${id} does not exist`);
 }
 
 export function unsupported(message: string): never {
-  throw new Held("unsupported", message);
+  throw new Blocked("unsupported", message);
 }
 
 const REQUIRED_TOPOLOGY = "topofit.io/required-topology";

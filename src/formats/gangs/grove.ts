@@ -7,7 +7,7 @@ import type { Field } from "../field.js";
 import type { Kind } from "../kind.js";
 import type { Meta } from "../meta.js";
 import { groveBindingKind } from "../topology/levels.js";
-import { annotatedConstraint, type GangFormat, Held, idIn, notFound } from "./format.js";
+import { annotatedConstraint, type GangFormat, Blocked, idIn, notFound } from "./format.js";
 
 export const POD_GANG_LABEL = "grove.io/podgang";
 export const GROVE_GATE = "grove.io/podgang-pending-creation";
@@ -104,7 +104,7 @@ function linksOf(gangs: ReadonlyMap<string, PodGang>): Links {
 /** A scaled gang becomes an extra child of its base gang: it waits for the base, and stays in the base's domain. */
 export const grove: GangFormat = {
   kinds: [podGangKind],
-  circleOf: (pod) => labelOf(pod.labels, POD_GANG_LABEL) && (replicaOf(pod) ?? pod.namespace),
+  gangKeyOf: (pod) => labelOf(pod.labels, POD_GANG_LABEL) && (replicaOf(pod) ?? pod.namespace),
   open({ store, classes, warnings }) {
     const gangs = store.all(podGangKind);
     const { references, anchors } = store.derived(podGangKind, linksOf);
@@ -126,7 +126,7 @@ export const grove: GangFormat = {
       const [stray]: (Member | undefined)[] = [...byPodGroup].flatMap(([name, pods]) =>
         leaves.has(name ?? "") ? [] : pods,
       );
-      if (stray) throw new Held("incomplete", `pod ${stray.id} is not in any podgroup of PodGang ${id} yet`);
+      if (stray) throw new Blocked("incomplete", `pod ${stray.id} is not in any podgroup of PodGang ${id} yet`);
       const grouped = configs.map(({ name, podGroups, constraint }) =>
         group(name, { ...constraint, children: podGroups.flatMap((leaf) => leaves.get(leaf) ?? []) }),
       );

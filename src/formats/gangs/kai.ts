@@ -7,7 +7,7 @@ import type { Field } from "../field.js";
 import type { Kind, Store } from "../kind.js";
 import { MAX_GROUP_DEPTH } from "../limits.js";
 import { kaiTopologyKind, kueueTopologyKind, type Topology } from "../topology/levels.js";
-import { annotatedConstraint, type GangFormat, Held, idIn, notFound, unsupported } from "./format.js";
+import { annotatedConstraint, type GangFormat, Blocked, idIn, notFound, unsupported } from "./format.js";
 
 export const KAI_GROUP_ANNOTATION = "pod-group-name";
 
@@ -92,7 +92,7 @@ function gangOf(pod: Member): string | undefined {
 
 export const kai: GangFormat = {
   kinds: [podGroupKind],
-  circleOf: gangOf,
+  gangKeyOf: gangOf,
   open: ({ store, classes }) => ({
     gangOf,
     build(id, members) {
@@ -120,7 +120,7 @@ export const kai: GangFormat = {
       };
       const tree = constrain(convert(root), annotated);
       const [stray]: (Member | undefined)[] = [...bySubGroup.values()].flat();
-      if (stray) throw new Held("incomplete", `pod ${stray.id} names no leaf subgroup of PodGroup ${id}`);
+      if (stray) throw new Blocked("incomplete", `pod ${stray.id} names no leaf subgroup of PodGroup ${id}`);
       return {
         id,
         root: tree,

@@ -73,7 +73,7 @@ const compositeKind: Kind<NativeGroup> = {
 export const native: GangFormat = {
   kinds: [workloadKind, podGroupKind, compositeKind],
   // Which PodGroups share a composite only the objects say.
-  circleOf: (pod) => pod.nativeGroup && `${pod.namespace}/${pod.nativeGroup.workload ?? ""}`,
+  gangKeyOf: (pod) => pod.nativeGroup && `${pod.namespace}/${pod.nativeGroup.workload ?? ""}`,
   open: (context) => ({
     gangOf(pod) {
       if (!pod.nativeGroup) return undefined;

@@ -89,7 +89,7 @@ function gangOf(pod: Member): string | undefined {
 
 export const volcano: GangFormat = {
   kinds: [podGroupKind],
-  circleOf: gangOf,
+  gangKeyOf: gangOf,
   open: ({ store, classes }) => ({
     gangOf,
     build(id, members) {

@@ -4,7 +4,7 @@ import { type Gang, isConstrained } from "../../model/gang.js";
 import { labelOf } from "../../model/selector.js";
 import type { Member } from "../core/pod.js";
 import { succeededPods } from "../core/succeeded.js";
-import { annotatedConstraint, countSetting, Held, idIn } from "../gangs/format.js";
+import { annotatedConstraint, countSetting, Blocked, idIn } from "../gangs/format.js";
 import { COMPLETION_INDEX, indexAt, inRankOrder, JOB_INDEX, WORKER_INDEX } from "../gangs/rank.js";
 import type { Store } from "../kind.js";
 import type { ImpliedGang } from "./expansion.js";
@@ -57,7 +57,7 @@ function checkTotal(id: string, pods: readonly Member[], store: Store): void {
   const found =
     pods.length +
     succeededPods(store, first.namespace, KUEUE_GROUP, labelOf(first.labels, KUEUE_GROUP) ?? first.id).length;
-  if (found < total) throw new Held("incomplete", `${id} needs ${total} pods and has ${found}`);
+  if (found < total) throw new Blocked("incomplete", `${id} needs ${total} pods and has ${found}`);
 }
 
 /** What the workload would have said of its pods' indexes. */
@@ -69,7 +69,7 @@ function indexingOf(pods: readonly Member[]): Pick<PodSet, "podsPerJob" | "first
 }
 
 /** The name that a pod shares with the others of its gang, if its annotations or its owner may put it in one. */
-export function annotatedCircleOf(pod: Member): string | undefined {
+export function annotatedGangKeyOf(pod: Member): string | undefined {
   return isAnnotated(pod) || ownerKindOf(pod) ? workloadOf(pod) : undefined;
 }
 

@@ -26,7 +26,7 @@ export interface ImpliedGang {
   readonly members: readonly Member[];
   /** Any PodGroup that its pods name was made from this workload, and says nothing more. */
   readonly overridesPodGroups?: boolean;
-  /** May throw `Held`. */
+  /** May throw `Blocked`. */
   build(): Gang;
 }
 

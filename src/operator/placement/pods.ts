@@ -2,7 +2,7 @@
 import { Classes } from "../../formats/core/classes.js";
 import { OWN_GATE, podKind } from "../../formats/core/pod.js";
 import { Field } from "../../formats/field.js";
-import { circleOf } from "../../formats/grouping.js";
+import { gangKeyOf } from "../../formats/grouping.js";
 import { toMember } from "../../formats/members.js";
 import { readMeta } from "../../formats/meta.js";
 import { Objects } from "../../formats/objects.js";
@@ -59,7 +59,7 @@ function read(pod: ApiPod): Pick<PodView, "key" | "rules" | "fault"> {
       warnings,
       classes: new Classes(store, warnings),
     });
-    return { key: circleOf(member) ?? member.id, rules: member.shape.nodeRules };
+    return { key: gangKeyOf(member) ?? member.id, rules: member.shape.nodeRules };
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
     return { key: idOf(pod), fault: error.message };

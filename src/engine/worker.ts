@@ -1,7 +1,0 @@
-import { Kernel, type Task } from "./kernel.js";
-
-const kernel = new Kernel();
-
-export default function solve(task: Task): Float64Array {
-  return kernel.solve(task);
-}

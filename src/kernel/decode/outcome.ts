@@ -1,0 +1,230 @@
+// Reads the kernel's answer for one turn.
+import { at, getOrCreate, groupBy, sortedBy } from "../../model/collections.js";
+import { missingMembers } from "../../model/gang.js";
+import type { Zone } from "../../model/node.js";
+import { compareQueueOrder, type Pod } from "../../model/pod.js";
+import type { Shape } from "../../model/shape.js";
+import type { Warnings } from "../../model/warnings.js";
+import { Alignment, GangRecord, NONE } from "../codes.js";
+import type { GangLayout, Layout, Part } from "../encode/work.js";
+import { type GangRefusal, readGangRefusal } from "./gang-refusal.js";
+import { readCensus } from "./reasons.js";
+import type { GangSummary, Placement, Refusal, Unplaced } from "../../model/results.js";
+import type { EncodedCluster } from "../encoded-cluster.js";
+import type { TapeReader } from "../tape.js";
+
+export interface Outcome {
+  readonly placements: Placement[];
+  readonly unplaced: Unplaced[];
+  readonly gangs: GangSummary[];
+  readonly refusals: GangRefusal[];
+  readonly steps: number;
+}
+
+/** A node that the kernel has given to some pods of a role, which it admits alike. */
+interface Seats {
+  readonly role: Part;
+  readonly count: number;
+  readonly node: number;
+  readonly admission: Admission;
+  /** Once they are dealt: `count` of these, from `first` on. */
+  pods: readonly Pod[];
+  first: number;
+}
+
+interface Admission extends Pick<Placement, "numa" | "alignment" | "sharedGpu"> {
+  /** It rests on a guess of how an earlier container was split among zones. */
+  readonly guessed: boolean;
+}
+
+const NO_PODS: readonly Pod[] = [];
+
+export class OutcomeReader {
+  /** By container name and zone id. */
+  private readonly singleZones = new Map<string, NonNullable<Placement["numa"]>[]>();
+
+  constructor(
+    private readonly answer: TapeReader,
+    private readonly scene: EncodedCluster,
+    private readonly warnings: Warnings,
+  ) {}
+
+  read(layout: Layout): Outcome {
+    if (layout.kind === "gang") return this.readGang(layout);
+    const outcome: Outcome = { placements: [], unplaced: [], gangs: [], refusals: [], steps: 0 };
+    const { first, pending } = layout.work;
+    if (layout.kind === "held") {
+      const { gang, hold } = layout;
+      const message = `${gang.id === first.id ? "Pod" : "Gang"} ${gang.id} is not tried: ${hold.message}.`;
+      for (const pod of pending) outcome.unplaced.push(unplacedPod(pod, gang.id, { code: hold.code, message }));
+      const running = gang.root.members.filter((pod) => pod.nodeName !== undefined).length;
+      if (gang.id !== first.id)
+        outcome.gangs.push({ gang: gang.id, running, placed: 0, unplaced: pending.length, domains: [] });
+      return outcome;
+    }
+    const node = this.answer.next();
+    if (node !== NONE)
+      outcome.placements.push(
+        this.placement(first, at(this.scene.nodes, node).name, undefined, this.readAdmission(first, node)),
+      );
+    else
+      outcome.unplaced.push(
+        unplacedPod(first, undefined, { code: "cannot-fit", ...readCensus(this.answer, first.shape, this.scene) }),
+      );
+    return outcome;
+  }
+
+  private readGang(layout: GangLayout): Outcome {
+    const { answer } = this;
+    const all: Seats[] = [];
+    const refusals: GangRefusal[] = [];
+    for (let record: GangRecord = answer.next(); record !== GangRecord.End; record = answer.next()) {
+      if (record === GangRecord.Refusal) {
+        refusals.push(readGangRefusal(answer, layout, this.scene));
+      } else {
+        const count = answer.integer();
+        const role = at(layout.parts, answer.integer());
+        const node = answer.integer();
+        all.push({ role, count, node, admission: this.readAdmission(at(role.pods, 0), node), pods: NO_PODS, first: 0 });
+      }
+    }
+    const [score, steps] = [answer.next(), answer.next()];
+
+    const refused = new Map(refusals.map(({ subject, refusal }) => [subject, refusal]));
+    const seatsByRole = groupBy(all, (seats) => seats.role);
+    const unplaced = layout.parts.flatMap((role) => {
+      const waiting = deal(role, seatsByRole.get(role) ?? [], layout);
+      const refusal = waiting.length > 0 ? refusalOf(role, refused) : undefined;
+      return refusal ? waiting.map((pod) => unplacedPod(pod, role.gang, refusal)) : [];
+    });
+    const placements: Placement[] = [];
+    for (const { pods, first, count, node, role, admission } of all) {
+      const { name } = at(this.scene.nodes, node);
+      for (let rank = first; rank < first + count; rank++) {
+        const pod = pods[rank];
+        if (pod) placements.push(this.placement(pod, name, role.gang, admission));
+      }
+    }
+    return { placements, unplaced, gangs: summarise(layout, seatsByRole, score), refusals, steps };
+  }
+
+  private readAdmission({ shape }: Pod, node: number): Admission {
+    const sharedGpu = shape.gpuShare ? this.answer.integer() : undefined;
+    const code: Alignment = this.answer.next();
+    if (code === Alignment.NotNeeded) return { sharedGpu, numa: undefined, alignment: undefined, guessed: false };
+    const layout = at(this.scene.nodes, node).numa;
+    const guessed = this.answer.next() !== 0 && layout?.policy !== "none";
+    const numa = this.readZones(shape, layout?.zones ?? []);
+    const alignment = code === Alignment.Aligned ? "aligned" : "admitted";
+    return { sharedGpu, numa, alignment, guessed };
+  }
+
+  private readZones({ containers }: Shape, zones: readonly Zone[]): Placement["numa"] {
+    const only = containers.length === 1 ? containers[0] : undefined;
+    const index = only && this.answer.singleZone();
+    const single = index === undefined ? undefined : zones[index];
+    if (only && single) {
+      // Most pods are one container in one zone, and a large gang spends much of its time on making these.
+      const byZone = getOrCreate(this.singleZones, only.name, () => []);
+      return (byZone[single.id] ??= Object.freeze({ [only.name]: Object.freeze([single.id]) }));
+    }
+    let numa: Placement["numa"];
+    for (const { name } of containers) {
+      const ids = this.answer.mask().map((index) => at(zones, index).id);
+      if (ids.length > 0) numa = { ...numa, [name]: ids };
+    }
+    return numa;
+  }
+
+  private placement({ id }: Pod, node: string, gang: string | undefined, admission: Admission): Placement {
+    const { sharedGpu, numa, alignment, guessed } = admission;
+    if (guessed) {
+      this.warnings.add(
+        "An earlier container spans zones in a way that its kubelet decides, so the zones are an estimate for",
+        id,
+      );
+    }
+    const isMember = gang !== undefined && gang !== id;
+    // One literal is several times quicker to make than an object that grows.
+    if (isMember && numa && alignment && sharedGpu === undefined) return { pod: id, node, gang, numa, alignment };
+    const placement: { -readonly [Key in keyof Placement]: Placement[Key] } = { pod: id, node };
+    if (isMember) placement.gang = gang;
+    if (sharedGpu !== undefined) placement.sharedGpu = sharedGpu;
+    if (numa) placement.numa = numa;
+    if (alignment) placement.alignment = alignment;
+    return placement;
+  }
+}
+
+export function unplacedPod({ id }: Pod, gang: string | undefined, { code, message, causes }: Refusal): Unplaced {
+  return {
+    pod: id,
+    ...(gang === undefined || gang === id ? {} : { gang }),
+    code,
+    message,
+    ...(causes ? { causes } : {}),
+  };
+}
+
+/** The role's first pods in queue order get its seats, with neighbouring ranks on neighbouring nodes. Returns the rest. */
+function deal({ pods }: Part, all: readonly Seats[], { hierarchy }: GangLayout): readonly Pod[] {
+  const count = countOf(all);
+  if (count === 0) return pods;
+  const waiting = count < pods.length ? pods.toSorted(compareQueueOrder).slice(count) : [];
+  const skipped = new Set(waiting);
+  const seated = waiting.length > 0 ? pods.filter((pod) => !skipped.has(pod)) : pods;
+  let rank = 0;
+  for (const seats of sortedBy(all, ({ node }) => hierarchy.places[node] ?? 0)) {
+    seats.pods = seated;
+    seats.first = rank;
+    rank += seats.count;
+  }
+  return waiting;
+}
+
+function countOf(all: readonly Seats[]): number {
+  return all.reduce((sum, { count }) => sum + count, 0);
+}
+
+/** A role that no refusal covers is in an optional group that lacks members. */
+function refusalOf(role: Part, refused: ReadonlyMap<Part, Refusal>): Refusal {
+  for (let part: Part | undefined = role; part; part = part.parent) {
+    const refusal = refused.get(part);
+    if (refusal) return refusal;
+  }
+  for (let part: Part | undefined = role; part; part = part.parent) {
+    const lack = missingMembers(part.group);
+    if (lack !== undefined) return { code: "incomplete", message: `Part of gang ${role.gang} is not tried: ${lack}.` };
+  }
+  throw new Error(`the kernel neither placed nor refused a pod of gang ${role.gang}`);
+}
+
+function summarise(
+  { parts, hierarchy, work }: GangLayout,
+  seatsByRole: ReadonlyMap<Part, readonly Seats[]>,
+  score: number,
+): GangSummary[] {
+  return [...groupBy(parts, (part) => part.gang)].flatMap(([gang, own]) => {
+    const nodes: number[] = [];
+    let [running, placed, pending] = [0, 0, 0];
+    for (const part of own) {
+      const seats = seatsByRole.get(part) ?? [];
+      for (const node of part.anchors) nodes.push(node);
+      for (const { node } of seats) nodes.push(node);
+      running += part.anchors.length;
+      placed += countOf(seats);
+      pending += part.pods.length;
+    }
+    if (pending === 0 || (gang === work.first.id && pending === 1)) return [];
+    const domains = nodes.length > 0 ? hierarchy.namesAround(nodes) : [];
+    // Rounded down, so that only a plan that meets the bound reads 1.
+    return {
+      gang,
+      running,
+      placed,
+      unplaced: pending - placed,
+      ...(placed > 0 ? { score: Math.floor(score * 1000) / 1000 } : {}),
+      domains,
+    };
+  });
+}

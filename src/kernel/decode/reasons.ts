@@ -1,0 +1,84 @@
+// Words the kernel's refusals as kube-scheduler would.
+import { compareText } from "../../model/collections.js";
+import { POD_SLOTS } from "../../model/quantity.js";
+import type { Shape } from "../../model/shape.js";
+import { Cause, CAUSE_BITS, RuleKind } from "../codes.js";
+import type { NodeCount } from "../../model/results.js";
+import type { EncodedCluster } from "../encoded-cluster.js";
+import type { TapeReader } from "../tape.js";
+
+const SPREAD = "node(s) didn't match pod topology spread constraints";
+const RULES: Record<number, string> = {
+  [RuleKind.Barred]: "node(s) were held for other work, or had refused such a pod",
+  [RuleKind.PortFree]: "node(s) didn't have free ports for the requested pod ports",
+  [RuleKind.Spread]: SPREAD,
+  [RuleKind.Affinity]: "node(s) didn't match pod affinity rules",
+  [RuleKind.AntiAffinity]: "node(s) didn't match pod anti-affinity rules",
+  [RuleKind.ExistingAntiAffinity]: "node(s) didn't satisfy existing pods anti-affinity rules",
+};
+/** Per-node taints could otherwise make a message as long as the cluster. */
+const MAX_CAUSES_SHOWN = 12;
+
+export function causeOf(refusal: number): Cause {
+  return refusal & ((1 << CAUSE_BITS) - 1);
+}
+
+/** Empty for a node that takes the pod, and for one that the filter bars, whose reason only the host knows. */
+export function reasonsOf(refusal: number, shape: Shape, scene: EncodedCluster): string[] {
+  const detail = refusal >>> CAUSE_BITS;
+  const container = shape.containers[detail];
+  const subject = container ? `${container.kind === "app" ? "" : "init "}container ${container.name}` : "pod";
+  switch (causeOf(refusal)) {
+    case Cause.None:
+    case Cause.Filtered:
+      return [];
+    case Cause.Insufficient:
+      return scene
+        .shapeOf(shape)
+        .demands.flatMap((resource, bit) =>
+          ((detail >>> bit) & 1) === 0 ? [] : resource === POD_SLOTS ? "Too many pods" : `Insufficient ${resource}`,
+        );
+    case Cause.Unaligned:
+      return [`cannot align ${subject}`];
+    case Cause.CannotAllocate:
+      return [`cannot allocate pinned resources for ${subject}`];
+    case Cause.PartialCores:
+      return [`cannot give ${subject} whole cores (full-pcpus-only)`];
+    case Cause.TooManyZones:
+      return ["node(s) had too many combinations of NUMA zones to judge"];
+    case Cause.Rule:
+      return [RULES[detail] ?? "node(s) broke a rule about other pods"];
+    case Cause.MissingSpreadLabel:
+      return [`${SPREAD} (missing required label)`];
+  }
+}
+
+export interface Census {
+  readonly causes: NodeCount[];
+  readonly message: string;
+}
+
+export function readCensus(answer: TapeReader, shape: Shape, scene: EncodedCluster): Census {
+  const counts = new Map(scene.shapeOf(shape).filter.refusals);
+  let available = 0;
+  for (let entries = answer.next(); entries > 0; entries--) {
+    const [refusal, nodes] = [answer.next(), answer.next()];
+    if (refusal === Cause.None) available = nodes;
+    for (const reason of nodes > 0 ? reasonsOf(refusal, shape, scene) : [])
+      counts.set(reason, (counts.get(reason) ?? 0) + nodes);
+  }
+  const all = [...counts]
+    .map(([reason, nodes]) => ({ reason, nodes }))
+    .sort((a, b) => b.nodes - a.nodes || compareText(a.reason, b.reason));
+  const others = all.slice(MAX_CAUSES_SHOWN).reduce((sum, { nodes }) => sum + nodes, 0);
+  const causes = [
+    ...all.slice(0, MAX_CAUSES_SHOWN),
+    ...(others > 0 ? [{ reason: "node(s) had other reasons", nodes: others }] : []),
+  ];
+  const listed = causes.map(({ reason, nodes }) => `${nodes} ${reason}`).join(", ");
+  return { causes, message: `${available}/${scene.nodes.length} nodes are available${listed && `: ${listed}`}.` };
+}
+
+export function count(number: number, noun: string): string {
+  return `${number} ${noun}${number === 1 ? "" : "s"}`;
+}

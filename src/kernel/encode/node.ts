@@ -1,0 +1,134 @@
+import type { Node, NumaLayout, Zone, ZoneResource } from "../../model/node.js";
+import type { Pod } from "../../model/pod.js";
+import { type Amounts, CPU, isExtended, isMemoryType, MAX_AMOUNT, MEMORY } from "../../model/quantity.js";
+import { containerTotal, type Shape } from "../../model/shape.js";
+import { NONE, Op, Policy } from "../codes.js";
+import { DEFAULT_THREADS_PER_CORE, type KubeletSettings } from "../../model/settings.js";
+import type { TapeWriter } from "../tape.js";
+
+const POLICIES: Record<NumaLayout["policy"], Policy> = {
+  none: Policy.None,
+  "best-effort": Policy.BestEffort,
+  restricted: Policy.Restricted,
+  "single-numa-node": Policy.SingleNumaNode,
+};
+/** What upstream assumes for a distance that is not reported. */
+const UNKNOWN_DISTANCE = 255;
+const UNLISTED: ZoneResource = { name: "", capacity: 0, allocatable: 0, available: 0 };
+
+/** What the pods on a node hold. */
+export interface Load {
+  /** In the order of the scene's resources. */
+  readonly used: ArrayLike<number>;
+  readonly pods: readonly Pick<Pod, "shape">[];
+  /** By device, if any pod may ask for a share: what is left of it, or undefined if it is not shared. */
+  readonly shares?: readonly (number | undefined)[] | undefined;
+}
+
+export function writeNode(
+  tape: TapeWriter,
+  id: number,
+  node: Node,
+  load: Load,
+  resources: readonly string[],
+  kubelet: KubeletSettings,
+): void {
+  const { numa } = node;
+  const pinned = resources.map((resource) => numa !== undefined && isPinned(numa, resource, kubelet));
+  const hasStaticCpus =
+    kubelet.cpuManagerPolicy === "static" || (kubelet.cpuManagerPolicy !== "none" && (!numa || isListed(numa, CPU)));
+  const zones = numa && pinned.includes(true) ? numa.zones : [];
+  tape
+    .put(Op.Node)
+    .put(id)
+    .put(zones.length)
+    .put(load.shares?.length ?? 0);
+  for (const free of load.shares ?? []) tape.put(free === undefined ? NONE : Math.max(0, free));
+  tape.put(kubelet.fullPcpusOnly && hasStaticCpus ? (kubelet.threadsPerCore ?? DEFAULT_THREADS_PER_CORE) : 0);
+  resources.forEach((resource, index) => {
+    const allocatable = Math.min(node.allocatable.get(resource) ?? 0, MAX_AMOUNT);
+    tape.put(allocatable).put(allocatable - (load.used[index] ?? 0));
+  });
+  if (!numa || zones.length === 0) return;
+
+  tape
+    .put(POLICIES[numa.policy])
+    .flag(numa.scope === "pod")
+    .flag(kubelet.preferClosestNumaNodes);
+  for (let index = 0; index < resources.length; index++) {
+    tape.flag(pinned[index]);
+    if (pinned[index]) writeZones(tape, zones, resources[index] ?? "");
+  }
+  for (const group of memoryGroups(numa, load)) tape.mask(group);
+  const hasDistances = numa.policy !== "single-numa-node" && zones.some(({ distances }) => distances);
+  tape.flag(hasDistances);
+  for (const from of hasDistances ? zones : [])
+    for (const to of zones) tape.put(from.distances?.get(to.id) ?? UNKNOWN_DISTANCE);
+}
+
+function writeZones(tape: TapeWriter, zones: readonly Zone[], resource: string): void {
+  // The kubelet measures CPUs and devices against all that exist, but memory against what is allocatable.
+  const isMemory = isMemoryType(resource);
+  for (const zone of zones) {
+    const { capacity, allocatable, available } = entryOf(zone, resource) ?? UNLISTED;
+    tape
+      .put(Math.min(isMemory ? allocatable : capacity, MAX_AMOUNT))
+      .put(Math.min(allocatable, MAX_AMOUNT))
+      .put(Math.min(available, MAX_AMOUNT));
+  }
+}
+
+function entryOf(zone: Zone, resource: string): ZoneResource | undefined {
+  for (const entry of zone.resources) if (entry.name === resource) return entry;
+  return undefined;
+}
+
+/** An exporter lists every zone's CPUs, but as allocatable only under the static policy. A device counts if it exists. */
+export function isListed({ zones }: NumaLayout, resource: string): boolean {
+  for (const zone of zones) {
+    const entry = entryOf(zone, resource);
+    if (entry && (isExtended(resource) ? entry.capacity : entry.allocatable) > 0) return true;
+  }
+  return false;
+}
+
+export function isPinned(
+  numa: NumaLayout,
+  resource: string,
+  { cpuManagerPolicy, memoryManagerPolicy }: KubeletSettings,
+): boolean {
+  if (resource === CPU) return cpuManagerPolicy !== "none" && isListed(numa, resource);
+  if (!isMemoryType(resource)) return isExtended(resource) && isListed(numa, resource);
+  return (
+    memoryManagerPolicy !== "none" &&
+    isListed(numa, resource) &&
+    (memoryManagerPolicy === "static" || isListed(numa, MEMORY))
+  );
+}
+
+/** The report does not show groups. A zone in use is taken to be a group alone, unless a resident cannot fit in one. */
+function memoryGroups(numa: NumaLayout, { pods }: Load): number[][] {
+  const { policy, zones } = numa;
+  const inUse = zones.map(({ resources }) =>
+    resources.some(({ name, available, allocatable }) => available < allocatable && isMemoryType(name)),
+  );
+  const isWide = policy !== "single-numa-node" && pods.some(({ shape }) => hasWideMemory(shape, numa));
+  const all = isWide ? zones.flatMap((_, index) => (inUse[index] ? [index] : [])) : undefined;
+  return inUse.map((used, index) => (used ? (all ?? [index]) : []));
+}
+
+function hasWideMemory({ exclusive, containers }: Shape, { policy, scope, zones }: NumaLayout): boolean {
+  if (!exclusive) return false;
+  // An init container's memory is freed when it ends, and its group with it.
+  const units = containers.flatMap(({ kind, requests }) => (kind === "init" ? [] : [requests]));
+  const isHinted = (name: string): boolean =>
+    containers.some(({ kind, requests }) => kind === "app" && requests.has(name));
+  if (scope === "pod" && policy !== "none")
+    units.push(new Map([...containerTotal(containers)].filter(([name]) => isHinted(name))));
+  const holds = (zone: Zone, amounts: Amounts): boolean =>
+    [...amounts].every(([name, amount]) => {
+      if (!isMemoryType(name) || !zones.some((other) => entryOf(other, name))) return true;
+      return amount <= (entryOf(zone, name)?.allocatable ?? 0);
+    });
+  return units.some((amounts) => !zones.some((zone) => holds(zone, amounts)));
+}

@@ -1,0 +1,280 @@
+// Turns host ports, pod affinity, spread constraints and exclusive domains into the kernel's counters and rules.
+import { at, getOrCreate } from "../../model/collections.js";
+import { InputError } from "../../model/errors.js";
+import { type Gang, type Group, groupsOf, membersOf } from "../../model/gang.js";
+import { HOSTNAME } from "../../model/node.js";
+import type { Pod } from "../../model/pod.js";
+import { labelOf, type Labels, NO_LABELS } from "../../model/selector.js";
+import type { HostPort, PodSelection, Spread } from "../../model/shape.js";
+import type { Warnings } from "../../model/warnings.js";
+import { NONE, Op, RuleKind } from "../codes.js";
+import type { DomainMap, EncodedCluster } from "../encoded-cluster.js";
+import type { TapeWriter } from "../tape.js";
+import { untoleratedTaint } from "./filters.js";
+import type { NodeSet } from "./node-set.js";
+import { type NamespaceLabels, PodMatchers, resolveTerm, selects, type Term } from "./pod-matchers.js";
+import { antiAffinityName, AntiAffinityIndex } from "./anti-affinity.js";
+
+/** Counters times their domains, at four bytes each. */
+const MAX_COUNTED_DOMAINS = 2 ** 28;
+/** A pod too many in a domain weighs as much as an affinity of the greatest weight. */
+const SPREAD_WEIGHT = 100;
+
+interface Counter {
+  readonly id: number;
+  readonly map: DomainMap;
+  readonly skipsTerminating: boolean;
+  /** The bound pods that it counts, by domain. */
+  readonly counts: Map<number, number>;
+}
+
+type Rule = readonly [kind: RuleKind, counter: number, amount: number, minDomains: number, countsSelf: number];
+
+/** The pods around the work. */
+export interface Surroundings {
+  readonly bound: Iterable<Pod>;
+  /** The anti-affinity of the bound pods, for a caller that keeps it up to date. */
+  readonly repulsions?: AntiAffinityIndex | undefined;
+  /** Nodes that a pod must avoid. */
+  readonly barredNodes?: ((pod: Pod) => readonly string[]) | undefined;
+  readonly gangs: readonly Gang[];
+  readonly namespaces: ReadonlyMap<string, Labels>;
+}
+
+export class RuleEncoder {
+  private readonly counters = new Map<string, Counter>();
+  /** Counters of the pods that a term selects. */
+  private readonly selected = new PodMatchers<Counter>();
+  private readonly amongPending: AntiAffinityIndex;
+  private readonly amongBound: AntiAffinityIndex;
+  private readonly labelsOf: NamespaceLabels;
+  /** Whether some counter can only be filled by looking at every bound pod. */
+  private countsAnyPod = false;
+  private readonly claims = new Map<Pod, Counter[]>();
+  private readonly ruleSets = new Map<string, { id: number; operands: number[] }>();
+  private readonly idOfPod = new Map<Pod, number>();
+  private readonly barred = new Map<Pod, Counter>();
+  /** Pods that are given the very same list need not have it spelt out again. */
+  private readonly barsByList = new Map<readonly string[], Counter>();
+  private countedDomains = 0;
+
+  constructor(
+    private readonly scene: EncodedCluster,
+    pending: readonly Pod[],
+    { bound, repulsions, gangs, namespaces, barredNodes }: Surroundings,
+    warnings: Warnings,
+  ) {
+    this.labelsOf = (namespace: string): Labels => {
+      if (!namespaces.has(namespace))
+        warnings.add("A namespaceSelector is judged without the labels of Namespace", namespace);
+      return namespaces.get(namespace) ?? NO_LABELS;
+    };
+    this.amongPending = new AntiAffinityIndex(pending);
+    this.amongBound = repulsions ?? new AntiAffinityIndex(bound);
+    for (const gang of gangs) this.noteClaims(gang.root);
+    if (this.amongBound.isEmpty && this.claims.size === 0 && !barredNodes && !pending.some((pod) => pod.shape.podRules))
+      return;
+
+    // Every counter has to exist before any pod can say which ones count it.
+    const rules = pending.map((pod) => [...this.barringRules(pod, barredNodes?.(pod) ?? []), ...this.rulesOf(pod)]);
+    pending.forEach((pod, index) => this.define(pod, at(rules, index)));
+    if (this.countsAnyPod)
+      for (const pod of bound) this.count(pod.nodeName, [...new Set(this.countersOf(pod))], pod.terminating);
+  }
+
+  idOf(pod: Pod): number {
+    return this.idOfPod.size === 0 ? NONE : (this.idOfPod.get(pod) ?? NONE);
+  }
+
+  /** The ids of the counters that count a bound pod. */
+  countersHolding(pod: Pod): number[] {
+    if (this.counters.size === 0) return [];
+    const counted = this.countsAnyPod ? this.countersOf(pod) : [];
+    const holding = [...new Set([...this.repellingOthers(pod), ...counted])];
+    return holding.flatMap(({ id, skipsTerminating }) => (skipsTerminating && pod.terminating ? [] : id));
+  }
+
+  /** Has the indexes of the nodes that a pending pod must avoid. */
+  barredFor(pod: Pod): ReadonlyMap<number, number> | undefined {
+    return this.barred.get(pod)?.counts;
+  }
+
+  /** The counter that has to be zero in the domain that an exclusive group takes. */
+  claimOf(group: Group): number {
+    return this.claimCounter(group)?.id ?? NONE;
+  }
+
+  write(tape: TapeWriter): void {
+    for (const { id, map, counts } of this.counters.values())
+      tape
+        .put(Op.Counter)
+        .put(id)
+        .put(map.id)
+        .put(counts.size)
+        .all([...counts].flat());
+    for (const { id, operands } of this.ruleSets.values()) tape.put(Op.Rules).put(id).all(operands);
+  }
+
+  private claimCounter({ exclusiveAmong, required }: Group): Counter | undefined {
+    if (!exclusiveAmong || !required) return undefined;
+    const { label, namespace } = exclusiveAmong;
+    const selector = [{ key: label, operator: "Exists", values: [] }] as const;
+    const term = namespace
+      ? { selector, namespaces: [namespace], namespaceSelector: undefined }
+      : { selector, namespaces: [], namespaceSelector: [] };
+    return this.selecting([term], this.byLabel(required === HOSTNAME ? undefined : required), false);
+  }
+
+  private noteClaims(root: Group): void {
+    for (const group of root.children.length > 0 || root.exclusiveAmong ? groupsOf(root) : []) {
+      const counter = this.claimCounter(group);
+      this.countsAnyPod ||= counter !== undefined;
+      if (counter) for (const pod of membersOf(group)) getOrCreate(this.claims, pod, () => []).push(counter);
+    }
+  }
+
+  private barringRules(pod: Pod, nodes: readonly string[]): Rule[] {
+    if (nodes.length === 0) return [];
+    const counter = getOrCreate(this.barsByList, nodes, () =>
+      this.counter(`bars ${JSON.stringify(nodes)}`, () => this.byLabel(undefined)),
+    );
+    this.barred.set(pod, counter);
+    if (counter.counts.size === 0) for (const node of nodes) this.count(node, [counter], false);
+    return [[RuleKind.Barred, counter.id, 0, 0, 0]];
+  }
+
+  /** The counters of the pods, bound or pending, whose anti-affinity keeps this one away. */
+  private repelling(pod: Pod): Counter[] {
+    const counters = [this.amongBound, this.amongPending].flatMap((repulsions) =>
+      repulsions.against(pod, this.labelsOf).map(({ name, topologyKey, owners }) => {
+        const counter = this.counter(name, () => this.byLabel(topologyKey));
+        const needsCounting = repulsions === this.amongBound && counter.counts.size === 0;
+        if (needsCounting) for (const owner of owners) this.count(owner.nodeName, [counter], false);
+        return counter;
+      }),
+    );
+    return [...new Set(counters)];
+  }
+
+  private rulesOf(pod: Pod): Rule[] {
+    const { ports = [], spreads = [], affinity = [], antiAffinity = [], preferences = [] } = pod.shape.podRules ?? {};
+    if (pod.shape.podRules) this.countsAnyPod = true;
+    const near = affinity.map((selection) => resolveTerm(selection, pod));
+    const countsSelf = Number(near.every((term) => selects(term, pod, this.labelsOf)));
+    const selecting = (selection: PodSelection, terms = [resolveTerm(selection, pod)]): number =>
+      this.selecting(terms, this.byLabel(selection.topologyKey), false).id;
+    return [
+      ...ports
+        .flatMap(clashingNames)
+        .map((name): Rule => [RuleKind.PortFree, this.counter(name, () => this.byLabel(undefined)).id, 0, 0, 0]),
+      ...spreads.map((spread) => this.spreadRule(spread, pod)),
+      // Only a pod that all of the terms select counts for any of them.
+      ...affinity.map((selection): Rule => [RuleKind.Affinity, selecting(selection, near), 0, 0, countsSelf]),
+      ...antiAffinity.map((selection): Rule => [RuleKind.AntiAffinity, selecting(selection), 0, 0, 0]),
+      ...this.repelling(pod).map(({ id }): Rule => [RuleKind.ExistingAntiAffinity, id, 0, 0, 0]),
+      ...preferences.map(({ weight, term }): Rule => [RuleKind.Preference, selecting(term), -weight, 0, 0]),
+    ];
+  }
+
+  private spreadRule(spread: Spread, pod: Pod): Rule {
+    const term = resolveTerm(spread, pod);
+    // Here, unlike anywhere else, an empty selector counts no pod.
+    const counted = term.selector?.length === 0 ? { ...term, selector: undefined } : term;
+    const { id } = this.selecting([counted], this.spreadDomains(spread, pod), true);
+    if (!spread.hard) return [RuleKind.Preference, id, SPREAD_WEIGHT, 1, 0];
+    return [RuleKind.Spread, id, spread.maxSkew, spread.minDomains, Number(selects(term, pod, this.labelsOf))];
+  }
+
+  /** Only nodes that have the labels of all such constraints, and that the policies let in, make up the domains. */
+  private spreadDomains({ hard, topologyKey, honoursNodeAffinity, honoursTaints }: Spread, { shape }: Pod): DomainMap {
+    const { selector, required, tolerations } = shape.nodeRules;
+    const keys = (shape.podRules?.spreads ?? [])
+      .filter((other) => other.hard === hard)
+      .map((other) => other.topologyKey);
+    const name = JSON.stringify([
+      topologyKey,
+      keys,
+      honoursNodeAffinity && [selector, required],
+      honoursTaints && tolerations,
+    ]);
+    let matching: NodeSet | undefined;
+    return this.scene.domainMapOf(name, (node, index) => {
+      if (honoursNodeAffinity && !(matching ??= this.scene.filters.matching(shape.nodeRules)).has(index))
+        return undefined;
+      if (honoursTaints && untoleratedTaint(node, tolerations)) return undefined;
+      return keys.every((key) => labelOf(node.labels, key) !== undefined)
+        ? labelOf(node.labels, topologyKey)
+        : undefined;
+    });
+  }
+
+  /** With no key, each node is a domain. */
+  private byLabel(key: string | undefined): DomainMap {
+    return this.scene.domainMapOf(key ?? "", ({ name, labels }) => (key === undefined ? name : labelOf(labels, key)));
+  }
+
+  private selecting(terms: readonly Term[], map: DomainMap, skipsTerminating: boolean): Counter {
+    const name = JSON.stringify([terms, map.id, skipsTerminating]);
+    const isNew = !this.counters.has(name);
+    const counter = this.counter(name, () => map, skipsTerminating);
+    if (isNew) this.selected.add(terms, counter);
+    return counter;
+  }
+
+  private counter(name: string, mapOf: () => DomainMap, skipsTerminating = false): Counter {
+    return getOrCreate(this.counters, name, () => {
+      const map = mapOf();
+      if ((this.countedDomains += map.size) > MAX_COUNTED_DOMAINS) {
+        throw new InputError(
+          `the pending pods' distinct affinity, spread and port rules cover more than the limit of ${MAX_COUNTED_DOMAINS} domains`,
+        );
+      }
+      return { id: this.counters.size, map, skipsTerminating, counts: new Map() };
+    });
+  }
+
+  /** Apart from those of its own anti-affinity terms. */
+  private countersOf(pod: Pod): Counter[] {
+    const ports = (pod.shape.podRules?.ports ?? [])
+      .flatMap(occupiedNames)
+      .flatMap((name) => this.counters.get(name) ?? []);
+    return [...ports, ...this.selected.matching(pod, this.labelsOf), ...(this.claims.get(pod) ?? [])];
+  }
+
+  private repellingOthers(pod: Pod): Counter[] {
+    return (pod.shape.podRules?.antiAffinity ?? []).flatMap(
+      (term) => this.counters.get(antiAffinityName(term, pod)) ?? [],
+    );
+  }
+
+  private define(pod: Pod, rules: readonly Rule[]): void {
+    const joins = [...new Set([...this.repellingOthers(pod), ...this.countersOf(pod)])]
+      .map(({ id }) => id)
+      .sort((a, b) => a - b);
+    if (rules.length + joins.length === 0) return;
+    const operands = [rules.length, ...rules.flat(), joins.length, ...joins];
+    this.idOfPod.set(pod, getOrCreate(this.ruleSets, operands.join(), () => ({ id: this.ruleSets.size, operands })).id);
+  }
+
+  private count(nodeName: string | undefined, counters: readonly Counter[], terminating: boolean): void {
+    const node = counters.length > 0 ? this.scene.indexOf(nodeName) : undefined;
+    if (node === undefined) return;
+    for (const { map, counts, skipsTerminating } of counters) {
+      const domain = at(map.domains, node);
+      if (domain !== NONE && !(skipsTerminating && terminating)) counts.set(domain, (counts.get(domain) ?? 0) + 1);
+    }
+  }
+}
+
+function portName({ protocol, port }: HostPort, address: string): string {
+  return `port ${protocol} ${port} ${address}`;
+}
+
+function occupiedNames(port: HostPort): string[] {
+  return [portName(port, "some"), portName(port, port.address ?? "all")];
+}
+
+/** A port on every address clashes with that port on any one. */
+function clashingNames(port: HostPort): string[] {
+  return port.address === undefined ? [portName(port, "some")] : [portName(port, "all"), portName(port, port.address)];
+}

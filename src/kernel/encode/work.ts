@@ -1,0 +1,157 @@
+// One turn of the queue as a command for the kernel.
+import { groupBy } from "../../model/collections.js";
+import { type Gang, type Group, type Hold, missingMembers } from "../../model/gang.js";
+import type { Hierarchy } from "../../model/hierarchy.js";
+import { type Chain, levelOf } from "../../model/levels.js";
+import { isPending, type Pod } from "../../model/pod.js";
+import type { Work } from "../../model/queue.js";
+import { MAX_GANG_PODS, NONE, Op } from "../codes.js";
+import type { EncodedCluster } from "../encoded-cluster.js";
+import type { TapeWriter } from "../tape.js";
+import type { RuleEncoder } from "./rules.js";
+
+/** The kernel counts slots on every node for each kind of pod in a gang, all at once. */
+const MAX_KINDS_TIMES_NODES = 2 ** 25;
+
+/** A group, or a role: the pending pods of one kind among a group's members. */
+export interface Part {
+  readonly group: Group;
+  readonly parent: Part | undefined;
+  /** The gang that its pods are reported under. */
+  readonly gang: string;
+  /** For a role, its pods in rank order; empty for a group. */
+  readonly pods: readonly Pod[];
+  /** For a group, the nodes that its own running members are on. */
+  readonly anchors: readonly number[];
+  /** Its running members on nodes that are not in the input, which still count towards its minimum. */
+  readonly elsewhere: number;
+}
+
+/** What is needed to read the kernel's answer. */
+export type Layout =
+  | { readonly kind: "pod"; readonly work: Work }
+  | { readonly kind: "held"; readonly work: Work; readonly gang: Gang; readonly hold: Hold }
+  | GangLayout;
+
+export interface GangLayout {
+  readonly kind: "gang";
+  readonly work: Work;
+  readonly gang: Gang;
+  readonly chain: Chain;
+  readonly hierarchyId: number;
+  readonly hierarchy: Hierarchy;
+  /** Depth first, as the kernel numbers them. */
+  readonly parts: readonly Part[];
+}
+
+export class WorkEncoder {
+  constructor(
+    private readonly scene: EncodedCluster,
+    private readonly rules: RuleEncoder,
+  ) {}
+
+  layOut(work: Work): Layout {
+    const { gang } = work;
+    if (!gang) return { kind: "pod", work };
+    const hold = gang.hold ?? this.holdOf(gang, work);
+    if (hold) return { kind: "held", work, gang, hold };
+    const chain = this.scene.levels.chainFor(gang);
+    const { id: hierarchyId, hierarchy } = this.scene.hierarchyOf(chain.keys);
+    const parts: Part[] = [];
+    this.addParts(gang.root, undefined, gang.id, parts);
+    return { kind: "gang", work, gang, chain, hierarchyId, hierarchy, parts };
+  }
+
+  /** Work that is held takes no turn, so it writes nothing. */
+  write(tape: TapeWriter, layout: Layout): void {
+    if (layout.kind === "pod") this.writeKind(tape.put(Op.Pod), layout.work.first);
+    else if (layout.kind === "gang") this.writeGang(tape.put(Op.Gang), layout);
+  }
+
+  writeKind(tape: TapeWriter, pod: Pod): void {
+    tape.put(this.scene.shapeOf(pod.shape).id).put(this.rules.idOf(pod));
+  }
+
+  writeGang(tape: TapeWriter, { work, gang, chain, hierarchyId, parts }: GangLayout): void {
+    tape.put(hierarchyId);
+    const children = groupBy(parts, (part) => part.parent);
+    const roleOf = new Map<Pod, number>();
+    parts.forEach((part, index) => {
+      const { group, pods, anchors, elsewhere } = part;
+      if (pods[0]) {
+        this.writeKind(tape.put(NONE), pods[0]);
+        tape.put(pods.length);
+        if (parts.length > 2) for (const pod of pods) roleOf.set(pod, index);
+        return;
+      }
+      tape
+        .put(children.get(part)?.length ?? 0)
+        .put(levelOf(chain, group.required))
+        .put(levelOf(chain, group.preferred));
+      tape.put(group.minChildren).put(group.minPods).flag(group.extra).put(this.rules.claimOf(group));
+      tape.put(elsewhere).put(anchors.length).all(anchors);
+    });
+
+    const runs = roleOf.size > 0 ? runsOf(work.pending, roleOf) : [1, work.pending.length];
+    tape.put(runs.length / 2).all(runs);
+    tape.put(gang.minResources?.size ?? 0);
+    for (const [resource, amount] of gang.minResources ?? [])
+      tape.put(this.scene.resources.indexOf(resource)).put(amount);
+  }
+
+  private kindOf(pod: Pod): number {
+    return this.scene.shapeOf(pod.shape).id * 2 ** 26 + this.rules.idOf(pod) + 1;
+  }
+
+  private addParts(group: Group, parent: Part | undefined, outerGang: string, parts: Part[]): void {
+    const gang = group.gang ?? outerGang;
+    const { members } = group;
+    const isOneRole = this.isOneRole(members);
+    const bound = isOneRole ? [] : members.filter((pod) => !isPending(pod));
+    const anchors = bound.flatMap((pod) => this.scene.indexOf(pod.nodeName) ?? []);
+    const part: Part = { group, parent, gang, pods: [], anchors, elsewhere: bound.length - anchors.length };
+    parts.push(part);
+    for (const pods of isOneRole ? [members] : groupBy(members.filter(isPending), (pod) => this.kindOf(pod)).values())
+      parts.push({ group, parent: part, gang, pods, anchors: [], elsewhere: 0 });
+    for (const child of group.children) this.addParts(child, part, gang, parts);
+  }
+
+  /** The usual group, which one pass over its members can tell. */
+  private isOneRole(members: readonly Pod[]): boolean {
+    const [first] = members;
+    if (!first) return false;
+    const rules = this.rules.idOf(first);
+    return members.every((pod) => pod.shape === first.shape && isPending(pod) && this.rules.idOf(pod) === rules);
+  }
+
+  private holdOf(gang: Gang, { pending }: Work): Hold | undefined {
+    if (this.scene.nodes.length === 0) return { code: "incomplete", message: "there are no nodes" };
+    const fault = this.scene.levels.faultOf(gang);
+    if (fault !== undefined) return { code: "unsupported", message: fault };
+    const lack = missingMembers(gang.root);
+    if (lack !== undefined) return { code: "incomplete", message: lack };
+    if (pending.length > MAX_GANG_PODS)
+      return { code: "unsupported", message: `it has more than the limit of ${MAX_GANG_PODS} pods` };
+    const mostKinds = Math.floor(MAX_KINDS_TIMES_NODES / this.scene.nodes.length);
+    if (pending.length <= mostKinds || new Set(pending.map((pod) => this.kindOf(pod))).size <= mostKinds)
+      return undefined;
+    return {
+      code: "unsupported",
+      message: `it has more than ${mostKinds} different kinds of pod, the limit on a cluster of this size`,
+    };
+  }
+}
+
+/** The pods in their order, as pairs: a role, and how many of its pods have come by then. */
+function runsOf(pods: readonly Pod[], roleOf: ReadonlyMap<Pod, number>): number[] {
+  const runs: number[] = [];
+  const seen = new Map<number, number>();
+  for (const pod of pods) {
+    const role = roleOf.get(pod) ?? 1;
+    const count = (seen.get(role) ?? 0) + 1;
+    seen.set(role, count);
+    if (runs.at(-2) === role) runs[runs.length - 1] = count;
+    else runs.push(role, count);
+  }
+  return runs;
+}

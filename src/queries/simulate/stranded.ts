@@ -1,0 +1,88 @@
+// A free GPU is stranded for a kind of pod if more such pods could not use it. Over a workload, that is a share of it.
+import { Op } from "../../kernel/codes.js";
+import { rankNodes } from "../../kernel/decode/rank.js";
+import { TapeWriter } from "../../kernel/tape.js";
+import { at, getOrCreate, groupBy } from "../../model/collections.js";
+import type { Pod } from "../../model/pod.js";
+import { CPU, GPU, MEMORY } from "../../model/quantity.js";
+import { loneWork } from "../../model/queue.js";
+import { sharedGpusOn } from "../../model/shared-gpus.js";
+import { WHOLE_GPU } from "../../model/whole-gpu.js";
+import { gpusOf, type World } from "./world.js";
+
+export const CAUSES = ["tooFewGpus", "cpu", "memory", "zones", "rules"] as const;
+/** In GPUs. */
+export type Stranded = Record<(typeof CAUSES)[number], number>;
+
+const MAX_KINDS = 32;
+
+export interface Kind {
+  readonly pod: Pod;
+  readonly weight: number;
+}
+
+export function noneStranded(): Stranded {
+  return { tooFewGpus: 0, cpu: 0, memory: 0, zones: 0, rules: 0 };
+}
+
+export function totalOf(stranded: Stranded): number {
+  return CAUSES.reduce((sum, cause) => sum + stranded[cause], 0);
+}
+
+/** The commonest kinds of pod that want a GPU. */
+export function kindsOf(pods: readonly Pod[]): Kind[] {
+  const wanting = [...groupBy(pods, ({ shape }) => shape).values()].filter((alike) => gpusOf(at(alike, 0)) > 0);
+  const kept = wanting.sort((a, b) => b.length - a.length).slice(0, MAX_KINDS);
+  const total = kept.reduce((sum, alike) => sum + alike.length, 0);
+  return kept.map((alike) => ({ pod: { ...at(alike, 0), nodeName: undefined }, weight: alike.length / total }));
+}
+
+/** By node, for those that have any GPU free. */
+export async function strandedOn(world: World, kinds: readonly Kind[]): Promise<Map<string, Stranded>> {
+  const free = new Map<string, { whole: number; parts: number[] }>();
+  for (const [name, node] of world.nodes) {
+    const pods = world.podsOn(name);
+    const parts = sharedGpusOn(node, pods).free.flatMap((left) =>
+      left === undefined ? [] : Math.max(0, left) / WHOLE_GPU,
+    );
+    const taken = pods.reduce((sum, { shape }) => sum + (shape.requests.get(GPU) ?? 0), parts.length);
+    const whole = Math.max(0, (node.allocatable.get(GPU) ?? 0) - taken);
+    if (whole > 0 || parts.some(Boolean)) free.set(name, { whole, parts });
+  }
+  const stranded = new Map<string, Stranded>();
+  for (const { pod, weight } of free.size > 0 ? kinds : []) {
+    const request = world.requestFor([loneWork(pod)]);
+    const { refused } = await rankNodes(request, pod, [...free.keys()], world.kernel);
+    const isByRule = (reason: string): boolean => reason.startsWith("node(s)");
+    const barred = new Set(refused.flatMap(({ reasons, nodes }) => (reasons.some(isByRule) ? nodes : [])));
+    const [tape, { scene }, need] = [new TapeWriter(), request, gpusOf(pod)];
+    for (const name of free.keys())
+      tape
+        .put(Op.Slots)
+        .put(scene.indexOf(name) ?? 0)
+        .put(scene.shapeOf(pod.shape).id);
+    const { answer } = await request.ask(world.kernel, tape);
+    for (const [name, { whole, parts }] of free) {
+      const [own, slots] = [getOrCreate(stranded, name, noneStranded), answer.next()];
+      const pieces = need < 1 ? [...parts, ...new Array<number>(whole).fill(1)] : [whole];
+      const usable = pieces.reduce((sum, piece) => sum + (piece >= need ? piece : 0), 0);
+      const slotsInGpus = pieces.reduce((sum, piece) => sum + Math.floor(piece / need), 0);
+      own.tooFewGpus += weight * parts.reduce((sum, part) => sum + part, whole - usable);
+      if (barred.has(name)) own.rules += weight * usable;
+      else if (slots < slotsInGpus)
+        own[limitOn(world, name, pod, slots)] += weight * usable * (1 - slots / slotsInGpus);
+    }
+  }
+  return stranded;
+}
+
+/** What keeps the node from taking one more than this many. */
+function limitOn(world: World, name: string, { shape }: Pod, slots: number): keyof Stranded {
+  const lacks = (resource: string): boolean => {
+    const used = world.podsOn(name).reduce((sum, pod) => sum + (pod.shape.requests.get(resource) ?? 0), 0);
+    return (
+      used + (slots + 1) * (shape.requests.get(resource) ?? 0) > (world.nodes.get(name)?.allocatable.get(resource) ?? 0)
+    );
+  };
+  return lacks(CPU) ? "cpu" : lacks(MEMORY) ? "memory" : [...shape.requests.keys()].some(lacks) ? "rules" : "zones";
+}

@@ -1,0 +1,178 @@
+// Who is on each node as the queue proceeds, and what it would cost to lose them.
+import { at, getOrCreate } from "../../model/collections.js";
+import { type Gang, groupsOf, membersOf } from "../../model/gang.js";
+import { isPending, type Pod } from "../../model/pod.js";
+import { POD_SLOTS } from "../../model/quantity.js";
+import { type Shape, usageOf } from "../../model/shape.js";
+import { fallingWith } from "../../model/surplus.js";
+import type { EncodedCluster } from "../../kernel/encoded-cluster.js";
+import type { Population } from "../../state/population.js";
+
+export interface Resident {
+  readonly pod: Pod;
+  /** Its index in the scene. */
+  readonly node: number;
+  /** In the order of the scene's resources. */
+  readonly amounts: readonly number[];
+  readonly gang: Gang | undefined;
+  /** Its gang's, if it has one. */
+  readonly priority: number;
+  /** What evicting it alone loses. */
+  readonly work: number;
+  /** That, and the work of the members that would fall with it. */
+  readonly price: number;
+}
+
+export type Cost = Pick<Resident, "priority" | "price">;
+
+/** By how much a pod's loss hurts, for each whole node that it takes up. */
+export type Weight = (pod: Pod) => number;
+
+interface GangFacts {
+  readonly priority: number;
+  readonly isEvictable: boolean;
+  /** By member: the work of those that would fall with it. */
+  readonly collateral: ReadonlyMap<Pod, number>;
+  /** By member: how many come after it. */
+  readonly seniority: ReadonlyMap<Pod, number>;
+}
+
+/** So that a pod which requests nothing is not free to evict. */
+const LEAST_SHARE = 1e-3;
+/** Just enough that, of like members, the last goes first: rank 0 is often the leader. */
+const SENIORITY_BONUS = 1e-9;
+const typicalSizes = new WeakMap<EncodedCluster, Map<string, number>>();
+
+export class Candidates {
+  readonly evicted = new Set<Pod>();
+  /** By node: the shapes of the pods that earlier turns put there, in order. */
+  readonly arrivals = new Map<number, Shape[]>();
+  private readonly residents: (Resident[] | undefined)[] = [];
+  private readonly free: (number[] | undefined)[] = [];
+  private readonly shares = new Map<Shape, number>();
+  private readonly gangs = new Map<Gang, GangFacts>();
+  /** Gangs that have been given new members, and nodes whose zones are no longer known. */
+  private readonly untouchable = new Set<Gang | number>();
+
+  constructor(
+    readonly scene: EncodedCluster,
+    readonly population: Population,
+    private readonly weightOf: Weight,
+    private readonly heedsPriority = true,
+  ) {}
+
+  /** Those that could be evicted, cheapest first. */
+  on(node: number): readonly Resident[] {
+    const residents = (this.residents[node] ??= this.admitResidents(node));
+    if (this.evicted.size + this.untouchable.size === 0) return residents;
+    return residents.filter(
+      ({ pod, gang }) => !this.evicted.has(pod) && !this.untouchable.has(node) && !(gang && this.untouchable.has(gang)),
+    );
+  }
+
+  /** Undefined for a pod on a node that is not in the scene. */
+  residentOf(pod: Pod): Resident | undefined {
+    const node = this.scene.indexOf(pod.nodeName);
+    if (node === undefined) return undefined;
+    return (this.residents[node] ??= this.admitResidents(node)).find((resident) => resident.pod === pod);
+  }
+
+  /** The node's totals, in the order of the scene's resources. */
+  freeOn(node: number): number[] {
+    return (this.free[node] ??= this.measure(node));
+  }
+
+  notePlacement(pod: Pod, node: number, gang: Gang | undefined): void {
+    addInto(this.freeOn(node), this.scene.footprintOf(pod.shape), -1);
+    getOrCreate(this.arrivals, node, () => []).push(pod.shape);
+    if (gang) this.untouchable.add(gang);
+  }
+
+  noteEviction({ pod, node, amounts }: Resident): void {
+    addInto(this.freeOn(node), amounts, 1);
+    this.evicted.add(pod);
+  }
+
+  closeNode(node: number): void {
+    this.untouchable.add(node);
+  }
+
+  /** The most that it takes of any resource of a typical node. */
+  shareOf(shape: Shape): number {
+    let share = this.shares.get(shape);
+    if (share !== undefined) return share;
+    share = LEAST_SHARE;
+    for (const [resource, amount] of usageOf(shape))
+      if (resource !== POD_SLOTS) share = Math.max(share, amount / this.typicalSize(resource));
+    this.shares.set(shape, share);
+    return share;
+  }
+
+  private measure(node: number): number[] {
+    const { name, allocatable } = at(this.scene.nodes, node);
+    const free = this.scene.resources.map((resource) => allocatable.get(resource) ?? 0);
+    for (const { shape } of this.population.podsOn(name)) addInto(free, this.scene.footprintOf(shape), -1);
+    return free;
+  }
+
+  private admitResidents(node: number): Resident[] {
+    const residents: Resident[] = [];
+    for (const pod of this.population.podsOn(at(this.scene.nodes, node).name)) {
+      const gang = pod.terminating ? undefined : this.population.gangOf(pod);
+      const facts = gang && getOrCreate(this.gangs, gang, () => this.factsOf(gang));
+      if (!pod.terminating && !(facts?.isEvictable ?? this.isEvictable(pod))) continue;
+      const work = this.workOf(pod) * (1 + SENIORITY_BONUS * (facts?.seniority.get(pod) ?? 0));
+      const priority = pod.terminating ? -Infinity : this.heedsPriority ? (facts?.priority ?? pod.priority) : 0;
+      const price = work + (facts?.collateral.get(pod) ?? 0);
+      residents.push({ pod, node, amounts: this.scene.footprintOf(pod.shape), gang, priority, work, price });
+    }
+    return residents.sort(comparePrice);
+  }
+
+  /** A node's own pods would only come back. */
+  private isEvictable(pod: Pod): boolean {
+    return pod.owner?.kind !== "DaemonSet" && pod.owner?.kind !== "Node" && !this.population.isReserved(pod);
+  }
+
+  private workOf(pod: Pod): number {
+    return pod.terminating ? 0 : this.shareOf(pod.shape) * this.weightOf(pod);
+  }
+
+  private factsOf(gang: Gang): GangFacts {
+    const running = membersOf(gang.root).filter((pod) => !isPending(pod));
+    const collateral = new Map<Pod, number>();
+    // One member stands for its group.
+    for (const { members } of groupsOf(gang.root)) {
+      const sample = members.find((pod) => !isPending(pod));
+      const falling = sample ? fallingWith(gang.root, (pod) => pod === sample) : [];
+      const work = falling.reduce((sum, pod) => sum + this.workOf(pod), 0);
+      for (const pod of members) collateral.set(pod, work);
+    }
+    return {
+      priority: gang.priority ?? running.reduce((most, pod) => Math.max(most, pod.priority), -Infinity),
+      isEvictable: running.every((pod) => this.isEvictable(pod)),
+      collateral,
+      seniority: new Map(running.map((pod, index) => [pod, running.length - index])),
+    };
+  }
+
+  private typicalSize(resource: string): number {
+    const sizes = getOrCreate(typicalSizes, this.scene, () => new Map<string, number>());
+    return getOrCreate(sizes, resource, () => {
+      let [sum, count] = [0, 0];
+      for (const { allocatable } of this.scene.nodes) {
+        const size = allocatable.get(resource) ?? 0;
+        if (size > 0) [sum, count] = [sum + size, count + 1];
+      }
+      return count > 0 ? sum / count : Infinity;
+    });
+  }
+}
+
+export function comparePrice(a: Cost, b: Cost): number {
+  return a.priority === b.priority ? a.price - b.price : a.priority - b.priority;
+}
+
+export function addInto(total: number[], amounts: readonly number[], sign: 1 | -1): void {
+  for (let index = 0; index < total.length; index++) total[index] = (total[index] ?? 0) + sign * (amounts[index] ?? 0);
+}

@@ -1,0 +1,293 @@
+// A node's report lags behind its pods. Until it shows a pod, the pod is charged here to every zone that it could get.
+import { getOrCreate, groupBy } from "../../model/collections.js";
+import type { Node, NumaLayout } from "../../model/node.js";
+import type { Pod } from "../../model/pod.js";
+import { type Container, mayPin, pinnedAmount, type Shape } from "../../model/shape.js";
+import { isPinned } from "../../kernel/encode/node.js";
+import type { KubeletSettings } from "../../model/settings.js";
+import { type Arrival, OrderFollower } from "../../kernel/orders.js";
+import { type Event, PodHistory, type Trace } from "./pod-history.js";
+
+interface Charge {
+  readonly pod: Pod;
+  /** It reaches the kubelet after every pod of a lower batch. */
+  batch: number;
+  /** topofit has promised that it will start. */
+  readonly promised: boolean;
+  bound: boolean;
+  /** It stands for the pod's leaving, which a report can lag behind too. */
+  leaves: boolean;
+  /** The pod has left since, and matters only for the pods that it may have steered. */
+  gone: boolean;
+  /** Its start or its leaving, once that has happened. */
+  event: Event | undefined;
+  reportChangedSinceBound: boolean;
+}
+
+interface Sighting {
+  readonly startedMs: number | undefined;
+  /** topofit placed it, perhaps under another leader. */
+  readonly promised: boolean;
+}
+
+interface Account {
+  /** By the pod's key. */
+  readonly charges: Map<string, Charge>;
+  readonly history: PodHistory;
+  /** The node's zones under these charges, for the report that it was worked out from. */
+  least: { readonly report: NumaLayout; readonly layout: NumaLayout } | undefined;
+}
+
+/** What the ledger needs to know of the cluster. */
+export interface Nodes {
+  /** With its report as the exporter wrote it. */
+  reported(name: string): Node | undefined;
+  startedOn(name: string): readonly Pod[];
+  /** Called when some of a node's charges have ended. */
+  settled(name: string): void;
+}
+
+export class Ledger {
+  private readonly accounts = new Map<string, Account>();
+  private readonly orders: OrderFollower;
+  /** Numbers the charges of pods that are gone, whose keys another pod may take. */
+  private departures = 0;
+
+  /** `settleMs` is how long after a pod's start its node's report is trusted to show it, without a fingerprint. */
+  constructor(
+    private readonly nodes: Nodes,
+    private readonly kubelet: KubeletSettings,
+    private readonly settleMs: number,
+  ) {
+    this.orders = new OrderFollower(kubelet);
+  }
+
+  get unsettledPods(): number {
+    const reported = [...this.accounts].filter(([name]) => this.nodes.reported(name)?.numa);
+    return reported.reduce((sum, [, account]) => sum + arrivalsIn(account), 0);
+  }
+
+  /** The node with the least free in each zone that its unsettled pods can leave. */
+  charged(node: Node): Node {
+    const account = this.accounts.get(node.name);
+    if (!node.numa || !account || arrivalsIn(account) === 0) return node;
+    if (account.least?.report !== node.numa) this.follow(node, account);
+    return { ...node, numa: account.least?.layout };
+  }
+
+  /**
+   * Promises the node to pods that fit it in this order. They arrive together if every order works, and otherwise each
+   * waits for those before it. Returns false, with some perhaps charged, if even that is not sure to work.
+   */
+  promise(name: string, pods: readonly (readonly [key: string, pod: Pod])[]): boolean {
+    const node = this.nodes.reported(name);
+    const pinning = pods.filter(([, { shape }]) => node?.numa && this.pins(node.numa, shape, shape.containers));
+    if (!node || pinning.length === 0) return true;
+    const account = this.accountOf(name);
+    for (const [key, pod] of pinning) this.charge(account, key, pod, true);
+    if (this.follow(node, account)) return true;
+
+    for (const [key] of pinning) account.charges.delete(key);
+    return pinning.every(([key, pod]) => {
+      const charge = this.charge(account, key, pod, true);
+      if (this.follow(node, account)) return true;
+      charge.batch++;
+      return this.follow(node, account);
+    });
+  }
+
+  /** Whether some pod has left the node, and its report may not show that yet. */
+  awaitsDepartures(name: string): boolean {
+    const charges = this.nodes.reported(name)?.numa && this.accounts.get(name)?.charges;
+    return [...(charges?.values() ?? [])].some(({ leaves }) => leaves);
+  }
+
+  /** Whether the pod may reach its kubelet before or after another, and so get another zone than was planned. */
+  isContested(name: string, key: string): boolean {
+    const charges = this.accounts.get(name)?.charges;
+    const own = charges?.get(key);
+    return [...(charges?.values() ?? [])].some((other) => other !== own && other.batch === own?.batch);
+  }
+
+  /** The pods that have to start before this one is bound. */
+  mustWaitFor(name: string, key: string): string[] {
+    const charges = this.accounts.get(name)?.charges;
+    const batch = charges?.get(key)?.batch ?? 0;
+    return [...(charges?.values() ?? [])]
+      .filter((other) => other.batch < batch && !other.event)
+      .map(({ pod }) => pod.id);
+  }
+
+  /**
+   * A pod is seen bound, by whichever scheduler. Call it again when it has started.
+   * Returns false if it was promised and its node's zones are charged as they were.
+   */
+  bound(name: string, key: string, pod: Pod, { startedMs, promised }: Sighting, nowMs: number): boolean {
+    const known = this.accounts.get(name)?.charges.get(key);
+    if (!known && startedMs !== undefined && startedMs < nowMs - this.settleMs) return true;
+    const account = this.accountOf(name);
+    const charge = known ?? (mayPin(pod.shape) ? this.charge(account, key, pod, promised) : undefined);
+    const atMs = known ? nowMs : Math.min(startedMs ?? nowMs, nowMs);
+    const event = startedMs === undefined ? undefined : account.history.record({ pod, started: true, atMs });
+    if (charge) Object.assign(charge, { bound: true, event });
+    // A bound pod may be in the report already, which matters only to later batches.
+    if (known && !event && [...account.charges.values()].every(({ batch }) => batch <= known.batch)) return false;
+    account.least = undefined;
+    // The report that shows it may have overtaken the news that it started.
+    if (event) this.settleByFingerprint(name, account);
+    return true;
+  }
+
+  /** A reservation has ended without a binding. */
+  withdraw(name: string, key: string): void {
+    const account = this.accounts.get(name);
+    if (!account?.charges.delete(key)) return;
+    account.least = undefined;
+    dropHarmless(account);
+  }
+
+  /** A bound pod is gone or finished. Its charge stays, since it has steered the pods that came after it. */
+  left(name: string, key: string, pod: Pod, hadStarted: boolean, nowMs: number): void {
+    const account = this.accountOf(name);
+    const charge = account.charges.get(key);
+    // It may have been admitted without its start being seen.
+    if (charge && !hadStarted) charge.event = account.history.record({ pod, started: true, atMs: nowMs });
+    if (!charge && !hadStarted) return;
+    const event = account.history.record({ pod, started: false, atMs: nowMs });
+    account.charges.delete(key);
+    if (charge) account.charges.set(`${++this.departures}`, { ...charge, gone: true });
+    if (mayPin(pod.shape))
+      Object.assign(this.charge(account, `${++this.departures}`, pod, false), { bound: true, leaves: true, event });
+    dropHarmless(account);
+    // The report without it may have overtaken the news that it left.
+    this.settleByFingerprint(name, account);
+  }
+
+  reportChanged(name: string): void {
+    const account = this.accounts.get(name);
+    if (!account) return;
+    for (const charge of account.charges.values()) charge.reportChangedSinceBound = charge.bound;
+    this.settleByFingerprint(name, account);
+  }
+
+  /** Settles what fingerprints have not. A report that neither changes nor covers its pods may be a dead exporter's. */
+  tick(nowMs: number): void {
+    const isDue = ({ event }: Charge): boolean => (event?.atMs ?? Infinity) <= nowMs - this.settleMs;
+    for (const [name, account] of this.accounts) {
+      let isCovered: boolean | undefined;
+      const covered = (): boolean => (isCovered ??= this.isCovered(name));
+      this.settle(name, account, (charge) => isDue(charge) && (charge.reportChangedSinceBound || covered()));
+      if (account.charges.size > 0) continue;
+      account.history.forgetBefore(nowMs - 2 * this.settleMs);
+      if (account.history.isEmpty) this.accounts.delete(name);
+    }
+  }
+
+  private accountOf(name: string): Account {
+    return getOrCreate(this.accounts, name, () => ({
+      charges: new Map(),
+      history: new PodHistory(),
+      least: undefined,
+    }));
+  }
+
+  /** It joins the last batch, unless all of that has started. */
+  private charge(account: Account, key: string, pod: Pod, promised: boolean): Charge {
+    let batch = 0;
+    for (const other of account.charges.values())
+      batch = Math.max(batch, other.batch + (other.event && !other.leaves ? 1 : 0));
+    const charge = {
+      pod,
+      batch,
+      promised,
+      bound: false,
+      leaves: false,
+      gone: false,
+      event: undefined,
+      reportChangedSinceBound: false,
+    };
+    account.charges.set(key, charge);
+    account.least = undefined;
+    return charge;
+  }
+
+  private follow(node: Node, account: Account): boolean {
+    if (!node.numa) return true;
+    const arrivalOf = ({ pod, bound, promised, event, leaves }: Charge): Arrival => ({
+      shape: pod.shape,
+      optional: bound,
+      mustFit: promised && !event,
+      leaves,
+    });
+    const batches = [...groupBy(account.charges.values(), ({ batch }) => batch)].sort(([a], [b]) => a - b);
+    const { allFit, least } = this.orders.follow(
+      node,
+      node.numa,
+      this.nodes.startedOn(node.name),
+      batches.map(([, charges]) => charges.map(arrivalOf)),
+    );
+    account.least = { report: node.numa, layout: least };
+    return allFit;
+  }
+
+  private settleByFingerprint(name: string, account: Account): void {
+    const numa = this.nodes.reported(name)?.numa;
+    if (!numa?.fingerprint || account.history.isEmpty) return;
+    const { value, exclusiveOnly } = numa.fingerprint;
+    const counts = ({ shape }: Trace): boolean =>
+      !exclusiveOnly ||
+      this.pins(
+        numa,
+        shape,
+        shape.containers.filter(({ kind }) => kind !== "init"),
+      );
+    const later = account.history.eventsAfter(value, this.nodes.startedOn(name), counts);
+    if (later) this.settle(name, account, ({ event }) => event !== undefined && !later.has(event));
+  }
+
+  private settle(name: string, account: Account, isShown: (charge: Charge) => boolean): void {
+    const before = account.charges.size;
+    for (const [key, charge] of account.charges) if (isShown(charge)) account.charges.delete(key);
+    if (account.charges.size === before) return;
+    account.least = undefined;
+    dropHarmless(account);
+    this.nodes.settled(name);
+  }
+
+  private pins(numa: NumaLayout, shape: Shape, containers: readonly Container[]): boolean {
+    return containers.some((container) =>
+      [...container.requests.keys()].some(
+        (resource) => pinnedAmount(shape, container, resource) !== undefined && isPinned(numa, resource, this.kubelet),
+      ),
+    );
+  }
+
+  /** Whether the report shows at least as much in use as the node's started pods have pinned. */
+  private isCovered(name: string): boolean {
+    const numa = this.nodes.reported(name)?.numa;
+    const unexplained = new Map<string, number>();
+    const add = (resource: string, amount: number): void =>
+      void unexplained.set(resource, (unexplained.get(resource) ?? 0) + amount);
+    for (const { resources } of numa?.zones ?? [])
+      for (const entry of resources) add(entry.name, entry.available - entry.allocatable);
+    for (const { shape } of this.nodes.startedOn(name)) {
+      for (const container of shape.containers.filter(({ kind }) => kind !== "init")) {
+        for (const resource of container.requests.keys()) add(resource, pinnedAmount(shape, container, resource) ?? 0);
+      }
+    }
+    return [...unexplained].every(
+      ([resource, amount]) => amount <= 0 || !numa || !isPinned(numa, resource, this.kubelet),
+    );
+  }
+}
+
+/** A pod that came and went between two reports restores an old fingerprint, so no report can settle it. */
+function dropHarmless(account: Account): void {
+  if ([...account.charges.values()].some(({ gone, leaves }) => !gone && !leaves)) return;
+  for (const [key, { gone }] of account.charges) if (gone) account.charges.delete(key);
+  account.least = undefined;
+}
+
+function arrivalsIn({ charges }: Account): number {
+  return [...charges.values()].filter(({ leaves }) => !leaves).length;
+}
