@@ -4,7 +4,7 @@ import { type OnProgress, placeQueue } from "./scheduler/cycle.js";
 import { MAX_WORKERS, WorkerPool } from "./kernel/pool.js";
 import { Request } from "./kernel/session.js";
 import type { PlaceResult } from "./model/results.js";
-import { checkCount, type Settings } from "./model/settings.js";
+import { checkCount } from "./model/settings.js";
 import { type Input, readInput, type ReadOptions } from "./input.js";
 import { qualified } from "./formats/meta.js";
 import { type SnapshotOptions, takeSnapshot } from "./formats/snapshot.js";
@@ -21,8 +21,8 @@ export interface PlaceOptions extends Options {
   readonly preempt?: boolean | undefined;
   /** Called now and then with the turns of the queue that are over. */
   readonly onProgress?: OnProgress | undefined;
-  /** @internal The model is no part of the library's interface. */
-  readonly onSnapshot?: (snapshot: Snapshot, settings: Settings) => void;
+  /** @internal Given a page with a map of the cluster and the result. */
+  readonly onReport?: ((html: string) => void) | undefined;
 }
 
 export interface CapacityOptions extends Options, CapacitySettings {}
@@ -49,13 +49,14 @@ export class Topofit {
   /** Where every pending pod goes, or why it cannot. */
   async place(input: Input, options: PlaceOptions = {}): Promise<PlaceResult> {
     const { snapshot, settings } = await this.read(input, options);
-    options.onSnapshot?.(snapshot, settings);
     const queue = queueOf(snapshot);
-    return placeQueue(Request.on(snapshot, queue, settings), queue, this.pool, {
+    const result = await placeQueue(Request.on(snapshot, queue, settings), queue, this.pool, {
       onProgress: options.onProgress,
       isNewScene: true,
       preempt: options.preempt,
     });
+    options.onReport?.(await (await import("./report/map.js")).placeReport(snapshot, result, settings));
+    return result;
   }
 
   /** `name` is that of a pod, a gang or a workload, as `namespace/name`. */

@@ -2,7 +2,7 @@
 import { type Command, Option } from "commander";
 import { DEFAULT_MAX_COPIES } from "../queries/capacity.js";
 import { InputError } from "../model/errors.js";
-import { type Input, type Options, type PlaceOptions, Topofit } from "../topofit.js";
+import { type Input, type Options, Topofit } from "../topofit.js";
 import type { ClientTls } from "../wire/tls.js";
 import { capacityTable } from "./capacity-table.js";
 import { withConfiguration } from "./configuration.js";
@@ -87,21 +87,20 @@ export function addDryRunCommands(program: Command): void {
     new Option("--preempt", "evict running pods where that lets pending work start, and list them"),
     new Option("--report <file.html>", "also write a page with a map of the cluster").conflicts("server"),
   ).action(async (flags: Flags) => {
-    let read: Parameters<NonNullable<PlaceOptions["onSnapshot"]>> | undefined;
+    let page: string | undefined;
     const result = await run(
       flags,
       (topofit, input, options, progress) =>
         topofit.place(input, {
           ...options,
-          onSnapshot: (...given) => (read = given),
+          onReport: flags.report ? (html) => (page = html) : undefined,
           onProgress: progress.enabled
             ? (done, total) => progress.show(`Placing: ${done} of ${total} pods and gangs`)
             : undefined,
         }),
       (result) => placeTable(result, flags.pods ?? false),
     );
-    if (flags.report && read)
-      await writeReport(flags.report, await (await import("../report/map.js")).placeReport(read[0], result, read[1]));
+    if (flags.report && page) await writeReport(flags.report, page);
     process.exitCode = result.unplaced.length > 0 ? Exit.NotAllPlaced : Exit.Success;
   });
 

@@ -7,6 +7,7 @@ import { KINDS, UNEXPANDED_WORKLOADS } from "./kinds.js";
 import { MAX_NESTING } from "./limits.js";
 import { DEFAULT_NAMESPACE, type Meta, readMeta } from "./meta.js";
 import { Objects } from "./objects.js";
+import { readObject } from "./reading.js";
 import { isTypoOf, warnOfTypos } from "./typos.js";
 import { type Document, readDocuments } from "./text/document.js";
 import { type Source, sourcesAt } from "./text/sources.js";
@@ -103,7 +104,12 @@ export class Inventory extends Objects {
   }
 
   protected take(kind: Kind<unknown>, meta: Meta, object: Field): void {
-    if (this.put(kind, meta.id, kind.read(object, meta)) === undefined) return;
+    const { value, fault } = readObject(kind, object, meta);
+    if (fault !== undefined) {
+      const outcome = value === undefined ? "An object cannot be read, so it is left out" : "An object is read in part";
+      this.warnings.add(outcome, `${kind.name} ${meta.id} (${fault})`);
+    }
+    if (this.put(kind, meta.id, value) === undefined) return;
     this.warnings.add("Given more than once, so the last one counts", `${kind.name} ${meta.id}`);
   }
 

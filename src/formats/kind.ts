@@ -7,7 +7,12 @@ export interface Kind<T> {
   readonly group: string;
   readonly name: string;
   readonly namespaced: boolean;
+  /** Only programs write it, so a fault in it is never the user's own mistake. */
+  readonly isReported?: boolean;
+  /** Returns plain data, since values are copied to worker threads. */
   read(object: Field, meta: Meta): T;
+  /** What still counts of an object from a cluster that `read` has refused. Without it, the object is left out. */
+  salvage?(object: Field, meta: Meta, fault: string): T;
 }
 
 /** The objects read so far, by kind and id. */

@@ -11,7 +11,8 @@ export interface Meta {
   readonly name: string;
   readonly labels: Labels;
   readonly annotations: Labels;
-  readonly owner: { readonly kind: string; readonly name: string } | undefined;
+  readonly owner:
+    { readonly apiVersion?: string | undefined; readonly kind: string; readonly name: string } | undefined;
   /** Only an object that has been through an API server has one, and so has had its defaults applied. */
   readonly uid: string | undefined;
   readonly createdMs: number;
@@ -46,7 +47,13 @@ function readOwner(references: Field): Meta["owner"] {
   if (!references.present) return undefined;
   const owners = references.items();
   const owner = owners.find((reference) => reference.get("controller").flag()) ?? owners[0];
-  return owner && { kind: owner.get("kind").name(), name: owner.get("name").name() };
+  return (
+    owner && {
+      apiVersion: owner.get("apiVersion").optionalName(),
+      kind: owner.get("kind").name(),
+      name: owner.get("name").name(),
+    }
+  );
 }
 
 export function qualified(name: string): string {
