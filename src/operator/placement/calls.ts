@@ -94,6 +94,7 @@ export class Caller {
       withSiblings: false,
       withheld: {},
       preempt: true,
+      mayDefer: false,
     };
     const response = await this.link
       .call("place", request)

@@ -46,7 +46,7 @@ export interface Unplaced {
     | undefined;
   /**
    * "cannot-fit", "gave-up", "unsupported", "over-quota", "preempting", or "incomplete",
-   * which means that it is worth asking again.
+   * which means that it is worth asking again. With `may_defer` also "searching", which is no verdict yet.
    */
   code: string;
   message: string;

@@ -78,6 +78,12 @@ export interface PlaceRequest {
   withheld: { [key: string]: string };
   /** If nothing is placed, look for pods to evict for the first gang or pod. With `reserve`, their nodes are held for it. */
   preempt: boolean;
+  /**
+   * If the search for a gang is long, the service may answer at once with the refusal code `searching`, and go on in
+   * the background. When it has an answer it announces the gang in Watch's `groups`; asking again then returns the
+   * reservation that it has made meanwhile, or the real refusal.
+   */
+  mayDefer: boolean;
 }
 
 export interface PlaceRequest_PinnedEntry {
@@ -225,7 +231,10 @@ export interface WatchRequest {
 export interface WatchResponse {
   /** Nodes that may have more room. */
   nodes: string[];
-  /** The names of groups, as namespace/name, that were made or changed, or whose waiting pods were. */
+  /**
+   * The names of groups, as namespace/name, that were made or changed, or whose waiting pods were, and of
+   * gangs whose deferred search has ended.
+   */
   groups: string[];
   /** Reservations that expired, or ended because a member was deleted. */
   lostReservations: string[];
@@ -681,6 +690,7 @@ function createBasePlaceRequest(): PlaceRequest {
     withSiblings: false,
     withheld: {},
     preempt: false,
+    mayDefer: false,
   };
 }
 
@@ -709,6 +719,9 @@ export const PlaceRequest: MessageFns<PlaceRequest> = {
     });
     if (message.preempt !== false) {
       writer.uint32(64).bool(message.preempt);
+    }
+    if (message.mayDefer !== false) {
+      writer.uint32(72).bool(message.mayDefer);
     }
     return writer;
   },
@@ -794,6 +807,14 @@ export const PlaceRequest: MessageFns<PlaceRequest> = {
             }
 
             message.preempt = reader.bool();
+            continue;
+          }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.mayDefer = reader.bool();
             continue;
           }
         }
