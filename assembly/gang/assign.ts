@@ -11,21 +11,21 @@ import { Scope } from "./problem";
 import { ensure, room } from "./room";
 import { Goal, sweep } from "./sweep";
 
-/** A probe that takes longer is taken to succeed, and the final sweep settles it. */
+/** A probe that needs more steps than this is assumed to succeed, and the final sweep settles it. */
 const PROBE_STEPS = 4096;
 
 class Assigner {
   private goal: Goal = Goal.First;
   private draft: Draft = changetype<Draft>(0);
   private found: bool = false;
-  /** By domain and measure: what the scopes assigned within it need. All zero between searches. */
+  /** By domain and measure: what the scopes assigned within the domain need. Loads are zero between searches. */
   private loads: StaticArray<f64> = new StaticArray<f64>(0);
   private totals: StaticArray<f64> = new StaticArray<f64>(0);
   private firstOfLevel: StaticArray<i32> = new StaticArray<i32>(256);
   private rowOfLevel: StaticArray<i32> = new StaticArray<i32>(256);
   private packable: Memo = new Memo(1 << 16);
 
-  /** Call when the problem, or the state that it starts from, has changed. */
+  /** Probe results must be forgotten when the problem, or the state that it starts from, has changed. */
   forget(): void {
     this.packable.clear();
   }
@@ -36,7 +36,7 @@ class Assigner {
     room.survey(domain, true);
     this.layOutLoads(domain);
     room.addScope(this.loads, 0, root, 1);
-    if (!room.holds(domain, this.loads, 0)) return Verdict.CannotFit;
+    if (!room.hasRoomFor(domain, this.loads, 0)) return Verdict.CannotFit;
 
     this.goal = goal;
     this.draft = draft;
@@ -44,7 +44,7 @@ class Assigner {
     root.domain = domain;
     this.assign(1);
     if (this.found) return Verdict.Placed;
-    return budget.exhausted || sweep.missedOrder || hasUnlikeShares() ? Verdict.GaveUp : Verdict.CannotFit;
+    return budget.exhausted || sweep.missedOrder || hasUnlikeGpuFractions() ? Verdict.GaveUp : Verdict.CannotFit;
   }
 
   private layOutLoads(domain: i32): void {
@@ -68,7 +68,7 @@ class Assigner {
     return (this.rowOfLevel[level] + domain - this.firstOfLevel[level]) * room.measures;
   }
 
-  /** Returns true to end the search. */
+  /** Gives a domain to each scope from this index on, and then packs the pods. Returns true to end the search. */
   private assign(index: i32): bool {
     const tree = gang.tree;
     const problem = plan.problem;
@@ -83,7 +83,7 @@ class Assigner {
     const first = twin ? twin.domain : tree.firstAt(region, scope.level);
     for (let domain = first, end = tree.endAt(region, scope.level); domain < end; domain++) {
       if (!budget.spend(1)) return true;
-      if (!scope.mayTake(domain) || this.isClaimed(scope, domain)) continue;
+      if (!scope.mayTake(domain) || this.isTakenByExclusivePeer(scope, domain)) continue;
       let stop = false;
       scope.domain = domain;
       plan.open(domain);
@@ -96,35 +96,38 @@ class Assigner {
     return budget.exhausted;
   }
 
-  /** Returns whether every domain that it charged still has room. */
+  /** Adds the scope's pods to the load of each domain around it. Returns whether all those domains still have room. */
   private charge(scope: Scope, region: i32, sign: i32): bool {
     let fits = true;
     for (let domain = scope.domain; domain != region; domain = gang.tree.parents[domain]) {
       room.addScope(this.loads, this.loadOf(domain), scope, sign);
-      fits = fits && sign > 0 && room.holds(domain, this.loads, this.loadOf(domain));
+      fits = fits && sign > 0 && room.hasRoomFor(domain, this.loads, this.loadOf(domain));
     }
     return fits;
   }
 
   private isWorthGoingOn(scope: Scope, region: i32): bool {
-    if (this.goal == Goal.Best && plan.spread > this.draft.spread) return false;
+    if (this.goal == Goal.Best && plan.domainCost > this.draft.domainCost) return false;
     return scope.domain == region || (this.siblingsMightFit(scope, region) && this.mightPack(scope.domain));
   }
 
-  private isClaimed(scope: Scope, domain: i32): bool {
-    const claim = scope.part.claim;
-    if (!claim || scope.part.anchor != NONE) return false;
+  private isTakenByExclusivePeer(scope: Scope, domain: i32): bool {
+    const exclusive = scope.part.exclusive;
+    if (!exclusive || scope.part.anchor != NONE) return false;
     const tree = gang.tree;
-    const wanted = claim.map.domains[tree.nodeIdOf(tree.firstHosts[domain])];
+    const wanted = exclusive.map.domains[tree.nodeIdOf(tree.firstHosts[domain])];
     for (let i = 0; i < scope.index; i++) {
       const other = plan.problem.scopes[i];
-      if (other.part.claim == claim && claim.map.domains[tree.nodeIdOf(tree.firstHosts[other.domain])] == wanted)
+      if (
+        other.part.exclusive == exclusive &&
+        exclusive.map.domains[tree.nodeIdOf(tree.firstHosts[other.domain])] == wanted
+      )
         return true;
     }
     return false;
   }
 
-  /** Room left in a domain that none of the waiting siblings fits is lost to them; what remains must hold them all. */
+  /** Room left in a domain that none of the waiting siblings fits is lost to them; what remains must fit them all. */
   private siblingsMightFit(scope: Scope, region: i32): bool {
     const tree = gang.tree;
     const siblings = scope.parent!.children;
@@ -142,7 +145,7 @@ class Assigner {
       let usable = false;
       for (let i = end - 1; i >= first && !usable && budget.spend(1); i--) {
         room.addScope(this.loads, load, siblings[i], 1);
-        usable = room.holds(domain, this.loads, load);
+        usable = room.hasRoomFor(domain, this.loads, load);
         room.addScope(this.loads, load, siblings[i], -1);
       }
       let enough = usable;
@@ -156,13 +159,14 @@ class Assigner {
   }
 
   private mightPack(domain: i32): bool {
-    const lots = plan.problem.lots;
+    const batches = plan.problem.batches;
     let key = combine(0, domain);
-    for (let i = 0; i < lots.length; i++) {
-      const region = lots[i].scope.region;
-      if (gang.tree.contains(domain, region)) key += <u64>lots[i].count * combine(combine(1, region), lots[i].kind.id);
+    for (let i = 0; i < batches.length; i++) {
+      const region = batches[i].scope.region;
+      if (gang.tree.contains(domain, region))
+        key += <u64>batches[i].count * combine(combine(1, region), batches[i].kind.id);
     }
-    budget.spend(lots.length >> 3);
+    budget.spend(batches.length >> 3);
     if (this.packable.get(key) == Infinity) {
       const outer = budget.limit(PROBE_STEPS);
       const packs = sweep.run(domain, Goal.Probe, this.draft) || budget.exhausted;
@@ -184,14 +188,14 @@ function previousTwin(scope: Scope): Scope | null {
 
 export const assigner = new Assigner();
 
-/** Each takes the device that suits it best, so some ways to pack them are never tried. */
-function hasUnlikeShares(): bool {
+/** Each pod that asks for a fraction of a GPU takes the GPU that suits it best, so some packings are never tried. */
+function hasUnlikeGpuFractions(): bool {
   const needs = plan.problem.root.needs;
-  let share: f64 = 0;
+  let fraction: f64 = 0;
   for (let i = 0; i < needs.length; i++) {
     const own = needs[i].kind.shape.share;
-    if (own > 0 && share > 0 && (own != share || settings.isFragmentationAware)) return true;
-    share = max(share, own);
+    if (own > 0 && fraction > 0 && (own != fraction || settings.isFragmentationAware)) return true;
+    fraction = max(fraction, own);
   }
   return false;
 }

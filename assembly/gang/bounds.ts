@@ -7,7 +7,7 @@ import { gang } from "./gang";
 import { plan } from "./plan";
 
 const MAX_TABLES = 64;
-/** Tables times domains, at 80 bytes each. */
+/** The limit on tables times domains. Each entry takes 80 bytes. */
 const MAX_REMEMBERED = 1 << 19;
 
 export class Bounds {
@@ -27,12 +27,12 @@ export class Bounds {
 const tables = new Array<Bounds>();
 let uses: i64 = 0;
 
-/** The bounds for placing the current flat problem in one domain of this level; null if it is like no other. */
+/** The bounds for placing the current flat problem in one domain of this level; null if no gang could reuse them. */
 export function boundsAt(level: i32): Bounds | null {
   const root = plan.problem.root;
   const kind = root.needs[0].kind;
   const domains = gang.tree.levelStarts[gang.tree.hostLevel];
-  if (root.part.anchor != NONE || root.part.claim || kind.rules || domains > MAX_REMEMBERED) return null;
+  if (root.part.anchor != NONE || root.part.exclusive || kind.rules || domains > MAX_REMEMBERED) return null;
   let question = combine(combine(combine(0, kind.shape.id), root.pods), gang.pendingPods + gang.boundHosts.length);
   question = combine(combine(combine(combine(question, level), root.part.required), root.part.preferred), domains);
 

@@ -6,7 +6,7 @@ import { plan } from "./plan";
 /** The domains of one level that might take the whole gang, handed out most promising first. */
 class Candidates {
   private choices: Array<Choice> = new Array<Choice>();
-  /** A binary heap in `choices[0..length)`; the objects beyond it are kept for reuse. */
+  /** `choices[0..length)` is a binary heap; the objects beyond it are kept for reuse. */
   length: i32 = 0;
 
   /** Without `trustSlots`, a domain is kept even if the slot counts rule it out. */
@@ -17,7 +17,7 @@ class Candidates {
     for (let i = (this.length >> 1) - 1; i >= 0; i--) this.sink(i);
   }
 
-  /** The result stays valid until the next `collect`. */
+  /** The choice that is returned stays valid until the next `collect`. */
   take(): Choice {
     const first = this.choices[0];
     this.choices[0] = this.choices[--this.length];
@@ -36,8 +36,8 @@ class Candidates {
     } else if (root.mayTake(domain)) {
       if (this.length == this.choices.length) this.choices.push(new Choice());
       const choice = this.choices[this.length++];
-      choice.hopeFor(domain, level);
-      choice.doubtful = root.loadOn(domain) > 1;
+      choice.setToBound(domain, level);
+      choice.unlikely = root.loadOn(domain) > 1;
     }
   }
 
@@ -55,7 +55,7 @@ class Candidates {
 }
 
 function goesBefore(a: Choice, b: Choice): bool {
-  return a.doubtful != b.doubtful ? b.doubtful : a.beats(b);
+  return a.unlikely != b.unlikely ? b.unlikely : a.beats(b);
 }
 
 export const candidates = new Candidates();

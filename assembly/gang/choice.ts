@@ -10,21 +10,21 @@ const SLOT_RANGE: f64 = 4294967296;
 
 /** A domain that could take the whole gang, with the figures that it is ranked by, in order. Lower is better. */
 export class Choice {
-  spread: f64 = Infinity;
-  flaws: f64 = 0;
-  /** The slots in the domain of the required level around it; then in the domain itself. */
+  domainCost: f64 = Infinity;
+  penalty: f64 = 0;
+  /** The slots in the enclosing domain of the required level; `slots` counts those in `domain` itself. */
   slotsAround: f64 = 0;
   slots: f64 = 0;
   score: f64 = 0;
   domain: i32 = NONE;
-  /** The kinds fit one by one, but probably not together. Such a domain is tried last. */
-  doubtful: bool = false;
-  /** The figures are those of a real placement in `domain`, not hopes. */
+  /** The gang's kinds of pod fit the domain one by one, but probably not together. Such a domain is tried last. */
+  unlikely: bool = false;
+  /** The figures are those of a real placement in `domain`, not lower bounds. */
   attained: bool = false;
 
   beats(other: Choice): bool {
-    if (this.spread != other.spread) return this.spread < other.spread;
-    if (this.flaws != other.flaws) return this.flaws < other.flaws;
+    if (this.domainCost != other.domainCost) return this.domainCost < other.domainCost;
+    if (this.penalty != other.penalty) return this.penalty < other.penalty;
     if (this.slotsAround != other.slotsAround) return this.slotsAround < other.slotsAround;
     if (this.slots != other.slots) return this.slots < other.slots;
     if (this.score != other.score) return this.score < other.score;
@@ -32,8 +32,8 @@ export class Choice {
   }
 
   copy(other: Choice): void {
-    this.spread = other.spread;
-    this.flaws = other.flaws;
+    this.domainCost = other.domainCost;
+    this.penalty = other.penalty;
     this.slotsAround = other.slotsAround;
     this.slots = other.slots;
     this.score = other.score;
@@ -42,7 +42,7 @@ export class Choice {
   }
 
   /** Fills in figures that no placement in any domain of `level` within `domain` can better. */
-  hopeFor(domain: i32, level: i32): void {
+  setToBound(domain: i32, level: i32): void {
     const tree = gang.tree;
     const problem = plan.problem;
     const root = problem.root;
@@ -50,22 +50,22 @@ export class Choice {
     let hosts = 1;
     this.domain = domain;
     this.attained = false;
-    this.flaws = this.score = 0;
+    this.penalty = this.score = 0;
     for (let i = 0; i < root.needs.length; i++) {
       const count = root.needs[i].count;
       const tally = root.needs[i].kind.tally;
       const rank = tally.bestRanks[domain];
       if (rank == NO_FIT) continue;
       hosts = max(hosts, (count + tally.mostOnNode[domain] - 1) / tally.mostOnNode[domain]);
-      this.flaws += <f64>count * problem.flawOf(rank);
+      this.penalty += <f64>count * problem.penaltyAt(rank);
       if (reached) this.score += <f64>count * <f64>scoreOf(rank);
     }
 
     const children = reached && level + 1 < min(tree.hostLevel, root.depth + 1) ? fewestChildren(domain) : 1;
-    this.spread = 0;
+    this.domainCost = 0;
     for (let at = 1; at <= root.depth; at++) {
       const fewest = at <= level ? 1 : at < tree.hostLevel ? children : max(children, hosts);
-      this.spread += problem.weights[at] * <f64>max(fewest, plan.used[at]);
+      this.domainCost += problem.weights[at] * <f64>max(fewest, plan.used[at]);
     }
 
     const named = root.tightLevel;
@@ -74,7 +74,7 @@ export class Choice {
   }
 }
 
-/** The usable slots. Where gangs are expected, what they would lose comes first. */
+/** A domain's tightness is its usable slots. Where future gangs are expected, what they would lose comes first. */
 function tightnessOf(domain: i32): f64 {
   const root = plan.problem.root;
   if (mix.gangs.length == 0) return root.slotsIn(domain);

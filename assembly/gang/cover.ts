@@ -1,11 +1,11 @@
-// Covers a number of like pods with as few domains as possible, level by level from the widest, without placing any.
+// A cover fits like pods into as few domains as possible, level by level from the widest, without placing any.
 import { NONE, SCORE_BITS } from "../../src/kernel/codes";
 import { meritOf, penaltyOf, scoreOf } from "../score";
 import { Heap } from "../support/heap";
 import { Tally } from "../tally";
 import { gang } from "./gang";
 import { plan } from "./plan";
-import { Lot } from "./problem";
+import { Batch } from "./problem";
 
 const INDEX_BITS = 20;
 const INDEX_MASK = (1 << INDEX_BITS) - 1;
@@ -16,11 +16,11 @@ const EXCHANGES = 8;
 class Cover {
   /** The chosen domains at the level reached; in the end, host domains. */
   domains: Array<i32> = new Array<i32>();
-  /** By entry of `domains`, once they are shared out: how many pods it takes. */
+  /** By entry of `domains`, after `distribute`: how many pods that host takes. */
   counts: Array<i32> = new Array<i32>();
-  /** What the plan's spread and flaws would grow by. */
-  spread: f64 = 0;
-  flaws: f64 = 0;
+  /** What the plan's domain cost and penalty would grow by. */
+  domainCost: f64 = 0;
+  penalty: f64 = 0;
 
   private tally: Tally = changetype<Tally>(0);
   private count: i32 = 0;
@@ -33,27 +33,27 @@ class Cover {
   /** The slots of the last child that `childrenNeeded` had to take. */
   private margin: i32 = 0;
 
-  /** Chooses hosts in a region that has the slots. Gives up, returning false, once the spread passes the ceiling. */
-  choose(lot: Lot, region: i32, ceiling: f64): bool {
+  /** Chooses hosts in a region that has the slots. Returns false as soon as the domain cost passes the ceiling. */
+  choose(batch: Batch, region: i32, ceiling: f64): bool {
     const tree = gang.tree;
     const weights = plan.problem.weights;
-    this.tally = lot.kind.tally;
-    this.count = lot.count;
-    this.spread = 0;
+    this.tally = batch.kind.tally;
+    this.count = batch.count;
+    this.domainCost = 0;
     for (let domain = region; domain > 0 && tree.opened[domain] == 0; domain = tree.parents[domain]) {
-      this.spread += weights[tree.levelOf(domain)];
+      this.domainCost += weights[tree.levelOf(domain)];
     }
     this.domains.length = 0;
     this.domains.push(region);
     for (this.level = tree.levelOf(region) + 1; this.level <= tree.hostLevel; this.level++) {
-      this.spread += weights[this.level] * <f64>this.narrow(lot.scope.depth);
-      if (this.spread > ceiling) return false;
+      this.domainCost += weights[this.level] * <f64>this.narrow(batch.scope.depth);
+      if (this.domainCost > ceiling) return false;
     }
     return true;
   }
 
-  /** Shares the pods out among the chosen hosts, best rank first, and aligned slots before any others. */
-  shareOut(): void {
+  /** Distributes the pods among the chosen hosts, best rank first, and aligned slots before any others. */
+  distribute(): void {
     const tally = this.tally;
     const heap = this.heap;
     const firstHost = gang.tree.levelStarts[gang.tree.hostLevel];
@@ -63,7 +63,7 @@ class Cover {
     }
     heap.arrange();
     this.domains.length = this.counts.length = 0;
-    this.flaws = 0;
+    this.penalty = 0;
     let left = this.count;
     while (left > 0 && heap.length > 0) {
       const host = firstHost + ((<i32>heap.take()) & INDEX_MASK);
@@ -71,12 +71,12 @@ class Cover {
       this.counts.push(min(left, tally.alignedSlots[host]));
       left -= min(left, tally.alignedSlots[host]);
     }
-    this.flaws = <f64>left * plan.problem.unalignedWeight;
+    this.penalty = <f64>left * plan.problem.unalignedWeight;
     for (let i = 0; i < this.domains.length; i++) {
       const more = min(left, tally.slots[this.domains[i]] - this.counts[i]);
       this.counts[i] += more;
       left -= more;
-      this.flaws += <f64>this.counts[i] * <f64>penaltyOf(tally.bestRanks[this.domains[i]]);
+      this.penalty += <f64>this.counts[i] * <f64>penaltyOf(tally.bestRanks[this.domains[i]]);
     }
   }
 
@@ -163,8 +163,8 @@ class Cover {
   }
 
   /**
-   * Lower is better. Where children count too, a domain is worth what its children hold beyond the smallest child
-   * that is needed anyway: two racks with one large node each beat a larger rack of small nodes.
+   * A domain with a lower price is better. Where children count too, a domain is worth its children's slots beyond
+   * the smallest child that is needed anyway: two racks with one large node each beat a larger rack of small nodes.
    */
   private price(domain: i32, countsChildren: bool): i64 {
     const tree = gang.tree;
@@ -178,7 +178,7 @@ class Cover {
     for (let child = tree.firstChildren[domain]; countsChildren && child < tree.endChild(domain); child++) {
       surplus += max(0, min(tally.slots[child], this.count) - this.margin);
     }
-    // The last lot takes the tightest domain; one that others follow leaves them room.
+    // The last batch takes the tightest domain; an earlier batch leaves room for the rest.
     const slots = min(tally.slots[domain], 0xffff);
     const size = plan.length - plan.start + this.count < plan.problem.root.pods ? 0xffff - slots : slots;
     const merit = ((<i64>(INDEX_MASK - min(surplus, INDEX_MASK))) << 11) | meritOf(rank);
@@ -187,7 +187,7 @@ class Cover {
 
   private sizes: Heap = new Heap();
 
-  /** The fewest new children of the chosen domains that hold the pods. */
+  /** The fewest new children of the chosen domains that fit the pods. */
   private childrenNeeded(): i32 {
     const tree = gang.tree;
     let left = this.count;

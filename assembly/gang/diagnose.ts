@@ -1,4 +1,4 @@
-// Says what stands in the way of a problem that was not solved.
+// A refusal says what stands in the way of a problem that was not solved.
 import { NONE, Obstacle, Verdict } from "../../src/kernel/codes";
 import { cluster } from "../cluster";
 import { WHOLE_CLUSTER } from "../hierarchy";
@@ -35,12 +35,12 @@ function blameWithin(scope: Scope, region: i32): bool {
   if (scope.part.anchor != NONE) region = max(region, gang.tree.ancestorAt(scope.part.anchor, scope.part.required));
   for (let c = 0; c < scope.children.length; c++) if (blameWithin(scope.children[c], region)) return true;
   const closest = closestDomain(scope, region);
-  if (closest != NONE && shareThatFits(scope, closest) >= 1) return false;
+  if (closest != NONE && fractionThatFits(scope, closest) >= 1) return false;
   writeShortage(Obstacle.NoRoom, scope, closest);
   return true;
 }
 
-/** The domain open to the scope in which most of it fits, or NONE. */
+/** The domain open to the scope in which most of its pods fit, or NONE. */
 function closestDomain(scope: Scope, region: i32): i32 {
   const tree = gang.tree;
   let closest = NONE;
@@ -51,10 +51,10 @@ function closestDomain(scope: Scope, region: i32): i32 {
     domain++
   ) {
     const scarcest = scarcestNeed(scope, domain);
-    const share = <f64>scarcest.kind.tally.slots[domain] / <f64>scarcest.count;
-    if (share <= most || !scope.mayTake(domain)) continue;
+    const fraction = <f64>scarcest.kind.tally.slots[domain] / <f64>scarcest.count;
+    if (fraction <= most || !scope.mayTake(domain)) continue;
     closest = domain;
-    most = share;
+    most = fraction;
   }
   return closest;
 }
@@ -73,7 +73,7 @@ function slotsFor(need: Need, domain: i32): i32 {
   return min(need.kind.tally.slots[domain], mostUnderOwnRules(need.kind));
 }
 
-function shareThatFits(scope: Scope, domain: i32): f64 {
+function fractionThatFits(scope: Scope, domain: i32): f64 {
   const need = scarcestNeed(scope, domain);
   return <f64>slotsFor(need, domain) / <f64>need.count;
 }

@@ -1,41 +1,41 @@
 import { NONE } from "../../src/kernel/codes";
 import { gang } from "./gang";
 import { plan } from "./plan";
-import { Lot, Problem } from "./problem";
+import { Batch, Problem } from "./problem";
 
 /** A way to solve a problem, kept aside while the search goes on: which pod goes to which host, in binding order. */
 export class Draft {
-  lots: Array<Lot> = new Array<Lot>();
+  batches: Array<Batch> = new Array<Batch>();
   hosts: Array<i32> = new Array<i32>();
-  spread: f64 = Infinity;
-  flaws: f64 = 0;
+  domainCost: f64 = Infinity;
+  penalty: f64 = 0;
 
   constructor(public problem: Problem) {}
 
   get exists(): bool {
-    return this.spread < Infinity;
+    return this.domainCost < Infinity;
   }
 
   get cost(): f64 {
-    return this.problem.cost(this.spread, this.flaws);
+    return this.problem.cost(this.domainCost, this.penalty);
   }
 
   /** Copies the plan's pods for this problem. */
   capture(): void {
-    this.lots.length = this.hosts.length = plan.length - plan.start;
-    for (let i = 0; i < this.lots.length; i++) {
-      this.lots[i] = plan.lotAt(plan.start + i);
+    this.batches.length = this.hosts.length = plan.length - plan.start;
+    for (let i = 0; i < this.batches.length; i++) {
+      this.batches[i] = plan.batchAt(plan.start + i);
       this.hosts[i] = plan.hostAt(plan.start + i);
     }
-    this.spread = plan.spread;
-    this.flaws = plan.flaws;
+    this.domainCost = plan.domainCost;
+    this.penalty = plan.penalty;
   }
 
-  /** How many of the pods right after this one, up to `most`, are of its lot and on its host. */
+  /** How many of the pods right after `pod`, up to `most`, are of the same batch and on the same host. */
   copiesAfter(pod: i32, most: i32): i32 {
     let next = pod + 1;
-    const end = min(this.lots.length, next + most);
-    while (next < end && this.hosts[next] == this.hosts[pod] && this.lots[next] == this.lots[pod]) next++;
+    const end = min(this.batches.length, next + most);
+    while (next < end && this.hosts[next] == this.hosts[pod] && this.batches[next] == this.batches[pod]) next++;
     return next - pod - 1;
   }
 
@@ -45,8 +45,8 @@ export class Draft {
     const scopes = this.problem.scopes;
     const domains = new StaticArray<i32>(scopes.length);
     for (let i = 0; i < scopes.length; i++) domains[i] = scopes[i].part.anchor;
-    for (let i = 0, lastHost = NONE, lastScope = NONE; i < this.lots.length; i++) {
-      const scope = this.lots[i].scope.index;
+    for (let i = 0, lastHost = NONE, lastScope = NONE; i < this.batches.length; i++) {
+      const scope = this.batches[i].scope.index;
       if (this.hosts[i] != lastHost || scope != lastScope)
         domains[scope] = tree.enclosing(domains[scope], this.hosts[i]);
       lastHost = this.hosts[i];

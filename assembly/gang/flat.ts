@@ -1,4 +1,4 @@
-// A gang of like pods under one constraint. Slot counts decide it exactly, so nothing is placed until the best
+// A flat gang has like pods under one constraint. Slot counts decide it exactly, so nothing is placed until the best
 // domain is known, and whole subtrees that cannot beat the best so far are never entered.
 import { NONE } from "../../src/kernel/codes";
 import { WHOLE_CLUSTER } from "../hierarchy";
@@ -16,11 +16,11 @@ let bounds: Bounds | null = null;
 /** Below the required level a domain's figures depend on its neighbours too, so they are not remembered. */
 let deepestRemembered = 0;
 
-/** The best domain for the gang, with its spread and flaws; its `domain` is NONE when the gang fits nowhere. */
+/** The best domain for the gang, with its domain cost and penalty; its `domain` is NONE when the gang fits nowhere. */
 export function chooseFlat(): Choice {
   const root = plan.problem.root;
   const aboveHosts = gang.tree.hostLevel - 1;
-  best.spread = Infinity;
+  best.domainCost = Infinity;
   best.domain = NONE;
   while (scratch.length <= gang.tree.hostLevel) scratch.push(new Choice());
   deepestRemembered = root.tightLevel > 0 ? min(root.tightLevel, aboveHosts) : aboveHosts;
@@ -32,7 +32,7 @@ export function chooseFlat(): Choice {
   return best;
 }
 
-/** Returns figures that no domain of the level within this one can better. */
+/** Returns figures that no domain of the level within `domain` can better. */
 function visit(domain: i32, level: i32): Choice {
   const tree = gang.tree;
   const root = plan.problem.root;
@@ -41,24 +41,24 @@ function visit(domain: i32, level: i32): Choice {
   let bound = scratch[tree.levelOf(domain)];
   if (table && deepestRemembered >= tree.levelOf(domain)) {
     bound = table.choices[domain];
-    if (table.stamps[domain] != tally.stamps[domain]) bound.hopeFor(domain, level);
+    if (table.stamps[domain] != tally.stamps[domain]) bound.setToBound(domain, level);
     table.stamps[domain] = tally.stamps[domain];
   } else {
-    bound.hopeFor(domain, level);
+    bound.setToBound(domain, level);
   }
-  if (bound.spread == Infinity || !bound.beats(best)) return bound;
+  if (bound.domainCost == Infinity || !bound.beats(best)) return bound;
 
   if (!root.keepsAnchors(domain)) {
-    bound.spread = Infinity;
+    bound.domainCost = Infinity;
   } else if (bound.attained) {
     best.copy(bound);
   } else if (tree.levelOf(domain) == level) {
     evaluate(bound);
-  } else if (tree.levelOf(domain) + 1 == tree.hostLevel && root.part.anchor == NONE && !root.part.claim) {
+  } else if (tree.levelOf(domain) + 1 == tree.hostLevel && root.part.anchor == NONE && !root.part.exclusive) {
     bound.copy(visit(bestHost(domain), level));
   } else {
     const room = level == tree.hostLevel ? tally.mostOnNode : tally.slots;
-    bound.spread = Infinity;
+    bound.domainCost = Infinity;
     for (let child = tree.firstChildren[domain], end = tree.endChild(domain); child < end; child++) {
       if (room[child] < root.pods) continue;
       const inner = visit(child, level);
@@ -68,7 +68,7 @@ function visit(domain: i32, level: i32): Choice {
   return bound;
 }
 
-/** The same order as `Choice.beats`, in one integer, since there are many hosts to compare. */
+/** Hosts are ranked as in `Choice.beats`, but by one integer, since there are many to compare. */
 function bestHost(parent: i32): i32 {
   const root = plan.problem.root;
   const tally = root.needs[0].kind.tally;
@@ -87,18 +87,18 @@ function bestHost(parent: i32): i32 {
   return host;
 }
 
-/** Replaces a domain's hopes by what it really offers, as far as it takes to see whether it is the best. */
+/** Replaces a domain's lower bounds by what it really offers, as far as it takes to see whether it is the best. */
 function evaluate(choice: Choice): void {
-  const before = plan.spread;
+  const before = plan.domainCost;
   if (!plan.problem.root.mayTake(choice.domain)) {
-    choice.spread = Infinity;
+    choice.domainCost = Infinity;
     return;
   }
-  const finished = cover.choose(plan.problem.lots[0], choice.domain, best.spread - before);
-  choice.spread = max(choice.spread, before + cover.spread);
+  const finished = cover.choose(plan.problem.batches[0], choice.domain, best.domainCost - before);
+  choice.domainCost = max(choice.domainCost, before + cover.domainCost);
   if (!finished || !choice.beats(best)) return;
-  cover.shareOut();
-  choice.flaws = cover.flaws;
+  cover.distribute();
+  choice.penalty = cover.penalty;
   choice.attained = true;
   if (choice.beats(best)) best.copy(choice);
 }

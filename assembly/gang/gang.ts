@@ -1,4 +1,4 @@
-// The gang as the host describes it: a tree of groups whose leaves are roles.
+// The gang as the input tape describes it: a tree of groups whose leaves are roles.
 import { NO_FIT, NONE, RuleKind } from "../../src/kernel/codes";
 import { cache, Entry } from "../cache";
 import { MAX_SLOTS } from "../fit";
@@ -16,13 +16,13 @@ export class PodKind {
   entry: Entry;
   tally: Tally = changetype<Tally>(0);
   limitPerNode: i32 = MAX_SLOTS;
-  /** Placing one changes where the next may go beyond its own node, so slot counts are only an upper bound. */
+  /** Placing one such pod changes where the next may go beyond its own node, so slot counts are only an upper bound. */
   coupled: bool = false;
-  /** It has a spread or affinity rule that the gang's own pods affect, so the order of binding matters. */
+  /** The kind has a spread or affinity rule that the gang's own pods affect, so the order of binding matters. */
   ordered: bool = false;
-  /** It needs other pods of the gang to be placed first. */
+  /** The kind's affinity needs other pods of the gang to be placed first. */
   follows: bool = false;
-  /** Its place among the kinds of the current problem, and how many of it that still has to place. */
+  /** The kind's index in the current problem; `unplaced` is how many of its pods that problem has yet to place. */
   measure: i32 = NONE;
   unplaced: i32 = 0;
 
@@ -34,7 +34,7 @@ export class PodKind {
     this.entry = cache.entryFor(shape);
   }
 
-  /** Call once every counter that the gang moves is marked. */
+  /** Every counter that the gang's own pods change must be marked before this call. */
   prepare(tree: Hierarchy): void {
     const rules = this.rules;
     for (let i = 0; rules && i < rules.rules.length; i++) {
@@ -57,37 +57,37 @@ export class PodKind {
 
 /** A group, or a role: pods of one kind within a group. */
 export class Part {
-  /** Parts are numbered depth first, so this one's descendants are those up to `end`. */
+  /** Parts are numbered depth first, so a part's descendants are those up to `end`. */
   end: i32 = 0;
   children: Array<Part> = new Array<Part>();
-  /** The narrowest domain around its pods that have a node, or NONE. */
+  /** The narrowest domain around the part's pods that have a node, or NONE. */
   anchor: i32 = NONE;
 
-  // For a group. A level of 0 is the whole cluster, which is to say no constraint.
+  // These fields describe a group. A level of 0 is the whole cluster, which is to say no constraint.
   required: i32 = 0;
   preferred: i32 = 0;
   minChildren: i32 = 0;
   minPods: i32 = 0;
-  /** It never counts towards its parent's minimum. */
+  /** An extra group never counts towards its parent's minimum. */
   extra: bool = false;
-  /** It needs a domain in which this counter is zero. */
-  claim: Counter | null = null;
-  /** Equal for groups that are interchangeable and leave no choice of members; 0 for the others. */
+  /** A group that wants its domain to itself needs one in which this counter of other such groups' pods is zero. */
+  exclusive: Counter | null = null;
+  /** Signatures are equal for interchangeable groups that leave no choice of members, and 0 for the others. */
   signature: u64 = 0;
 
-  // For a role.
+  // These fields describe a role.
   kind: PodKind | null = null;
   pending: i32 = 0;
   bound: i32 = 0;
   placed: i32 = 0;
 
-  // The selection of members that is being tried.
+  // These fields describe the selection of members that is being tried.
   active: bool = false;
   satisfiable: bool = false;
   mostPods: i32 = 0;
   cap: i32 = 0;
   wanted: i32 = 0;
-  /** Some role within it does. */
+  /** Some role within the part has members selected. */
   wantsPods: bool = false;
   refused: bool = false;
 
@@ -145,8 +145,8 @@ class Gang {
     part.minChildren = input.int();
     part.minPods = input.int();
     part.extra = input.flag();
-    const claim = input.int();
-    if (claim != NONE) part.claim = counters[claim];
+    const exclusive = input.int();
+    if (exclusive != NONE) part.exclusive = counters[exclusive];
     part.bound = input.int();
     for (let i = input.int(); i > 0; i--) {
       const host = this.tree.hosts[input.int()];
@@ -155,7 +155,7 @@ class Gang {
       part.bound++;
     }
 
-    let signature = combine(combine(combine(0, part.required), part.preferred), claim);
+    let signature = combine(combine(combine(0, part.required), part.preferred), exclusive);
     let rigid = part.bound == 0;
     let subgroups = 0;
     let members = 0;

@@ -7,9 +7,9 @@ import { Choice } from "./choice";
 import { Draft } from "./draft";
 import { gang } from "./gang";
 import { followerOf, placeLeader } from "./leaders";
-import { placeLot } from "./lots";
+import { placeBatch } from "./batches";
 import { plan } from "./plan";
-import { Lot, Scope } from "./problem";
+import { Batch, Scope } from "./problem";
 
 // Greedy effort grows with the gang, not with the search budget, so that an easy gang of any size is placed.
 const TRIAL_STEPS = 1024;
@@ -28,29 +28,29 @@ let smallestFirst = false;
 /** Tries the narrowest level first, and keeps the best placement at the first level that has one. */
 export function placeGreedily(draft: Draft): bool {
   const root = plan.problem.root;
-  best.spread = Infinity;
+  best.domainCost = Infinity;
   for (let level = root.depth; level >= root.level && !draft.exists; level--) {
     const enough = budget.spent + LEVEL_STEPS + LEVEL_STEPS_PER_POD * root.pods;
     const lastResortEnds = level == root.level ? budget.spent + budget.left / 8 : 0;
     candidates.collect(level, true);
     while (candidates.length > 0 && budget.spent < (draft.exists ? enough : max(enough, lastResortEnds))) {
-      const hope = candidates.take();
-      if (hope.beats(best)) tryDomain(hope, false, draft);
-      if (hope.beats(best) && plan.problem.lots.length > 1) tryDomain(hope, true, draft);
+      const bound = candidates.take();
+      if (bound.beats(best)) tryDomain(bound, false, draft);
+      if (bound.beats(best) && plan.problem.batches.length > 1) tryDomain(bound, true, draft);
     }
   }
   return draft.exists;
 }
 
-function tryDomain(hope: Choice, reversed: bool, draft: Draft): void {
+function tryDomain(bound: Choice, reversed: bool, draft: Draft): void {
   const root = plan.problem.root;
   smallestFirst = reversed;
   trialEndsAt = budget.spent + TRIAL_STEPS + TRIAL_STEPS_PER_POD * root.pods;
   budget.spend(1);
-  if (!fill(root, hope.domain)) return;
-  outcome.copy(hope);
-  outcome.spread = plan.spread;
-  outcome.flaws = plan.flaws;
+  if (!fill(root, bound.domain)) return;
+  outcome.copy(bound);
+  outcome.domainCost = plan.domainCost;
+  outcome.penalty = plan.penalty;
   if (outcome.beats(best)) {
     best.copy(outcome);
     draft.capture();
@@ -58,26 +58,26 @@ function tryDomain(hope: Choice, reversed: bool, draft: Draft): void {
   plan.rollBackTo(plan.start);
 }
 
-/** Subgroups go before loose pods, which fit in anywhere. The second order is for when that was the wrong guess. */
+/** Subgroups go before loose pods, which fit in anywhere. `smallestFirst` reverses the order, for a second try. */
 function fill(scope: Scope, domain: i32): bool {
   const start = plan.length;
   const placed = smallestFirst
-    ? placeLots(scope, domain, false) && placeChildren(scope, domain)
-    : placeChildren(scope, domain) && placeLots(scope, domain, false);
-  if (placed && placeLots(scope, domain, true)) return true;
+    ? placeBatches(scope, domain, false) && placeChildren(scope, domain)
+    : placeChildren(scope, domain) && placeBatches(scope, domain, false);
+  if (placed && placeBatches(scope, domain, true)) return true;
   plan.rollBackTo(start);
   return false;
 }
 
-function placeLots(scope: Scope, domain: i32, followers: bool): bool {
-  for (let i = 0; i < scope.lots.length; i++) {
-    const lot = scope.lots[smallestFirst ? scope.lots.length - 1 - i : i];
-    if (lot.kind.follows != followers || lot.unplaced == 0) continue;
+function placeBatches(scope: Scope, domain: i32, followers: bool): bool {
+  for (let i = 0; i < scope.batches.length; i++) {
+    const batch = scope.batches[smallestFirst ? scope.batches.length - 1 - i : i];
+    if (batch.kind.follows != followers || batch.unplaced == 0) continue;
     const before = budget.spent;
-    const follower: Lot | null = followers ? null : followerOf(lot);
-    const placed = follower ? placeLeader(lot, follower, domain) : placeLot(lot, domain);
+    const follower: Batch | null = followers ? null : followerOf(batch);
+    const placed = follower ? placeLeader(batch, follower, domain) : placeBatch(batch, domain);
     // Pods that are placed one by one cost more steps on a larger cluster, which is no sign of a hard trial.
-    trialEndsAt += max(0, budget.spent - before - lot.count);
+    trialEndsAt += max(0, budget.spent - before - batch.count);
     if (!placed) return false;
   }
   return true;
@@ -94,7 +94,7 @@ function placeChildren(scope: Scope, region: i32): bool {
   return true;
 }
 
-/** Places the scope in a domain of this level within the given one. */
+/** Places the scope in a domain of this level within `domain`. */
 function descend(scope: Scope, domain: i32, level: i32): bool {
   const tree = gang.tree;
   plan.problem.refreshTallies();
@@ -118,16 +118,16 @@ function descend(scope: Scope, domain: i32, level: i32): bool {
 
 const MAX_SIZE: i64 = (1 << 24) - 1;
 
-/** First a domain that the gang is in already, then the tightest that holds all that is left, then the largest. */
+/** The cheapest domain is one that the gang uses already, then the tightest that fits all its pods, then the largest. */
 function priceOf(scope: Scope, domain: i32): i64 {
   const size = min(<i64>scope.slotsIn(domain), MAX_SIZE);
-  const tier: i64 = gang.tree.opened[domain] > 0 ? 0 : holdsAllUnplaced(domain) ? 1 : 2;
+  const tier: i64 = gang.tree.opened[domain] > 0 ? 0 : fitsAllUnplaced(domain) ? 1 : 2;
   const merit = <i64>meritOf(scope.needs[0].kind.tally.bestRanks[domain]);
   if (tier == 2) return (tier << 35) | ((MAX_SIZE - size) << 11) | merit;
   return (tier << 35) | (merit << 24) | size;
 }
 
-function holdsAllUnplaced(domain: i32): bool {
+function fitsAllUnplaced(domain: i32): bool {
   const needs = plan.problem.root.needs;
   let load: f64 = 0;
   for (let i = 0; i < needs.length && load <= 1; i++) {

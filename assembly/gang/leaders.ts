@@ -1,18 +1,18 @@
-// Pods with affinity for another lot of their gang can only follow it, so it has to go where they have room.
+// Pods with affinity for another batch of their gang can only follow that batch, so it has to go where they have room.
 import { NONE, RuleKind } from "../../src/kernel/codes";
 import { DomainMap } from "../rules";
 import { gang } from "./gang";
-import { placeAmong, placeLot } from "./lots";
+import { placeAmong, placeBatch } from "./batches";
 import { plan } from "./plan";
-import { Lot } from "./problem";
+import { Batch } from "./problem";
 
 const MAX_TRIES = 16;
 const hosts = new Array<i32>();
 /** By affinity domain: the follower's slots, or 0 once the domain has failed. */
 const room = new Array<i32>();
 
-/** The domains in which the follower must be beside the leader, if that is all the affinity that it has. */
-function affinityFor(leader: Lot, follower: Lot): DomainMap | null {
+/** The domains in which the follower must be beside the leader, if that is all the affinity that the follower has. */
+function affinityFor(leader: Batch, follower: Batch): DomainMap | null {
   const joined = leader.kind.rules;
   const rules = follower.kind.rules;
   let map: DomainMap | null = null;
@@ -24,19 +24,19 @@ function affinityFor(leader: Lot, follower: Lot): DomainMap | null {
   return map;
 }
 
-/** The largest lot of its scope that waits for this one. */
-export function followerOf(leader: Lot): Lot | null {
-  const lots = leader.scope.lots;
-  let follower: Lot | null = null;
-  for (let i = 0; leader.kind.rules && i < lots.length; i++) {
-    const isLarger = lots[i].unplaced > (follower ? follower.count : 0);
-    if (isLarger && affinityFor(leader, lots[i])) follower = lots[i];
+/** The largest batch of the leader's scope whose affinity waits for the leader. */
+export function followerOf(leader: Batch): Batch | null {
+  const batches = leader.scope.batches;
+  let follower: Batch | null = null;
+  for (let i = 0; leader.kind.rules && i < batches.length; i++) {
+    const isLarger = batches[i].unplaced > (follower ? follower.count : 0);
+    if (isLarger && affinityFor(leader, batches[i])) follower = batches[i];
   }
   return follower;
 }
 
-/** Places both lots, or else the leader alone, in case the follower can use several of the leader's domains. */
-export function placeLeader(leader: Lot, follower: Lot, region: i32): bool {
+/** Places both batches, or else the leader alone, in case the follower can use several of the leader's domains. */
+export function placeLeader(leader: Batch, follower: Batch, region: i32): bool {
   const tree = gang.tree;
   const map = affinityFor(leader, follower)!;
   const start = plan.length;
@@ -55,9 +55,9 @@ export function placeLeader(leader: Lot, follower: Lot, region: i32): bool {
       if (domain != NONE && room[domain] >= follower.count) hosts.push(host);
     }
     if (!placeAmong(leader, hosts)) break;
-    if (placeLot(follower, region)) return true;
+    if (placeBatch(follower, region)) return true;
     room[map.domains[tree.nodeIdOf(plan.hostAt(start))]] = 0;
     plan.rollBackTo(start);
   }
-  return placeLot(leader, region);
+  return placeBatch(leader, region);
 }

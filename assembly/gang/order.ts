@@ -8,7 +8,7 @@ import { plan } from "./plan";
 const ordered = new Array<i32>();
 const isOrdered = new Array<bool>();
 
-/** Captures the plan's pods into the draft in an order that works, if it finds one. */
+/** Captures the plan's pods into the draft in an order that works, and returns whether such an order was found. */
 export function findBindingOrder(draft: Draft): bool {
   const pods = plan.length - plan.start;
   ordered.length = isOrdered.length = 0;
@@ -30,14 +30,14 @@ export function findBindingOrder(draft: Draft): bool {
 
   draft.capture();
   for (let i = 0; i < pods; i++) {
-    draft.lots[i] = plan.lotAt(plan.start + ordered[i]);
+    draft.batches[i] = plan.batchAt(plan.start + ordered[i]);
     draft.hosts[i] = plan.hostAt(plan.start + ordered[i]);
   }
   return true;
 }
 
 function count(pod: i32, change: i32): void {
-  const rules = plan.lotAt(plan.start + pod).kind.rules;
+  const rules = plan.batchAt(plan.start + pod).kind.rules;
   if (rules) rules.count(gang.tree.nodeIdOf(plan.hostAt(plan.start + pod)), change);
 }
 
@@ -47,6 +47,6 @@ function mayGoNext(pod: i32): bool {
   const node = gang.tree.nodeOf(host);
   const keepsOrder = node.zones > 0 || node.sharesEnd > node.sharesStart;
   if (keepsOrder && pod > 0 && plan.hostAt(plan.start + pod - 1) == host && !isOrdered[pod - 1]) return false;
-  const rules = plan.lotAt(plan.start + pod).kind.rules;
+  const rules = plan.batchAt(plan.start + pod).kind.rules;
   return !rules || rules.check(node.id, Judging.All) == 0;
 }

@@ -16,19 +16,19 @@ import {
   deselect,
   isReachable,
   liftCaps,
-  measure,
+  checkMinimums,
   select,
   selectedPods,
   selectFirst,
   selectMinimum,
   twinAfter,
 } from "./selection";
-import { polish, solve } from "./solve";
+import { refine, solve } from "./solve";
 
 const triedCaps = new Memo(1 << 12);
 let verdict = Verdict.Placed;
 
-/** Writes records of the pods placed and of each refusal, and a last one with the score. Returns whether all were placed. */
+/** Writes a record for each placement and refusal, and one with the score. Returns whether all pods were placed. */
 export function placeGang(): bool {
   gang.read();
   budget.start(settings.stepBudget);
@@ -37,7 +37,7 @@ export function placeGang(): bool {
   let score: f64 = 0;
   const draft = meetsMinResources() ? solveStart() : null;
   if (draft) {
-    score = polish(draft);
+    score = refine(draft);
     apply(draft);
     if (plan.length < gang.pendingPods) placeRemainder();
   }
@@ -50,7 +50,7 @@ export function placeGang(): bool {
   return complete;
 }
 
-/** Coscheduling's pre-check, against what is free on all nodes together. */
+/** Coscheduling checks `minResources` first, against what is free on all nodes together. */
 function meetsMinResources(): bool {
   let met = true;
   for (let i = input.int(); i > 0; i--) {
@@ -79,7 +79,7 @@ function attempt(steps: i64): Draft | null {
   return verdict == Verdict.Placed ? draft : null;
 }
 
-/** The minimum and the longest run of further members that fits with it, so that the domain is chosen for them all. */
+/** Solves for the minimum and the longest run of further members that fits too, so the domain is chosen for them all. */
 function solveStart(): Draft | null {
   liftCaps();
   selectMinimum();
@@ -114,7 +114,7 @@ function solveStart(): Draft | null {
   return draft;
 }
 
-/** Then the first minimum may be every member, though a smaller one exists. */
+/** With optional groups, the first minimum that is selected may be every member, though a smaller one exists. */
 function hasOptionalGroups(): bool {
   for (let i = 0; i < gang.parts.length; i++) {
     const children = gang.parts[i].children;
@@ -125,7 +125,7 @@ function hasOptionalGroups(): bool {
   return false;
 }
 
-/** The most slots that the role has in any one domain of the narrowest level that is required around it. */
+/** The most slots that the role has in any one domain of the narrowest level that is required around the role. */
 function mostSlots(role: Part): i32 {
   const tree = gang.tree;
   const tally = role.kind!.tally;
@@ -148,7 +148,7 @@ function capsOfRoles(): StaticArray<i32> {
 
 function restoreCaps(caps: StaticArray<i32>): void {
   for (let i = 0; i < caps.length; i++) gang.parts[i].cap = caps[i];
-  measure();
+  checkMinimums();
 }
 
 function reselect(caps: StaticArray<i32>, members: i32): void {
@@ -180,7 +180,7 @@ function solveWithinCaps(depth: i32): Draft | null {
   let key: u64 = 0;
   for (let i = 0; i < gang.parts.length; i++) key = combine(key, gang.parts[i].cap);
   budget.spend(gang.parts.length);
-  measure();
+  checkMinimums();
   if (!gang.root.satisfiable || triedCaps.visited(key, 0)) return null;
   if (depth > 0 && (budget.exhausted || depth > MAX_CAPS_DEPTH)) {
     gaveUp = true;
@@ -250,16 +250,16 @@ function refuse(subject: Part): void {
   writeRefusal(subject, verdict, new Problem());
 }
 
-/** Places the draft's pods for good. Each lot's pods go to its roles in turn. */
+/** Places the draft's pods for good. Each batch's pods go to its roles in turn. */
 function apply(draft: Draft): void {
   plan.begin(draft.problem);
-  const turns = new StaticArray<i32>(draft.problem.lots.length);
-  for (let i = 0; i < draft.lots.length;) {
-    const lot = draft.lots[i];
+  const turns = new StaticArray<i32>(draft.problem.batches.length);
+  for (let i = 0; i < draft.batches.length;) {
+    const batch = draft.batches[i];
     const host = draft.hosts[i];
-    while (lot.roles[turns[lot.id]].wanted == 0) turns[lot.id]++;
-    const role = lot.roles[turns[lot.id]];
-    assert(plan.push(lot, host), "a planned pod was refused");
+    while (batch.roles[turns[batch.id]].wanted == 0) turns[batch.id]++;
+    const role = batch.roles[turns[batch.id]];
+    assert(plan.push(batch, host), "a planned pod was refused");
     const count = 1 + plan.repeat(draft.copiesAfter(i, role.wanted - 1));
     i += count;
     role.wanted -= count;
@@ -269,6 +269,6 @@ function apply(draft: Draft): void {
     output.int(count);
     output.int(role.index);
     output.int(gang.tree.nodeIdOf(host));
-    writeAdmission(lot.kind.shape);
+    writeAdmission(batch.kind.shape);
   }
 }

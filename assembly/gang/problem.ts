@@ -1,4 +1,5 @@
-// One selection of members, reduced to what the search needs: scopes that each take a domain, and lots of like pods.
+// A problem is one selection of a gang's members, reduced to what the search needs: scopes that each take a domain,
+// and batches of like pods.
 import { MAX_PENALTY, NONE } from "../../src/kernel/codes";
 import { cluster } from "../cluster";
 import { WHOLE_CLUSTER } from "../hierarchy";
@@ -6,17 +7,18 @@ import { penaltyOf, UNALIGNED } from "../score";
 import { combine } from "../support/memo";
 import { gang, Part, PodKind } from "./gang";
 
+/** A need is how many pods of one kind a scope has to place. */
 export class Need {
   count: i32 = 0;
 
   constructor(public kind: PodKind) {}
 }
 
-/** The pods of one kind in one scope, whichever roles they come from. */
-export class Lot {
+/** A batch is the pods of one kind in one scope, whichever roles they come from. */
+export class Batch {
   count: i32 = 0;
   roles: Array<Part> = new Array<Part>();
-  /** How many of them the plan does not hold yet. */
+  /** How many of the batch's pods are not in the plan yet. */
   unplaced: i32 = 0;
 
   constructor(
@@ -26,23 +28,23 @@ export class Lot {
   ) {}
 }
 
-/** The gang, or a group in it that has a constraint of its own. */
+/** A scope is the gang, or a group in it that has a constraint of its own. */
 export class Scope {
   index: i32 = 0;
-  lots: Array<Lot> = new Array<Lot>();
+  batches: Array<Batch> = new Array<Batch>();
   children: Array<Scope> = new Array<Scope>();
-  /** Its own lots and its descendants', by kind. */
+  /** The pods of the scope and of its descendants, by kind. */
   needs: Array<Need> = new Array<Need>();
   pods: i32 = 0;
-  /** The level that this search treats as required, which may be a preference that it is trying to meet. */
+  /** The level that this search treats as required, which may be a preference that the search is trying to meet. */
   level: i32;
   /** The narrowest level at which the number of domains matters. */
   depth: i32;
-  /** The domain that the exact search has given it, or NONE. */
+  /** The domain that the exact search has given the scope, or NONE. */
   domain: i32 = NONE;
-  /** Equal for interchangeable scopes; 0 for one with running members. */
+  /** Signatures are equal for interchangeable scopes, and 0 for a scope with running members. */
   signature: u64 = 0;
-  /** The share of the cluster's slots that it asks for. */
+  /** The fraction of the cluster's slots that the scope asks for. */
   pressure: f64 = 0;
 
   constructor(
@@ -53,17 +55,17 @@ export class Scope {
     this.depth = part.preferred > 0 ? max(part.preferred, part.required) : gang.tree.hostLevel;
   }
 
-  /** The level whose domain is kept tight before any narrower one; 0 if a preferred level stands in for it. */
+  /** The level whose domain is kept tight before any narrower one; 0 if a preferred level is named instead. */
   @inline get tightLevel(): i32 {
     return this.part.preferred > 0 ? 0 : this.part.required;
   }
 
-  /** The domain that its pods are confined to so far. */
+  /** The domain that the scope's pods are confined to so far. */
   get region(): i32 {
     return this.domain != NONE ? this.domain : this.parent!.region;
   }
 
-  /** Whether the slot counts leave it a chance within this domain, in a domain of the given level. */
+  /** Whether the slot counts leave the scope a chance within this domain, in a domain of the given level. */
   @inline mightFit(domain: i32, level: i32): bool {
     let fits = true;
     for (let i = 0; fits && i < this.needs.length; i++) {
@@ -74,7 +76,7 @@ export class Scope {
     return fits;
   }
 
-  /** Whether that is so of any domain of its level within this one. */
+  /** Whether the slot counts leave the scope a chance in any domain of its level within `domain`. */
   mightFitSomewhere(domain: i32): bool {
     const tree = gang.tree;
     if (!this.mightFit(domain, this.level) || !this.keepsAnchors(domain)) return false;
@@ -89,12 +91,12 @@ export class Scope {
     return this.part.anchor == NONE || gang.tree.contains(domain, this.part.anchor);
   }
 
-  /** Whether it may take this very domain, room aside. */
+  /** Whether the scope may take this very domain, room aside. */
   mayTake(domain: i32): bool {
     const tree = gang.tree;
     if (!tree.labelled[tree.ancestorAt(domain, this.part.required)] || !this.keepsAnchors(domain)) return false;
-    const claim = this.part.claim;
-    return !claim || this.part.anchor != NONE || claim.at(tree.nodeIdOf(tree.firstHosts[domain])) == 0;
+    const exclusive = this.part.exclusive;
+    return !exclusive || this.part.anchor != NONE || exclusive.at(tree.nodeIdOf(tree.firstHosts[domain])) == 0;
   }
 
   slotsIn(domain: i32): f64 {
@@ -103,7 +105,7 @@ export class Scope {
     return slots;
   }
 
-  /** The share of the domain that it takes if its kinds compete for the same room. Up to 1, it is likely to fit. */
+  /** The fraction of the domain that the scope takes if its kinds compete for room. Up to 1, it is likely to fit. */
   loadOn(domain: i32): f64 {
     let load: f64 = 0;
     for (let i = 0; i < this.needs.length; i++)
@@ -122,17 +124,17 @@ export class Scope {
 
 export class Problem {
   root: Scope;
-  /** Parents before children, and among siblings the hardest first. */
+  /** Scopes are listed parents before children, and among siblings the hardest first. */
   scopes: Array<Scope> = new Array<Scope>();
-  lots: Array<Lot> = new Array<Lot>();
+  batches: Array<Batch> = new Array<Batch>();
   coupled: bool = false;
   ordered: bool = false;
-  /** Some kubelet may admit these kinds in one order and not another, so even slot counts are no upper bound. */
+  /** Some kubelet may admit the problem's kinds in one order and not another, so even slot counts are no upper bound. */
   orderSensitive: bool = false;
   hasInnerPreferences: bool = false;
-  /** By level: what one more domain adds to a plan's spread. One domain outweighs any number at narrower levels. */
+  /** By level: what one more domain adds to a plan's domain cost. One domain outweighs any number at narrower levels. */
   weights: StaticArray<f64>;
-  /** What one unaligned pod adds to a plan's flaws. It outweighs any unmet preferences. */
+  /** What one unaligned pod adds to a plan's penalty. One such pod outweighs any unmet preferences. */
   unalignedWeight: f64 = 0;
 
   constructor() {
@@ -163,17 +165,17 @@ export class Problem {
     }
   }
 
-  /** Slot counts alone decide such a problem. */
+  /** Slot counts alone decide a flat problem: like pods under one constraint. */
   get isFlat(): bool {
-    return this.scopes.length == 1 && this.lots.length == 1 && !this.coupled;
+    return this.scopes.length == 1 && this.batches.length == 1 && !this.coupled;
   }
 
-  cost(spread: f64, flaws: f64): f64 {
-    return spread * this.unalignedWeight * <f64>(this.root.pods + 1) + flaws;
+  cost(domainCost: f64, penalty: f64): f64 {
+    return domainCost * this.unalignedWeight * <f64>(this.root.pods + 1) + penalty;
   }
 
-  /** What a pod adds to a plan's flaws on a node of this rank. */
-  flawOf(rank: i32): f64 {
+  /** What a pod adds to a plan's penalty on a node of this rank. */
+  penaltyAt(rank: i32): f64 {
     return <f64>penaltyOf(rank) + ((rank & UNALIGNED) != 0 ? this.unalignedWeight : 0);
   }
 
@@ -207,24 +209,27 @@ export class Problem {
   }
 
   private addRole(role: Part, scope: Scope): void {
-    let i = scope.lots.length - 1;
-    while (i >= 0 && scope.lots[i].kind != role.kind) i--;
+    let i = scope.batches.length - 1;
+    while (i >= 0 && scope.batches[i].kind != role.kind) i--;
     if (i < 0) {
-      i = scope.lots.push(new Lot(this.lots.length, role.kind!, scope)) - 1;
-      this.lots.push(scope.lots[i]);
+      i = scope.batches.push(new Batch(this.batches.length, role.kind!, scope)) - 1;
+      this.batches.push(scope.batches[i]);
     }
-    const lot = scope.lots[i];
-    lot.roles.push(role);
-    lot.count += role.wanted;
-    lot.unplaced = lot.count;
+    const batch = scope.batches[i];
+    batch.roles.push(role);
+    batch.count += role.wanted;
+    batch.unplaced = batch.count;
   }
 
   private finish(scope: Scope): void {
     const part = scope.part;
-    let signature = combine(combine(combine(0, part.required), part.preferred), part.claim ? part.claim!.id : NONE);
-    for (let i = 0; i < scope.lots.length; i++) {
-      scope.addNeed(scope.lots[i].kind, scope.lots[i].count);
-      signature = combine(combine(signature, scope.lots[i].kind.id), scope.lots[i].count);
+    let signature = combine(
+      combine(combine(0, part.required), part.preferred),
+      part.exclusive ? part.exclusive!.id : NONE,
+    );
+    for (let i = 0; i < scope.batches.length; i++) {
+      scope.addNeed(scope.batches[i].kind, scope.batches[i].count);
+      signature = combine(combine(signature, scope.batches[i].kind.id), scope.batches[i].count);
     }
     for (let c = 0; c < scope.children.length; c++) {
       const child = scope.children[c];
@@ -236,7 +241,7 @@ export class Problem {
     scope.signature = part.anchor == NONE ? signature | 1 : 0;
     scope.pressure = scope.loadOn(WHOLE_CLUSTER);
     scope.children.sort(hardestFirst);
-    scope.lots.sort(bulkiestFirst);
+    scope.batches.sort(bulkiestFirst);
   }
 
   private list(scope: Scope): void {
@@ -255,7 +260,7 @@ function hardestFirst(a: Scope, b: Scope): i32 {
   return a.part.required != b.part.required ? b.part.required - a.part.required : descending(a.pressure, b.pressure);
 }
 
-/** The largest pods first, as in any bin packing: they are the ones with the fewest slots. */
-function bulkiestFirst(a: Lot, b: Lot): i32 {
+/** The largest pods go first, as in any bin packing: they are the ones with the fewest slots. */
+function bulkiestFirst(a: Batch, b: Batch): i32 {
   return a.kind.tally.slots[WHOLE_CLUSTER] - b.kind.tally.slots[WHOLE_CLUSTER];
 }

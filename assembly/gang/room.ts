@@ -1,5 +1,5 @@
 // Upper bounds on what the nodes of one domain can take of a problem's pods. A measure is a kind of pod, counted in
-// slots, or, when kinds compete, a resource: what no kind could use of it is left out, which is what makes the bound bite.
+// slots, or, when kinds compete, a resource: what no kind could use of it is left out, which tightens the bound.
 import { NONE } from "../../src/kernel/codes";
 import { slotsInTotals } from "../fit";
 import { Node } from "../node";
@@ -26,18 +26,18 @@ class Room {
   /** By kind and measure: what one pod takes. */
   private sizes: StaticArray<f64> = new StaticArray<f64>(0);
   private firstHost: i32 = 0;
-  /** By host and measure: the sum over the hosts before it. */
+  /** By host and measure: the sum over the hosts before that host. */
   private sums: StaticArray<f64> = new StaticArray<f64>(0);
-  /** By bin and measure: what this bin and the later ones of its node hold. */
+  /** By bin and measure: the room in that bin and the later ones of its node. */
   private rests: StaticArray<f64> = new StaticArray<f64>(0);
   private firstBins: Array<i32> = new Array<i32>();
   private orderMatters: Array<bool> = new Array<bool>();
   private zoneSlots: StaticArray<f64> = new StaticArray<f64>(0);
   private heap: Heap = new Heap();
-  /** In place of a survey, when there is only one kind. */
+  /** The tally stands in for a survey when there is only one kind. */
   private tally: Tally | null = null;
 
-  /** Call once for each problem. */
+  /** Sets up the measures, once for each problem. */
   describe(): void {
     const needs = plan.problem.root.needs;
     this.kinds = needs.length;
@@ -94,8 +94,8 @@ class Room {
     }
   }
 
-  /** As much of a survey as `fewestDomains` needs. */
-  glance(domain: i32): void {
+  /** Surveys only as much as `fewestDomains` needs. */
+  surveySlots(domain: i32): void {
     if (this.kinds > 1) return this.survey(domain, false);
     plan.problem.refreshTallies();
     this.tally = plan.problem.root.needs[0].kind.tally;
@@ -120,13 +120,13 @@ class Room {
     return this.between(gang.tree.firstHosts[domain], gang.tree.endHosts[domain], measure);
   }
 
-  /** From a bin of one host up to another host. */
+  /** The room from a bin of one host up to another host. */
   @inline from(host: i32, bin: i32, endHost: i32, measure: i32): f64 {
     const rest = this.rests[(this.firstBins[host - this.firstHost] + bin) * this.measures + measure];
     return rest + this.between(host + 1, endHost, measure);
   }
 
-  holds(domain: i32, totals: StaticArray<f64>, start: i32): bool {
+  hasRoomFor(domain: i32, totals: StaticArray<f64>, start: i32): bool {
     for (let m = 0; m < this.measures; m++) if (totals[start + m] > this.within(domain, m)) return false;
     return true;
   }
@@ -162,7 +162,7 @@ class Room {
     return false;
   }
 
-  /** Returns whether any pod fits. */
+  /** Writes the node's room into its row of `sums`, and returns whether any pod fits. */
   private measureNode(node: Node, host: i32, row: i32, loose: bool): bool {
     const needs = plan.problem.root.needs;
     const resources = this.resources.length;
@@ -239,7 +239,7 @@ class Room {
   }
 }
 
-/** Another kind's pods can steer this one to a zone where it fits, so only the node's totals bound it. */
+/** Other pods can steer a pod of this kind to a zone where it fits, so only the node's totals bound its slots. */
 export function looseSlots(kind: PodKind, node: Node): i32 {
   const rules = kind.rules;
   if (!kind.shape.filter.allows(node.id) || (rules && rules.check(node.id, Judging.Local) != 0)) return 0;

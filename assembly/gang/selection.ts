@@ -1,15 +1,15 @@
-// Which pending members to try: the groups that are active, and how many pods each role wants placed.
+// A selection says which pending members to try: the groups that are active, and how many pods each role wants placed.
 import { NONE } from "../../src/kernel/codes";
 import { gang, Part } from "./gang";
 
 /** Lets every role offer all of its members that still wait. */
 export function liftCaps(): void {
   for (let i = 0; i < gang.parts.length; i++) gang.parts[i].cap = gang.parts[i].pending - gang.parts[i].placed;
-  measure();
+  checkMinimums();
 }
 
 /** Works out which groups can reach their minimum under the caps. */
-export function measure(): void {
+export function checkMinimums(): void {
   for (let i = gang.parts.length - 1; i >= 0; i--) {
     const part = gang.parts[i];
     let subgroups = 0;
@@ -24,7 +24,7 @@ export function measure(): void {
   }
 }
 
-/** The first members, in queue order and within the caps, that make up the gang's minimum. */
+/** Selects the first members, in queue order and within the caps, that make up the gang's minimum. */
 export function selectMinimum(): void {
   deselect(gang.root);
   activate(gang.root);
@@ -50,7 +50,7 @@ export function selectFirst(members: i32): void {
   }
 }
 
-/** Selects the role's members up to this one. Returns the widest part that this sets going. */
+/** Selects the role's first `upTo` members. Returns the widest part that becomes active with them. */
 export function select(role: Part, upTo: i32): Part {
   const started = activateAncestors(role);
   role.wanted = max(role.wanted, upTo - role.placed);

@@ -1,4 +1,4 @@
-// One problem from start to finish: greedy first, then exact search if that fails, then a search for fewer domains.
+// A problem is solved greedily first, and by exact search if that fails. A last search then looks for fewer domains.
 import { NONE, Verdict } from "../../src/kernel/codes";
 import { WHOLE_CLUSTER } from "../hierarchy";
 import { assigner } from "./assign";
@@ -8,7 +8,7 @@ import { Draft } from "./draft";
 import { chooseFlat } from "./flat";
 import { gang, PodKind } from "./gang";
 import { placeGreedily } from "./greedy";
-import { draftLot } from "./lots";
+import { draftBatch } from "./batches";
 import { plan } from "./plan";
 import { Problem } from "./problem";
 import { room } from "./room";
@@ -48,7 +48,7 @@ export function solve(draft: Draft): Verdict {
 function solveFlat(draft: Draft): Verdict {
   const domain = chooseFlat().domain;
   if (domain == NONE) return Verdict.CannotFit;
-  draftLot(draft, domain);
+  draftBatch(draft, domain);
   return Verdict.Placed;
 }
 
@@ -75,7 +75,7 @@ export function mostUnderOwnRules(kind: PodKind): i32 {
 
 const undecided = new Array<i32>();
 
-/** A domain that is hard to rule out must not starve one that holds the answer, so they take turns of growing length. */
+/** A domain that is hard to rule out must not starve one that has the answer, so all take turns of growing length. */
 function searchExactly(draft: Draft): Verdict {
   const problem = draft.problem;
   candidates.collect(problem.root.level, !problem.orderSensitive);
@@ -102,8 +102,8 @@ function searchExactly(draft: Draft): Verdict {
   return proved ? Verdict.CannotFit : Verdict.GaveUp;
 }
 
-/** Betters the draft if it can, and returns its score: the fewest domains not ruled out, over those that it uses. */
-export function polish(draft: Draft): f64 {
+/** Improves the draft if possible, and returns its score: the fewest domains not ruled out, over those that it uses. */
+export function refine(draft: Draft): f64 {
   const problem = draft.problem;
   plan.begin(problem);
   if (problem.root.pods == 0) return 1;
@@ -118,7 +118,7 @@ function improve(draft: Draft): bool {
   const enclosing = draft.enclosingDomains();
   const widest = min(tree.levelOf(enclosing[0]), problem.root.depth);
   // Like pods on the largest children of one domain cannot be bettered, unless other children suit them better.
-  if (problem.isFlat && widest + 1 >= problem.root.depth && draft.flaws <= leastFlaws(problem)) return true;
+  if (problem.isFlat && widest + 1 >= problem.root.depth && draft.penalty <= leastPenalty(problem)) return true;
   if (problem.root.pods > MAX_IMPROVED_PODS) return false;
 
   // Fewer domains for the gang must not cost a subgroup a preference that it has been granted.
@@ -131,9 +131,9 @@ function improve(draft: Draft): bool {
   let optimal = true;
   // Narrow domains are quick to search, and the widest level, which contains them all, is what proves the result.
   for (let level = problem.isFlat ? widest : problem.root.depth; level >= widest; level--) {
-    const share = budget.limit(level > widest ? IMPROVEMENT_STEPS / 4 : IMPROVEMENT_STEPS);
+    const afterLevel = budget.limit(level > widest ? IMPROVEMENT_STEPS / 4 : IMPROVEMENT_STEPS);
     optimal = improveAt(level, draft);
-    budget.resume(share);
+    budget.resume(afterLevel);
     if (min(tree.levelOf(draft.enclosingDomains()[0]), problem.root.depth) == level) break;
   }
   budget.resume(outer);
@@ -145,25 +145,25 @@ function improveAt(level: i32, draft: Draft): bool {
   let complete = true;
   candidates.collect(level, true);
   while (candidates.length > 0) {
-    const hope = candidates.take();
-    if (problem.cost(hope.spread, hope.flaws) >= draft.cost) continue;
-    const nodes = gang.tree.nodeCount(hope.domain);
+    const bound = candidates.take();
+    if (problem.cost(bound.domainCost, bound.penalty) >= draft.cost) continue;
+    const nodes = gang.tree.nodeCount(bound.domain);
     if (nodes > MAX_IMPROVED_NODES || !budget.spend(nodes)) return false;
-    if (assigner.search(hope.domain, Goal.Best, draft) == Verdict.GaveUp || budget.exhausted) complete = false;
+    if (assigner.search(bound.domain, Goal.Best, draft) == Verdict.GaveUp || budget.exhausted) complete = false;
   }
   return complete;
 }
 
-function leastFlaws(problem: Problem): f64 {
+function leastPenalty(problem: Problem): f64 {
   problem.refreshTallies();
-  return <f64>problem.root.pods * problem.flawOf(problem.lots[0].kind.tally.bestRanks[WHOLE_CLUSTER]);
+  return <f64>problem.root.pods * problem.penaltyAt(problem.batches[0].kind.tally.bestRanks[WHOLE_CLUSTER]);
 }
 
 function scoreOf(draft: Draft): f64 {
   const root = draft.problem.root;
   const domain = gang.tree.ancestorAt(draft.enclosingDomains()[0], root.depth);
   const totals = new StaticArray<f64>(room.measures);
-  room.glance(domain);
+  room.surveySlots(domain);
   room.addScope(totals, 0, root, 1);
   let fewest = 0;
   let used = 0;

@@ -1,5 +1,5 @@
-// The exact packer. Given the domain that each lot is confined to, it passes over the bins in order and tries every
-// filling of each. What is left to place is all that later bins care about, so no such remainder is explored twice.
+// The sweep is the exact packer. Given the domain that each batch is confined to, it passes over the bins in order and
+// tries every filling of each. Later bins care only about what is left to place, so no remainder is explored twice.
 import { NONE } from "../../src/kernel/codes";
 import { tryAdmit } from "../fit";
 import { Judging } from "../rules";
@@ -10,42 +10,43 @@ import { Draft } from "./draft";
 import { gang } from "./gang";
 import { findBindingOrder } from "./order";
 import { plan } from "./plan";
-import { Lot } from "./problem";
+import { Batch } from "./problem";
 import { ensure, room } from "./room";
 
 export enum Goal {
-  /** Only learn whether the lots can be packed. */
+  /** A probe only learns whether the batches can be packed. */
   Probe,
   First,
   Best,
 }
 
 class Item {
-  lot: Lot = changetype<Lot>(0);
+  batch: Batch = changetype<Batch>(0);
   firstHost: i32 = 0;
   endHost: i32 = 0;
   hash: u64 = 0;
 }
 
 class Sweep {
-  /** Set when a packing was found but no order to bind it in. Exhausting the search then proves nothing. */
+  /** A packing was found, but no order to bind it in. Exhausting the search then proves nothing. */
   missedOrder: bool = false;
-  /** Earliest end first, and then the bulkiest. */
+  /** Items are sorted by the end of their range of hosts, and then the bulkiest first. */
   private items: Array<Item> = new Array<Item>();
   private spare: Array<Item> = new Array<Item>();
   private goal: Goal = Goal.First;
   private draft: Draft = changetype<Draft>(0);
   private found: bool = false;
   private left: i32 = 0;
-  /** Of the pods placed so far, and of where they are as far as rules can see it from other nodes. */
+  /** The hash covers the pods placed so far, and where they are as far as rules can see that from other nodes. */
   private hash: u64 = 0;
   private memo: Memo = new Memo(1 << 18);
   private totals: StaticArray<f64> = new StaticArray<f64>(0);
-  /** By level: the domains that were in use before the sweep; by level and measure: the most that one domain holds. */
+  /** By level: the domains that were in use before the sweep. */
   private usedBefore: StaticArray<i32> = new StaticArray<i32>(256);
+  /** By level and measure: the most room that one domain has. */
   private largest: StaticArray<f64> = new StaticArray<f64>(0);
 
-  /** Packs the lots confined to this domain or a part of it. A solution, unless probing, goes into the draft. */
+  /** Packs the batches confined to this domain or a part of it. A solution, unless probing, goes into the draft. */
   run(domain: i32, goal: Goal, draft: Draft): bool {
     const tree = gang.tree;
     this.goal = goal;
@@ -55,26 +56,27 @@ class Sweep {
     this.memo.clear();
     this.totals = ensure(this.totals, room.measures);
     while (this.items.length > 0) this.spare.push(this.items.pop());
-    const lots = plan.problem.lots;
-    for (let i = 0; i < lots.length; i++) if (tree.contains(domain, lots[i].scope.region)) this.addItem(lots[i]);
+    const batches = plan.problem.batches;
+    for (let i = 0; i < batches.length; i++)
+      if (tree.contains(domain, batches[i].scope.region)) this.addItem(batches[i]);
     if (goal == Goal.Best) this.prepareCostBound(domain);
     this.advance(tree.firstHosts[domain], 0, 0);
     return this.found;
   }
 
-  private addItem(lot: Lot): void {
+  private addItem(batch: Batch): void {
     const item = this.spare.length > 0 ? this.spare.pop() : new Item();
-    item.lot = lot;
-    item.firstHost = gang.tree.firstHosts[lot.scope.region];
-    item.endHost = gang.tree.endHosts[lot.scope.region];
-    item.hash = combine(0, lot.id);
-    this.left += lot.count;
+    item.batch = batch;
+    item.firstHost = gang.tree.firstHosts[batch.scope.region];
+    item.endHost = gang.tree.endHosts[batch.scope.region];
+    item.hash = combine(0, batch.id);
+    this.left += batch.count;
     let i = this.items.push(item) - 1;
     for (; i > 0 && goesBefore(item, this.items[i - 1]); i--) this.items[i] = this.items[i - 1];
     this.items[i] = item;
   }
 
-  /** Goes on from a bin. `hashAtNode` is the hash on arriving at its node. Returns true to end the search. */
+  /** Continues the sweep from a bin. `hashAtNode` is the hash on reaching its node. Returns true to end the search. */
   private advance(host: i32, bin: i32, hashAtNode: u64): bool {
     for (const end = this.items[this.items.length - 1].endHost; host < end; host++, bin = 0) {
       const bins = room.binsOf(host);
@@ -86,21 +88,21 @@ class Sweep {
         if (this.visited(combine(this.hash + (bin > 0 ? mix(hashAtNode) : 0), (host << 6) | bin), host)) return false;
         if (this.fill(host, bin, 0, hashAtNode)) return true;
       }
-      if (this.wastes(host)) return false;
+      if (this.leavesUsableRoom(host)) return false;
     }
     return false;
   }
 
-  /** Tries every way to add to the bin, fullest first. Lots are taken in order, unless the kubelet's verdict hangs on it. */
+  /** Tries every way to add to the bin, fullest first. Batches keep one order, unless order matters to the kubelet. */
   private fill(host: i32, bin: i32, firstItem: i32, hashAtNode: u64): bool {
     const anyOrder = room.needsOrdering(host);
     for (let i = firstItem; i < this.items.length; i++) {
       const item = this.items[i];
       if (!isDue(item, host) || this.hasMoreUrgentTwin(i, host)) continue;
       if (!budget.spend(1)) return true;
-      if (!this.push(item.lot, host, bin)) continue;
+      if (!this.push(item.batch, host, bin)) continue;
       const before = this.hash;
-      this.hash += item.hash + this.footprint(item.lot, host);
+      this.hash += item.hash + this.footprint(item.batch, host);
       let stop: bool;
       if (--this.left == 0) stop = this.finish();
       else if (anyOrder && this.visited(this.hash + mix(hashAtNode) + gang.tree.nodeOf(host).hashOfZones(), host))
@@ -114,25 +116,25 @@ class Sweep {
     return false;
   }
 
-  private push(lot: Lot, host: i32, bin: i32): bool {
-    if (!isAllowed(lot, host)) return false;
+  private push(batch: Batch, host: i32, bin: i32): bool {
+    if (!isAllowed(batch, host)) return false;
     const bins = room.binsOf(host);
-    const shape = lot.kind.shape;
-    if (bins > 1 && shape.isPinnedOn(gang.tree.nodeOf(host), shape.wholePod)) return plan.pushToZone(lot, host, bin);
-    return bin == bins - 1 && plan.push(lot, host);
+    const shape = batch.kind.shape;
+    if (bins > 1 && shape.isPinnedOn(gang.tree.nodeOf(host), shape.wholePod)) return plan.pushToZone(batch, host, bin);
+    return bin == bins - 1 && plan.push(batch, host);
   }
 
-  /** Of two lots of one kind, the one that runs out of nodes first is served first. */
+  /** Of two batches of one kind, the one that runs out of nodes first is served first. */
   private hasMoreUrgentTwin(index: i32, host: i32): bool {
-    const kind = this.items[index].lot.kind;
-    for (let i = 0; i < index; i++) if (this.items[i].lot.kind == kind && isDue(this.items[i], host)) return true;
+    const kind = this.items[index].batch.kind;
+    for (let i = 0; i < index; i++) if (this.items[i].batch.kind == kind && isDue(this.items[i], host)) return true;
     return false;
   }
 
   private finish(): bool {
     const problem = plan.problem;
     if (this.goal != Goal.Probe) {
-      if (problem.cost(plan.spread, plan.flaws) >= this.draft.cost) return false;
+      if (problem.cost(plan.domainCost, plan.penalty) >= this.draft.cost) return false;
       if (!problem.ordered) {
         this.draft.capture();
       } else if (!findBindingOrder(this.draft)) {
@@ -145,29 +147,29 @@ class Sweep {
   }
 
   /** Leaving a node while another pod would fit on it is never better than taking that pod along. */
-  private wastes(host: i32): bool {
+  private leavesUsableRoom(host: i32): bool {
     const tree = gang.tree;
     if (plan.problem.coupled || plan.problem.orderSensitive) return false;
     if (this.goal == Goal.Best && tree.opened[host] == 0) return false;
     for (let i = 0; i < this.items.length; i++) {
-      const lot = this.items[i].lot;
-      if (!isDue(this.items[i], host) || !isAllowed(lot, host)) continue;
-      if (this.goal == Goal.Best && !isFlawless(lot, host)) continue;
-      if (tryAdmit(lot.kind.shape, tree.nodeOf(host)) == 0) return true;
+      const batch = this.items[i].batch;
+      if (!isDue(this.items[i], host) || !isAllowed(batch, host)) continue;
+      if (this.goal == Goal.Best && !hasLeastPenalty(batch, host)) continue;
+      if (tryAdmit(batch.kind.shape, tree.nodeOf(host)) == 0) return true;
     }
     return false;
   }
 
-  /** Whether, for every point at which some lot runs out of nodes, the bins up to there could hold what is due by then. */
+  /** Whether, for every point at which some batch runs out of nodes, the bins up to there could take what is due. */
   private mightFinish(host: i32, bin: i32): bool {
     const totals = this.totals;
     const measures = room.measures;
     for (let m = 0; m < measures; m++) totals[m] = 0;
     for (let i = 0, unchecked = false; i < this.items.length; i++) {
       const item = this.items[i];
-      if (item.lot.unplaced > 0) {
+      if (item.batch.unplaced > 0) {
         if (item.endHost <= host) return false;
-        room.add(totals, 0, item.lot.kind, item.lot.unplaced);
+        room.add(totals, 0, item.batch.kind, item.batch.unplaced);
         unchecked = true;
       }
       if (!unchecked || (i + 1 < this.items.length && this.items[i + 1].endHost == item.endHost)) continue;
@@ -182,7 +184,7 @@ class Sweep {
     // What later pods cost depends on which of the domains around this host are paid for already.
     let opened = host;
     while (opened > 0 && gang.tree.opened[opened] == 0) opened = gang.tree.parents[opened];
-    return this.memo.visited(combine(key, opened), plan.problem.cost(plan.spread, plan.flaws));
+    return this.memo.visited(combine(key, opened), plan.problem.cost(plan.domainCost, plan.penalty));
   }
 
   private prepareCostBound(domain: i32): void {
@@ -201,12 +203,12 @@ class Sweep {
     budget.spend(tree.nodeCount(domain) >> 2);
   }
 
-  /** Reads the totals that `mightFinish` has just summed. */
+  /** A lower bound on the cost of any finished plan, from the totals that `mightFinish` has just summed. */
   private leastFinalCost(host: i32, bin: i32): f64 {
     const tree = gang.tree;
     const problem = plan.problem;
     const endHost = this.items[this.items.length - 1].endHost;
-    let spread = plan.spread;
+    let domainCost = plan.domainCost;
     for (let domain = tree.ancestorAt(host, problem.root.depth); domain > 0; domain = tree.parents[domain]) {
       const level = tree.levelOf(domain);
       const end = min(endHost, tree.endHosts[domain]);
@@ -215,18 +217,18 @@ class Sweep {
         const beyond = this.totals[m] - (tree.opened[domain] > 0 ? room.from(host, bin, end, m) : 0);
         if (beyond > 0) more = max(more, ceil(beyond / this.largest[level * room.measures + m]));
       }
-      spread += problem.weights[level] * max(0, more - <f64>this.usedBefore[level]);
+      domainCost += problem.weights[level] * max(0, more - <f64>this.usedBefore[level]);
     }
-    let flaws = plan.flaws;
+    let penalty = plan.penalty;
     for (let i = 0; i < this.items.length && !problem.orderSensitive; i++) {
-      const lot = this.items[i].lot;
-      flaws += <f64>lot.unplaced * problem.flawOf(lot.kind.tally.bestRanks[lot.scope.region]);
+      const batch = this.items[i].batch;
+      penalty += <f64>batch.unplaced * problem.penaltyAt(batch.kind.tally.bestRanks[batch.scope.region]);
     }
-    return problem.cost(spread, flaws);
+    return problem.cost(domainCost, penalty);
   }
 
-  private footprint(lot: Lot, host: i32): u64 {
-    const rules = lot.kind.rules;
+  private footprint(batch: Batch, host: i32): u64 {
+    const rules = batch.kind.rules;
     let hash: u64 = 0;
     for (let i = 0; rules && plan.problem.coupled && i < rules.joins.length; i++) {
       const counter = rules.joins[i];
@@ -240,24 +242,24 @@ class Sweep {
 
 function goesBefore(a: Item, b: Item): bool {
   if (a.endHost != b.endHost) return a.endHost < b.endHost;
-  return a.lot.kind.tally.slots[0] < b.lot.kind.tally.slots[0];
+  return a.batch.kind.tally.slots[0] < b.batch.kind.tally.slots[0];
 }
 
 function isDue(item: Item, host: i32): bool {
-  return item.lot.unplaced > 0 && item.firstHost <= host && host < item.endHost;
+  return item.batch.unplaced > 0 && item.firstHost <= host && host < item.endHost;
 }
 
-function isAllowed(lot: Lot, host: i32): bool {
-  const rules = lot.kind.rules;
-  if (room.between(host, host + 1, lot.kind.measure) < 1) return false;
+function isAllowed(batch: Batch, host: i32): bool {
+  const rules = batch.kind.rules;
+  if (room.between(host, host + 1, batch.kind.measure) < 1) return false;
   return !rules || rules.check(gang.tree.nodeIdOf(host), Judging.OrderFree) == 0;
 }
 
-/** Whether no host of its region would serve the lot better in alignment or preferences. */
-function isFlawless(lot: Lot, host: i32): bool {
-  const tally = lot.kind.tally;
+/** Whether no other host of the batch's region would serve it better in alignment or preferences. */
+function hasLeastPenalty(batch: Batch, host: i32): bool {
+  const tally = batch.kind.tally;
   const uniform = tally.alignedSlots[host] == 0 || tally.alignedSlots[host] == tally.slots[host];
-  return uniform && meritOf(tally.bestRanks[host]) == meritOf(tally.bestRanks[lot.scope.region]);
+  return uniform && meritOf(tally.bestRanks[host]) == meritOf(tally.bestRanks[batch.scope.region]);
 }
 
 export const sweep = new Sweep();
