@@ -165,7 +165,7 @@ type Unplaced struct {
 	Pod   string                 `protobuf:"bytes,1,opt,name=pod,proto3" json:"pod,omitempty"`
 	Gang  *string                `protobuf:"bytes,2,opt,name=gang,proto3,oneof" json:"gang,omitempty"`
 	// "cannot-fit", "gave-up", "unsupported", "over-quota", "preempting", or "incomplete",
-	// which means that it is worth asking again.
+	// which means that it is worth asking again. With `may_defer` also "searching", which is no verdict yet.
 	Code          string       `protobuf:"bytes,3,opt,name=code,proto3" json:"code,omitempty"`
 	Message       string       `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
 	Causes        []*NodeCount `protobuf:"bytes,5,rep,name=causes,proto3" json:"causes,omitempty"`
