@@ -27,7 +27,7 @@ type Args struct {
 	Plaintext bool   `json:"plaintext"`
 	// GangTimeout is how long a gang may take to be bound once it is placed, and how long it may then stay partial.
 	GangTimeout metav1.Duration `json:"gangTimeout"`
-	// CallTimeout is the longest that a silent service can hold up other pods.
+	// CallTimeout is the longest that a silent service can delay other pods.
 	CallTimeout metav1.Duration `json:"callTimeout"`
 }
 

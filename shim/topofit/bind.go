@@ -30,7 +30,7 @@ func (p *Plugin) Bind(ctx context.Context, state fwk.CycleState, pod *v1.Pod, no
 	if s == nil {
 		return fwk.NewStatus(fwk.Skip)
 	}
-	annotations, err := p.awaitTurn(ctx, s)
+	annotations, err := p.awaitBindable(ctx, s)
 	if err != nil {
 		return fwk.AsStatus(err)
 	}
@@ -43,18 +43,18 @@ func (p *Plugin) Bind(ctx context.Context, state fwk.CycleState, pod *v1.Pod, no
 		state.Delete(seatKey)
 		return fwk.AsStatus(err)
 	}
-	switch plan, orphaned, complete := p.book.setBound(s); {
+	switch plan, orphaned, complete := p.plans.setBound(s); {
 	case orphaned && plan.gang != "":
-		p.suspects.add(plan.gang, pod, time.Now().Add(plan.timeout), true)
+		p.partialGangs.add(plan.gang, pod, time.Now().Add(plan.timeout), true)
 	case complete:
 		p.finish(plan)
 	}
 	return nil
 }
 
-func (p *Plugin) awaitTurn(ctx context.Context, s *seat) (annotations map[string]string, err error) {
+func (p *Plugin) awaitBindable(ctx context.Context, s *seat) (annotations map[string]string, err error) {
 	err = wait.PollUntilContextCancel(ctx, pollInterval, true, func(context.Context) (bool, error) {
-		step := p.book.nextInBind(s)
+		step := p.plans.nextInBind(s)
 		switch {
 		case step.lost != "":
 			return false, errors.New(withdrawn(step.lost))
@@ -69,7 +69,7 @@ func (p *Plugin) awaitTurn(ctx context.Context, s *seat) (annotations map[string
 	return annotations, err
 }
 
-// confirm makes sure, just before the point of no return, that the service still holds the room and will keep it.
+// confirm makes sure, just before the point of no return, that the service still has the reservation and will keep it.
 func (p *Plugin) confirm(plan *plan, seats []*seat) {
 	session, err := p.link.Session()
 	if err == nil {
@@ -82,7 +82,7 @@ func (p *Plugin) confirm(plan *plan, seats []*seat) {
 		seats = nil
 		time.Sleep(bindRetryInterval)
 	}
-	p.book.confirmed(plan, seats)
+	p.plans.setConfirmed(plan, seats)
 }
 
 // post keeps the seat through failures that may pass, since the pod's siblings are being bound meanwhile.
@@ -99,7 +99,7 @@ func (p *Plugin) post(ctx context.Context, s *seat, binding *v1.Binding) (failur
 				failure = nil
 			}
 		}
-		return failure == nil || isFinal(failure) || !p.book.mayRetry(s), nil
+		return failure == nil || isFinal(failure) || !p.plans.mayRetry(s), nil
 	})
 	return failure
 }

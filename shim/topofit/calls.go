@@ -17,20 +17,20 @@ import (
 // A reservation outlasts its plan by the time that the service may need to notice a stalled watch.
 const reservationMargin = time.Minute
 
-// place has the service plan the pod and its waiting siblings, and enters the answer.
+// place has the service plan the pod and its waiting siblings, and records the answer.
 func (p *Plugin) place(pod *v1.Pod) error {
 	session, err := p.link.Session()
 	if err == nil {
 		request := p.reserving(jsonOf(pod))
 		request.Preempt = true
 		if request.WithSiblings = mayBeInGang(pod); request.WithSiblings {
-			// The service knows these by name, and a deleted pod's name may be its replacement's.
-			p.setbacks.prune(p.pods)
-			request.Withheld = p.setbacks.withheldIn(pod.Namespace)
+			// The service knows withheld pods by name, and a deleted pod's name may be its replacement's.
+			p.attempts.prune(p.pods)
+			request.Withheld = p.attempts.withheldIn(pod.Namespace)
 		}
 		p.calls.Lock()
 		defer p.calls.Unlock()
-		err = p.enter(plan{witness: pod}, func() (*pb.PlaceResponse, error) { return session.Place(request) })
+		err = p.record(plan{member: pod}, func() (*pb.PlaceResponse, error) { return session.Place(request) })
 	}
 	if err != nil {
 		p.waitlist.retryOnNews(idOf(pod))
@@ -44,8 +44,8 @@ func (p *Plugin) reserving(pods ...string) *pb.PlaceRequest {
 	return &pb.PlaceRequest{Pods: pods, Reserve: true, TtlMs: uint32(ttl.Milliseconds())}
 }
 
-// enter makes a call and records what it placed and refused. `before` has the witness, and any deadline to be kept.
-func (p *Plugin) enter(before plan, call func() (*pb.PlaceResponse, error)) error {
+// record makes a call and records what it placed and refused. `before` has a member of the gang, and any deadline to be kept.
+func (p *Plugin) record(before plan, call func() (*pb.PlaceResponse, error)) error {
 	mark, asked := p.waitlist.mark(), time.Now()
 	response, err := call()
 	if err != nil {
@@ -61,7 +61,7 @@ func (p *Plugin) enter(before plan, call func() (*pb.PlaceResponse, error)) erro
 			}
 			fresh.deadline = now.Add(fresh.timeout)
 		}
-		p.book.adopt(reservation, fresh)
+		p.plans.adopt(reservation, fresh)
 		for _, seat := range reservation.Seats {
 			p.waitlist.remove(seat.Pod)
 			p.clearNominations([]string{seat.Pod})
@@ -73,7 +73,7 @@ func (p *Plugin) enter(before plan, call func() (*pb.PlaceResponse, error)) erro
 	}
 	for _, gang := range response.GetGangs() {
 		if gang.Running > 0 && gang.Placed == 0 {
-			p.suspects.add(gang.Gang, before.witness, now.Add(p.args.GangTimeout.Duration), false)
+			p.partialGangs.add(gang.Gang, before.member, now.Add(p.args.GangTimeout.Duration), false)
 		}
 	}
 	return nil
@@ -102,14 +102,14 @@ func (p *Plugin) veto(plan *plan, request *pb.VetoRequest) {
 // revise stops a plan at once and replaces it in the background, when its bindings in flight have landed.
 // If the service cannot be told, the reservation expires, or comes back as the answer to the pods' next attempt.
 func (p *Plugin) revise(plan *plan, why string, call func(*link.Session, []string) (*pb.PlaceResponse, error)) {
-	if !p.book.beginRevision(plan) {
+	if !p.plans.beginRevision(plan) {
 		return
 	}
 	logger := klog.FromContext(p.ctx).WithValues("plan", plan.id, "gang", plan.gang)
 	logger.V(2).Info("Withdrawing a plan", "cause", why)
 	go func() {
 		_ = wait.PollUntilContextCancel(p.ctx, pollInterval, true, func(context.Context) (bool, error) {
-			return !p.book.tally(plan).inFlight, nil
+			return !p.plans.progress(plan).inFlight, nil
 		})
 		p.calls.Lock()
 		defer p.calls.Unlock()
@@ -126,38 +126,38 @@ func (p *Plugin) revise(plan *plan, why string, call func(*link.Session, []strin
 	}()
 }
 
-// replace enters the call's answer in place of the plan, whose deadline it inherits.
+// replace records the call's answer in place of the plan, whose deadline it inherits.
 func (p *Plugin) replace(old *plan, why string, call func(unbound []*seat) (*pb.PlaceResponse, error)) error {
-	tally := p.book.tally(old)
+	sofar := p.plans.progress(old)
 	if old.gang != "" {
-		p.suspects.add(old.gang, old.witness, time.Now().Add(old.timeout), tally.anyBound)
+		p.partialGangs.add(old.gang, old.member, time.Now().Add(old.timeout), sofar.anyBound)
 	}
-	// Listed first, so that the answer can overrule it.
-	p.waitlist.retry(podsOf(tally.unbound)...)
+	// The pods are listed for a retry first, so that the answer can overrule that.
+	p.waitlist.retry(podsOf(sofar.unbound)...)
 	kept := false
-	err := p.enter(plan{witness: old.witness, timeout: old.timeout, deadline: old.deadline}, func() (*pb.PlaceResponse, error) {
-		response, err := call(tally.unbound)
+	err := p.record(plan{member: old.member, timeout: old.timeout, deadline: old.deadline}, func() (*pb.PlaceResponse, error) {
+		response, err := call(sofar.unbound)
 		for _, reservation := range response.GetReservations() {
 			kept = kept || reservation.Id == old.id
 		}
 		return response, err
 	})
 	if !kept {
-		p.book.drop(old, why)
+		p.plans.drop(old, why)
 	}
 	return err
 }
 
 func (p *Plugin) finish(plan *plan) {
-	p.book.drop(plan, "it is complete")
-	p.suspects.remove(plan.gang)
+	p.plans.drop(plan, "it is complete")
+	p.partialGangs.remove(plan.gang)
 }
 
 // Connected reasserts the plans in progress, of which a new leader knows nothing.
 func (p *Plugin) Connected(session *link.Session) {
 	p.calls.Lock()
 	defer p.calls.Unlock()
-	for _, plan := range p.book.steadyPlans() {
+	for _, plan := range p.plans.steadyPlans() {
 		err := p.replace(plan, "the topofit service could no longer hold it", func(unbound []*seat) (*pb.PlaceResponse, error) {
 			request := p.reserving()
 			request.Pinned = map[string]string{}
@@ -188,7 +188,7 @@ func (p *Plugin) Heard(news *pb.WatchResponse) {
 	for _, id := range news.LostReservations {
 		// The news may overtake the answer that granted the reservation.
 		p.calls.Lock()
-		plan := p.book.planNamed(id)
+		plan := p.plans.planNamed(id)
 		p.calls.Unlock()
 		if plan != nil {
 			p.release(plan, "one of its pods was deleted or bound elsewhere")

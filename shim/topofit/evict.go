@@ -54,7 +54,7 @@ func (p *Plugin) runAll(preemptor string, tasks []func() error) (succeeded bool)
 	})
 	if failed.Load() {
 		// No news of the service's would lead to another attempt.
-		time.AfterFunc(tidyInterval, p.waitlist.hear)
+		time.AfterFunc(cleanUpInterval, p.waitlist.hear)
 	}
 	return !failed.Load()
 }
@@ -69,7 +69,7 @@ func (p *Plugin) nominate(id, node string) error {
 	return schedutil.PatchPodStatus(p.ctx, p.handle.ClientSet(), pod.Name, pod.Namespace, &pod.Status, status)
 }
 
-// clearNominations is for a plan's pods. Its siblings' old nominations would count against a pod in the filters.
+// clearNominations is for a plan's pods. A sibling's old nomination would count against a pod in the filters.
 func (p *Plugin) clearNominations(pods []string) {
 	for _, id := range pods {
 		if pod := p.pods.unbound(id); pod != nil && pod.Status.NominatedNodeName != "" {

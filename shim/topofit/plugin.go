@@ -31,8 +31,8 @@ const (
 	seatKey  fwk.StateKey = Name + "/seat"
 	askedKey fwk.StateKey = Name + "/asked"
 
-	choreInterval = 50 * time.Millisecond
-	tidyInterval  = time.Second
+	reconcileInterval = 50 * time.Millisecond
+	cleanUpInterval   = time.Second
 )
 
 // Plugin serves one profile.
@@ -44,12 +44,12 @@ type Plugin struct {
 	link     *link.Link
 	standing atomic.Pointer[pb.Standing]
 
-	// calls keeps a call that grants or ends a reservation in one piece with its entry in the book.
-	calls    sync.Mutex
-	book     *book
-	waitlist *waitlist
-	setbacks setbacks
-	suspects suspects
+	// calls keeps a call that grants or ends a reservation in one piece with its entry in the plan store.
+	calls        sync.Mutex
+	plans        *planStore
+	waitlist     *waitlist
+	attempts     attempts
+	partialGangs partialGangs
 	// preempting has the names of the work whose evictions are being carried out.
 	preempting sync.Map
 	bindSlots  chan struct{}
@@ -78,13 +78,13 @@ func New(ctx context.Context, config runtime.Object, handle framework.Handle) (f
 		handle:    handle,
 		pods:      pods,
 		link:      link.New(args.link()),
-		book:      newBook(pods),
+		plans:     newPlanStore(pods),
 		bindSlots: make(chan struct{}, maxBindsInFlight),
 		waitlist:  newWaitlist(pods),
 	}
 	go p.link.Run(ctx, p)
-	go wait.Until(p.doChores, choreInterval, ctx.Done())
-	go wait.Until(p.tidy, tidyInterval, ctx.Done())
+	go wait.Until(p.reconcile, reconcileInterval, ctx.Done())
+	go wait.Until(p.cleanUp, cleanUpInterval, ctx.Done())
 	return p, nil
 }
 
@@ -117,25 +117,25 @@ func (asked) Clone() fwk.StateData { return asked{} }
 
 // PreFilter narrows the search to the pod's planned node. The first member of a gang to get here has all of it placed.
 func (p *Plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *v1.Pod, _ []fwk.NodeInfo) (*framework.PreFilterResult, *fwk.Status) {
-	s := p.book.seatOf(pod.UID)
+	s := p.plans.seatOf(pod.UID)
 	if s == nil && !p.asksFor(pod) {
 		p.waitlist.remove(idOf(pod))
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
 	state.Write(askedKey, asked{})
-	unchanged := p.setbacks.noteTurn(pod)
+	unchanged := p.attempts.noteCycle(pod)
 	if s == nil {
-		refusal, isRefused := p.waitlist.tell(idOf(pod), time.Now())
+		refusal, isRefused := p.waitlist.report(idOf(pod), time.Now())
 		if !isRefused {
 			// An error is retried after a backoff, and unlike a refusal it asks no autoscaler for nodes.
 			if err := p.place(pod); err != nil && pod.Status.NominatedNodeName != "" {
-				// But it would clear the nomination, which is what holds the pod's room through a restart.
+				// But an error would clear the nomination, which is what holds the pod's room through a restart.
 				return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, err.Error())
 			} else if err != nil {
 				return nil, fwk.AsStatus(err)
 			}
-			s = p.book.seatOf(pod.UID)
-			refusal, isRefused = p.waitlist.tell(idOf(pod), time.Now())
+			s = p.plans.seatOf(pod.UID)
+			refusal, isRefused = p.waitlist.report(idOf(pod), time.Now())
 		}
 		if s == nil && isRefused {
 			if unchanged {
@@ -156,7 +156,7 @@ func (p *Plugin) asksFor(pod *v1.Pod) bool {
 	if needsService(pod, standing) {
 		return true
 	}
-	if !concernsService(pod, standing) && !p.setbacks.isReferred(pod) {
+	if !concernsService(pod, standing) && !p.attempts.needsPreemption(pod) {
 		return false
 	}
 	_, err := p.link.Session()
@@ -181,21 +181,21 @@ func (p *Plugin) Filter(_ context.Context, state fwk.CycleState, _ *v1.Pod, node
 	return nil
 }
 
-// Reserve has nothing to do: the service holds the room.
+// Reserve has nothing to do: the service has reserved the room.
 func (p *Plugin) Reserve(context.Context, fwk.CycleState, *v1.Pod, string) *fwk.Status { return nil }
 
-// Permit holds a pod until all of its gang has passed the filters.
+// Permit makes a pod wait until all of its gang has passed the filters.
 func (p *Plugin) Permit(_ context.Context, state fwk.CycleState, _ *v1.Pod, _ string) (*fwk.Status, time.Duration) {
 	s := seatIn(state)
 	if s == nil {
 		return nil, 0
 	}
-	patience, siblings, err := p.book.assume(s, time.Now())
+	waitTime, siblings, err := p.plans.assume(s, time.Now())
 	if err != nil {
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, withdrawn(err.Error())), 0
 	}
-	if patience > 0 {
-		return fwk.NewStatus(fwk.Wait), patience
+	if waitTime > 0 {
+		return fwk.NewStatus(fwk.Wait), waitTime
 	}
 	p.allow(siblings)
 	return nil, 0

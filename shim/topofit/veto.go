@@ -17,20 +17,20 @@ import (
 // How long the scheduler's cache gets to catch up before a refusal is believed.
 const secondTryAfter = 100 * time.Millisecond
 
-// These judge a node by the pods on it, among them the siblings that a new plan may move.
+// These filters judge a node by the pods on it, among them the siblings that a new plan may move.
 var occupancyFilters = []string{names.NodeResourcesFit, names.NodePorts, names.InterPodAffinity, names.PodTopologySpread}
 
 // PostFilter reports the other plugins' objections to the service. It also keeps the default preemption from evicting
 // for one member of a gang, or from a zone that would not help.
 func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, statuses framework.NodeToStatusReader) (*framework.PostFilterResult, *fwk.Status) {
 	_, notAsked := state.Read(askedKey)
-	s := p.book.seatOf(pod.UID)
+	s := p.plans.seatOf(pod.UID)
 	if notAsked != nil && s == nil && !p.asksFor(pod) {
 		if len(p.standing.Load().GetQuotaNamespaces()) == 0 {
 			return nil, fwk.NewStatus(fwk.Unschedulable)
 		}
-		// The default preemption would take pods that a quota guarantees, so the service gets the pod's next turn.
-		p.setbacks.refer(pod)
+		// The default preemption would take pods that a quota guarantees, so the service gets the pod's next cycle.
+		p.attempts.sendToService(pod)
 		p.waitlist.retry(idOf(pod))
 		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable)
 	}
@@ -43,7 +43,7 @@ func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 	} else if s != nil && s == seatIn(state) {
 		p.reportRefusal(ctx, state, pod, s, statuses.Get(s.node))
 		if statuses.Get(s.node).Plugin() == names.DynamicResources {
-			// Its own PostFilter frees an idle claim that ties the pod elsewhere. Its refusals lead to no preemption.
+			// The PostFilter of DynamicResources frees an idle claim that ties the pod elsewhere. Its refusals lead to no preemption.
 			return nil, fwk.NewStatus(fwk.Unschedulable)
 		}
 	}
@@ -52,28 +52,28 @@ func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 
 // withhold is for a pod that another plugin's PreFilter refuses outright. That plugin's events will wake it.
 func (p *Plugin) withhold(pod *v1.Pod, s *seat, why string) {
-	p.setbacks.withhold(pod, why)
+	p.attempts.withhold(pod, why)
 	p.waitlist.remove(idOf(pod))
 	if s == nil {
 		return
 	}
-	if plan := p.book.planOf(s); plan != nil {
+	if plan := p.plans.planOf(s); plan != nil {
 		p.release(plan, fmt.Sprintf("pod %s cannot be scheduled: %s", idOf(pod), why))
 	}
 }
 
 func (p *Plugin) reportRefusal(ctx context.Context, state fwk.CycleState, pod *v1.Pod, s *seat, refusal *fwk.Status) {
-	plan := p.book.planOf(s)
+	plan := p.plans.planOf(s)
 	// Without a plugin's name, the node is missing from the scheduler's cache.
 	mayPass := refusal.Plugin() == "" || slices.Contains(occupancyFilters, refusal.Plugin())
 	getsSecondTry := mayPass || refusal.Plugin() == names.DynamicResources
 	if plan != nil && mayPass {
-		p.clearNominations(podsOf(p.book.tally(plan).unbound))
+		p.clearNominations(podsOf(p.plans.progress(plan).unbound))
 	}
-	if plan == nil || (getsSecondTry && !p.book.refused(s, time.Now().Add(secondTryAfter))) {
+	if plan == nil || (getsSecondTry && !p.plans.refused(s, time.Now().Add(secondTryAfter))) {
 		return
 	}
-	avoidance, nodes := p.setbacks.strike(pod), []string{s.node}
+	avoidance, nodes := p.attempts.nextAvoidance(pod), []string{s.node}
 	if !mayPass {
 		// A gang may have many such pods, and the first must not forget its nodes before the last has learnt its own.
 		avoidance, nodes = max(avoidance, longestAvoidance/4), append(nodes, p.nodesRefusing(ctx, state, pod)...)
@@ -87,7 +87,7 @@ func (p *Plugin) nodesRefusing(ctx context.Context, state fwk.CycleState, pod *v
 	if err != nil {
 		return nil
 	}
-	// A copy, because DynamicResources and VolumeBinding note their findings in it.
+	// The state is copied, because DynamicResources and VolumeBinding note their findings in it.
 	state = state.Clone()
 	skipped := state.GetSkipFilterPlugins().Clone()
 	state.SetSkipFilterPlugins(skipped.Insert(occupancyFilters...).Insert(Name))
@@ -108,14 +108,14 @@ func (p *Plugin) Unreserve(_ context.Context, state fwk.CycleState, pod *v1.Pod,
 }
 
 func (p *Plugin) giveUpSeat(pod *v1.Pod, s *seat, why string) {
-	plan := p.book.unreserve(s)
+	plan := p.plans.unreserve(s)
 	switch {
 	case plan == nil:
 	case p.pods.live(s.pod, s.uid) == nil:
 		p.release(plan, fmt.Sprintf("pod %s was deleted", s.pod))
 	default:
-		avoidance := p.setbacks.strike(pod)
-		p.setbacks.rest(pod, time.Now())
+		avoidance := p.attempts.nextAvoidance(pod)
+		p.attempts.backOff(pod, time.Now())
 		p.veto(plan, &pb.VetoRequest{Pod: s.pod, AvoidMs: uint32(avoidance.Milliseconds()), Reason: why})
 	}
 }

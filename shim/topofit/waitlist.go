@@ -13,23 +13,23 @@ import (
 
 const (
 	answerLifetime = 30 * time.Second
-	// What a refusal costs the scheduler beside the call: an event and a status patch.
+	// refusalCost is what a refusal costs the scheduler beside the call: an event and a status patch.
 	refusalCost = 2 * time.Millisecond
 	// Retries that fail get at most one part in this many of the scheduler's time.
-	retryShare = 5
-	maxPause   = 10 * time.Second
-	// A refusal whose figures alone have changed is not told again sooner than this, and this much more per member.
-	retellAfter, retellPerPod = 2 * time.Second, 50 * time.Millisecond
+	retryPauseFactor = 5
+	maxPause         = 10 * time.Second
+	// A refusal whose figures alone have changed is not reported again sooner than this, and this much more per member.
+	reportAgainAfter, reportAgainPerPod = 2 * time.Second, 50 * time.Millisecond
 )
 
 // answer is one refusal of a gang or a lone pod.
 type answer struct {
 	at   time.Time
 	pods int
-	// news is how much the service had announced when it was asked.
+	// news is how much the service had announced when the call was made.
 	news uint64
-	// spent means that the next member to get a turn asks again.
-	spent bool
+	// expired means that the next member to get a scheduling cycle asks again.
+	expired bool
 }
 
 type waiter struct {
@@ -37,10 +37,10 @@ type waiter struct {
 	code, message string
 	// nominated is the node that is being cleared for the pod, if any.
 	nominated string
-	// What the pod's own condition says, and since when.
-	toldCode, toldMessage string
-	toldAt, nudgeAt       time.Time
-	// unverified is set until the pod's condition has been compared with what it was told.
+	// The reported fields are what the pod's own condition says, and since when.
+	reportedCode, reportedMessage string
+	reportedAt, activateAt        time.Time
+	// unverified is set until the pod's condition has been compared with what was reported.
 	unverified bool
 }
 
@@ -84,7 +84,7 @@ func (w *waitlist) refuse(unplaced []*pb.Unplaced, nominations map[string]string
 		entry.answer, entry.code, entry.message = shared, pod.Code, pod.Message
 		entry.nominated = nominations[pod.Pod]
 	}
-	w.resumeAt = later(w.resumeAt, asked).Add(retryShare * (now.Sub(asked) + refusalCost))
+	w.resumeAt = later(w.resumeAt, asked).Add(retryPauseFactor * (now.Sub(asked) + refusalCost))
 	if limit := now.Add(maxPause); w.resumeAt.After(limit) {
 		w.resumeAt = limit
 	}
@@ -94,7 +94,7 @@ func (w *waitlist) refuse(unplaced []*pb.Unplaced, nominations map[string]string
 func (w *waitlist) retry(pods ...string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	shared := &answer{spent: true}
+	shared := &answer{expired: true}
 	for _, id := range pods {
 		w.waiters[id] = &waiter{answer: shared}
 	}
@@ -120,15 +120,15 @@ func (w *waitlist) remove(id string) {
 	delete(w.waiters, id)
 }
 
-// tell returns the pod's refusal if it still stands. The caller passes it on.
-func (w *waitlist) tell(id string, now time.Time) (string, bool) {
+// report returns the pod's refusal if it still stands. The caller passes it on.
+func (w *waitlist) report(id string, now time.Time) (string, bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	entry := w.waiters[id]
-	if entry == nil || entry.answer.spent || now.Sub(entry.answer.at) > answerLifetime {
+	if entry == nil || entry.answer.expired || now.Sub(entry.answer.at) > answerLifetime {
 		return "", false
 	}
-	entry.toldCode, entry.toldMessage, entry.toldAt = entry.code, entry.message, now
+	entry.reportedCode, entry.reportedMessage, entry.reportedAt = entry.code, entry.message, now
 	entry.unverified = true
 	return entry.message, true
 }
@@ -151,8 +151,8 @@ func (w *waitlist) due(now time.Time) (pods []*v1.Pod) {
 	for id, entry := range w.waiters {
 		w.verify(id, entry, now)
 		answer := entry.answer
-		wakes := (answer.spent || answer.news < w.news) && !woken[answer] && !now.Before(w.resumeAt)
-		if !wakes && !entry.isBehind(now) {
+		wakes := (answer.expired || answer.news < w.news) && !woken[answer] && !now.Before(w.resumeAt)
+		if !wakes && !entry.isConditionStale(now) {
 			continue
 		}
 		pod := w.pods.unbound(id)
@@ -160,22 +160,22 @@ func (w *waitlist) due(now time.Time) (pods []*v1.Pod) {
 			continue
 		}
 		if wakes {
-			answer.spent, woken[answer] = true, true
+			answer.expired, woken[answer] = true, true
 		}
-		entry.nudgeAt = now.Add(nudgeInterval)
+		entry.activateAt = now.Add(activateInterval)
 		pods = append(pods, pod)
 	}
 	return pods
 }
 
-// verify has a pod told again if an earlier failure, which the scheduler reports in the background, got the last word.
+// verify has a refusal reported again if an earlier failure, which the scheduler reports in the background, got the last word.
 func (w *waitlist) verify(id string, entry *waiter, now time.Time) {
-	if !entry.unverified || now.Sub(entry.toldAt) <= entry.patience() {
+	if !entry.unverified || now.Sub(entry.reportedAt) <= entry.waitTime() {
 		return
 	}
 	entry.unverified = false
-	if pod := w.pods.unbound(id); pod != nil && !showsRefusal(pod, entry.toldMessage) {
-		entry.toldMessage = ""
+	if pod := w.pods.unbound(id); pod != nil && !showsRefusal(pod, entry.reportedMessage) {
+		entry.reportedMessage = ""
 	}
 }
 
@@ -184,13 +184,13 @@ func showsRefusal(pod *v1.Pod, refusal string) bool {
 	return condition != nil && strings.Contains(condition.Message, asClause(refusal))
 }
 
-func (entry *waiter) patience() time.Duration {
-	return retellAfter + time.Duration(entry.answer.pods)*retellPerPod
+func (entry *waiter) waitTime() time.Duration {
+	return reportAgainAfter + time.Duration(entry.answer.pods)*reportAgainPerPod
 }
 
-func (entry *waiter) isBehind(now time.Time) bool {
-	return entry.message != entry.toldMessage && now.After(entry.nudgeAt) &&
-		(entry.code != entry.toldCode || now.Sub(entry.toldAt) > entry.patience())
+func (entry *waiter) isConditionStale(now time.Time) bool {
+	return entry.message != entry.reportedMessage && now.After(entry.activateAt) &&
+		(entry.code != entry.reportedCode || now.Sub(entry.reportedAt) > entry.waitTime())
 }
 
 // prune forgets the pods that no longer wait.

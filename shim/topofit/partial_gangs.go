@@ -16,30 +16,30 @@ import (
 
 const reasonPartlyBound = "GangPartlyBound"
 
-// suspect is a gang whose binding may have stopped halfway.
-type suspect struct {
-	witness    *v1.Pod
+// partialGang is a gang whose binding may have stopped halfway.
+type partialGang struct {
+	member     *v1.Pod
 	since, due time.Time
-	// certain is set if this scheduler saw it stop. Otherwise the gang may have started whole and lost members since,
+	// certain is set if this scheduler saw the binding stop. Otherwise the gang may have started whole and lost members since,
 	// which is for its own controller to judge.
 	certain bool
 }
 
-type suspects struct {
+type partialGangs struct {
 	mu     sync.Mutex
-	byGang map[string]suspect
+	byGang map[string]partialGang
 }
 
 // add keeps an earlier due time, so that a gang whose plans keep failing is not partial for ever.
-func (s *suspects) add(gang string, witness *v1.Pod, due time.Time, certain bool) {
+func (s *partialGangs) add(gang string, member *v1.Pod, due time.Time, certain bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.byGang == nil {
-		s.byGang = map[string]suspect{}
+		s.byGang = map[string]partialGang{}
 	}
 	entry, isKnown := s.byGang[gang]
 	if !isKnown {
-		entry = suspect{witness: witness, since: time.Now(), due: due}
+		entry = partialGang{member: member, since: time.Now(), due: due}
 	} else if certain && !entry.certain {
 		entry.since = time.Now()
 	}
@@ -47,14 +47,14 @@ func (s *suspects) add(gang string, witness *v1.Pod, due time.Time, certain bool
 	s.byGang[gang] = entry
 }
 
-func (s *suspects) remove(gang string) {
+func (s *partialGangs) remove(gang string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.byGang, gang)
 }
 
-// acquit removes the entry unless it has changed since it was read.
-func (s *suspects) acquit(gang string, checked suspect) {
+// removeUnchanged removes the entry unless it has changed since it was read.
+func (s *partialGangs) removeUnchanged(gang string, checked partialGang) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.byGang[gang].certain == checked.certain {
@@ -62,40 +62,40 @@ func (s *suspects) acquit(gang string, checked suspect) {
 	}
 }
 
-func (s *suspects) all() map[string]suspect {
+func (s *partialGangs) all() map[string]partialGang {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return maps.Clone(s.byGang)
 }
 
-// checkSuspects undoes the gangs that have been partly bound for too long. It deletes nothing without the service's word.
-func (p *Plugin) checkSuspects() {
-	for gang, suspect := range p.suspects.all() {
+// checkPartialGangs deletes the gangs that have been partly bound for too long. It deletes nothing without the service's word.
+func (p *Plugin) checkPartialGangs() {
+	for gang, entry := range p.partialGangs.all() {
 		session, err := p.link.Session()
 		if err != nil {
 			return
 		}
 		now := time.Now()
-		// The service has to have seen the bindings that stopped halfway before it can acquit the gang.
-		if now.Sub(suspect.since) < tidyInterval {
+		// The service has to have seen the bindings that stopped halfway before it can rule that out.
+		if now.Sub(entry.since) < cleanUpInterval {
 			continue
 		}
-		found, err := session.CheckGang(&pb.CheckGangRequest{Pod: jsonOf(suspect.witness)})
+		found, err := session.CheckGang(&pb.CheckGangRequest{Pod: jsonOf(entry.member)})
 		switch {
 		case err != nil:
 			klog.FromContext(p.ctx).V(2).Info("Could not check a gang", "gang", gang, "err", err)
-		case len(found.Stranded) == 0 || !(suspect.certain || found.Interrupted):
-			p.suspects.acquit(gang, suspect)
-		case now.After(suspect.due) && p.undo(gang, found.Stranded):
+		case len(found.Stranded) == 0 || !(entry.certain || found.Interrupted):
+			p.partialGangs.removeUnchanged(gang, entry)
+		case now.After(entry.due) && p.deleteStranded(gang, found.Stranded):
 			// A plan in progress may yet bind the rest, which would then be stranded in turn.
-			p.suspects.remove(gang)
-			p.suspects.add(gang, suspect.witness, now.Add(p.args.GangTimeout.Duration), true)
+			p.partialGangs.remove(gang)
+			p.partialGangs.add(gang, entry.member, now.Add(p.args.GangTimeout.Duration), true)
 		}
 	}
 }
 
-// undo deletes the members that a controller will make again, and reports the others. It is false if it must be repeated.
-func (p *Plugin) undo(gang string, members []*pb.PodReference) bool {
+// deleteStranded deletes the members that a controller will make again, and reports the others. It is false if it must be repeated.
+func (p *Plugin) deleteStranded(gang string, members []*pb.PodReference) bool {
 	logger, done := klog.FromContext(p.ctx), true
 	for _, member := range members {
 		pod := p.pods.live(member.Pod, types.UID(member.Uid))

@@ -9,33 +9,33 @@ import (
 )
 
 // An activation is lost if it meets the pod on its way back to the queue, so it is repeated.
-const nudgeInterval = time.Second
+const activateInterval = time.Second
 
-// chores are what a review of the book has found to do. They follow from its state alone, so a missed event or a
+// actions are what the plans need done. They follow from the store's state alone, so a missed event or a
 // lost race delays a plan but cannot strand it.
-type chores struct {
+type actions struct {
 	activate []*v1.Pod
 	allow    []types.UID
 	reject   map[types.UID]string
-	// absent are the pods that had no turn before their plan's deadline.
+	// absent are the pods that had no scheduling cycle before their plan's deadline.
 	absent   []*v1.Pod
 	release  map[*plan]string
 	complete []*plan
 }
 
-func (b *book) review(now time.Time) chores {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	todo := chores{reject: map[types.UID]string{}, release: map[*plan]string{}}
-	for s := range b.leaving {
+func (store *planStore) nextActions(now time.Time) actions {
+	store.mu.Lock()
+	defer store.mu.Unlock()
+	todo := actions{reject: map[types.UID]string{}, release: map[*plan]string{}}
+	for s := range store.leaving {
 		todo.reject[s.uid] = s.lost
 	}
-	for _, p := range b.plans {
+	for _, p := range store.plans {
 		if p.revising {
 			continue
 		}
 		for _, s := range p.seats {
-			b.reviewSeat(s, now, &todo)
+			store.addSeatActions(s, now, &todo)
 		}
 		switch {
 		case todo.release[p] != "":
@@ -44,7 +44,7 @@ func (b *book) review(now time.Time) chores {
 		case now.After(p.deadline):
 			todo.release[p] = fmt.Sprintf("it was not bound within %s: %s", p.timeout, p.obstacle())
 		case p.hasReached(assumed):
-			// Even those that were allowed before, which may not have been waiting yet.
+			// Pods that were allowed before are allowed again, since they may not have been waiting yet.
 			for _, s := range p.seats {
 				if s.stage == assumed {
 					todo.allow = append(todo.allow, s.uid)
@@ -55,11 +55,11 @@ func (b *book) review(now time.Time) chores {
 	return todo
 }
 
-func (b *book) reviewSeat(s *seat, now time.Time, todo *chores) {
+func (store *planStore) addSeatActions(s *seat, now time.Time, todo *actions) {
 	if s.stage >= binding {
 		return
 	}
-	pod := b.pods.live(s.pod, s.uid)
+	pod := store.pods.live(s.pod, s.uid)
 	switch {
 	case pod == nil:
 		if s.seen {
@@ -74,8 +74,8 @@ func (b *book) reviewSeat(s *seat, now time.Time, todo *chores) {
 	case s.stage != planned:
 	case now.After(s.plan.deadline):
 		todo.absent = append(todo.absent, pod)
-	case !now.Before(s.nudgeAt):
-		s.nudgeAt = now.Add(nudgeInterval)
+	case !now.Before(s.activateAt):
+		s.activateAt = now.Add(activateInterval)
 		todo.activate = append(todo.activate, pod)
 	}
 	s.seen = true

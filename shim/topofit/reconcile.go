@@ -10,12 +10,12 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// doChores moves the scheduler's queue and its waiting pods to where the book and the waitlist want them.
-func (p *Plugin) doChores() {
+// reconcile moves the scheduler's queue and its waiting pods to where the plan store and the waitlist want them.
+func (p *Plugin) reconcile() {
 	now := time.Now()
-	todo := p.book.review(now)
+	todo := p.plans.nextActions(now)
 	for _, pod := range todo.absent {
-		p.setbacks.withhold(pod, "the scheduler has not got to it, perhaps because a resource claim is missing")
+		p.attempts.withhold(pod, "the scheduler has not got to it, perhaps because a resource claim is missing")
 	}
 	for plan, why := range todo.release {
 		p.release(plan, why)
@@ -35,10 +35,10 @@ func (p *Plugin) doChores() {
 	p.activate(todo.activate, now)
 }
 
-func (p *Plugin) tidy() {
+func (p *Plugin) cleanUp() {
 	p.waitlist.prune()
-	p.setbacks.prune(p.pods)
-	p.checkSuspects()
+	p.attempts.prune(p.pods)
+	p.checkPartialGangs()
 }
 
 func (p *Plugin) allow(pods []types.UID) {
@@ -53,7 +53,7 @@ func (p *Plugin) allow(pods []types.UID) {
 func (p *Plugin) activate(pods []*v1.Pod, now time.Time) {
 	byID := make(map[string]*v1.Pod, len(pods))
 	for _, pod := range pods {
-		if !p.setbacks.isResting(pod, now) {
+		if !p.attempts.isBackingOff(pod, now) {
 			byID[idOf(pod)] = pod
 		}
 	}
@@ -66,9 +66,9 @@ func withdrawn(why string) string {
 	return "topofit withdrew its plan because " + why
 }
 
-var nodeTally = regexp.MustCompile(`^0/\d+ nodes are available: `)
+var nodeCountPrefix = regexp.MustCompile(`^0/\d+ nodes are available: `)
 
 // asClause drops what the scheduler puts around a refusal itself.
 func asClause(text string) string {
-	return strings.TrimSuffix(nodeTally.ReplaceAllString(text, ""), ".")
+	return strings.TrimSuffix(nodeCountPrefix.ReplaceAllString(text, ""), ".")
 }

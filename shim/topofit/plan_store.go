@@ -13,7 +13,7 @@ import (
 	pb "topofit.io/shim/internal/topofitv1"
 )
 
-// A gang's pods move through these in step: none runs PreBind until all are assumed, and none is bound until all are
+// A gang's pods move through the stages in step: none runs PreBind until all are assumed, and none is bound until all are
 // ready. So a veto, or a volume that cannot be made, is found while nothing is bound.
 type stage int
 
@@ -30,17 +30,17 @@ type plan struct {
 	id, gang string
 	timeout  time.Duration
 	deadline time.Time
-	// witness is any of its pods, by which the service can find the gang.
-	witness *v1.Pod
+	// member is any of the plan's pods, by which the service can find the gang.
+	member *v1.Pod
 
 	seats map[types.UID]*seat
-	// Nothing starts to bind while it is revised or confirmed.
+	// Nothing starts to bind while the plan is being revised or confirmed.
 	revising, confirming bool
-	// progress counts the pods that have been assumed.
-	progress int
+	// assumedCount counts the pods that have been assumed.
+	assumedCount int
 }
 
-// seat is one pod's part of a plan. The fields below the first group are the book's to change.
+// seat is one pod's part of a plan. The fields below the first group are changed only by the plan store.
 type seat struct {
 	pod, node string
 	uid       types.UID
@@ -49,113 +49,113 @@ type seat struct {
 	bindAfter   []string
 	annotations map[string]string
 	stage       stage
-	// permitted and cleared say that the gang has passed its first and its second barrier.
-	permitted, cleared bool
-	// lost says why the seat is no longer in the book.
+	// permitted and confirmed say that the gang has passed its first and its second barrier.
+	permitted, confirmed bool
+	// lost says why the seat is no longer in the store.
 	lost string
 	// seen tells a deleted pod from one that only the service knows yet.
-	seen    bool
-	nudgeAt time.Time
-	// refusedAt is one more than the plan's progress when a filter last refused the pod.
+	seen       bool
+	activateAt time.Time
+	// refusedAt is one more than the plan's assumedCount when a filter last refused the pod.
 	refusedAt int
 }
 
 // Clone makes a seat the pod's entry in its cycle's state. A late hook thus finds its own seat, never a newer one.
 func (s *seat) Clone() fwk.StateData { return s }
 
-// book holds the plans. It makes no calls: its methods say what the plugin has to do.
-type book struct {
+// planStore keeps the plans in progress. It makes no calls: its methods say what the plugin has to do.
+type planStore struct {
 	pods podCache
 
 	mu    sync.Mutex
 	plans map[string]*plan
 	seats map[types.UID]*seat
-	// leaving holds lost seats whose pods may still wait in Permit.
+	// leaving has the lost seats whose pods may still wait in Permit.
 	leaving map[*seat]bool
 }
 
-func newBook(pods podCache) *book {
-	return &book{pods: pods, plans: map[string]*plan{}, seats: map[types.UID]*seat{}, leaving: map[*seat]bool{}}
+func newPlanStore(pods podCache) *planStore {
+	return &planStore{pods: pods, plans: map[string]*plan{}, seats: map[types.UID]*seat{}, leaving: map[*seat]bool{}}
 }
 
-func (b *book) seatOf(uid types.UID) *seat {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.seats[uid]
+func (store *planStore) seatOf(uid types.UID) *seat {
+	store.mu.Lock()
+	defer store.mu.Unlock()
+	return store.seats[uid]
 }
 
-func (b *book) planOf(s *seat) *plan {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+func (store *planStore) planOf(s *seat) *plan {
+	store.mu.Lock()
+	defer store.mu.Unlock()
 	if s.lost != "" {
 		return nil
 	}
 	return s.plan
 }
 
-func (b *book) planNamed(id string) *plan {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.plans[id]
+func (store *planStore) planNamed(id string) *plan {
+	store.mu.Lock()
+	defer store.mu.Unlock()
+	return store.plans[id]
 }
 
-// adopt enters a reservation, or its new members. A pod that keeps its node keeps its progress. `fresh` describes the
+// adopt stores a reservation, or its new members. A pod that keeps its node keeps its progress. `fresh` describes the
 // plan if it is new.
-func (b *book) adopt(reservation *pb.Reservation, fresh plan) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	p := b.plans[reservation.Id]
+func (store *planStore) adopt(reservation *pb.Reservation, fresh plan) {
+	store.mu.Lock()
+	defer store.mu.Unlock()
+	p := store.plans[reservation.Id]
 	if p == nil {
 		p = &fresh
 		p.id, p.gang, p.seats = reservation.Id, reservation.GetGang(), map[types.UID]*seat{}
-		b.plans[p.id] = p
+		store.plans[p.id] = p
 	}
 	for _, offer := range reservation.Seats {
 		uid := types.UID(offer.Uid)
-		s := b.seats[uid]
+		s := store.seats[uid]
 		if s != nil && s.node != offer.Node {
-			b.lose(s, "its gang was placed anew")
+			store.lose(s, "its gang was placed anew")
 		}
 		if s == nil || s.lost != "" {
 			s = &seat{pod: offer.Pod, node: offer.Node, uid: uid}
 		} else if s.plan != p {
 			delete(s.plan.seats, uid)
-			s.cleared, s.refusedAt = false, 0
+			s.confirmed, s.refusedAt = false, 0
 		}
 		s.plan, s.bindAfter, s.annotations = p, offer.BindAfter, offer.Annotations
-		p.seats[uid], b.seats[uid] = s, s
+		p.seats[uid], store.seats[uid] = s, s
 	}
 }
 
-func (b *book) drop(p *plan, why string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+func (store *planStore) drop(p *plan, why string) {
+	store.mu.Lock()
+	defer store.mu.Unlock()
 	for _, s := range p.seats {
-		b.lose(s, why)
+		store.lose(s, why)
 	}
-	if b.plans[p.id] == p {
-		delete(b.plans, p.id)
+	if store.plans[p.id] == p {
+		delete(store.plans, p.id)
 	}
 }
 
-func (b *book) lose(s *seat, why string) {
+func (store *planStore) lose(s *seat, why string) {
 	s.lost = why
 	delete(s.plan.seats, s.uid)
-	delete(b.seats, s.uid)
+	delete(store.seats, s.uid)
 	if s.stage == assumed {
-		b.leaving[s] = true
+		store.leaving[s] = true
 	}
 }
 
 // assume returns how long the pod may wait for its siblings. If it was the last, that is 0, and they are returned.
-func (b *book) assume(s *seat, now time.Time) (time.Duration, []types.UID, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+func (store *planStore) assume(s *seat, now time.Time) (time.Duration, []types.UID, error) {
+	store.mu.Lock()
+	defer store.mu.Unlock()
 	if s.lost != "" {
 		return 0, nil, errors.New(s.lost)
 	}
 	s.stage = assumed
-	s.plan.progress++
+	s.plan.assumedCount++
 	if !s.plan.hasReached(assumed) {
 		// The plan's own deadline is to come first, since it tells every member the reason.
 		return max(s.plan.deadline.Sub(now), 0) + time.Minute, nil, nil
@@ -184,25 +184,25 @@ func (p *plan) permit() (pods []types.UID) {
 
 // refused notes a filter's refusal and says whether it is final. The first may only mean that the scheduler's cache
 // is behind the service's, or that the pod has affinity to a sibling which comes later.
-func (b *book) refused(s *seat, retryAt time.Time) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if s.refusedAt == s.plan.progress+1 {
+func (store *planStore) refused(s *seat, retryAt time.Time) bool {
+	store.mu.Lock()
+	defer store.mu.Unlock()
+	if s.refusedAt == s.plan.assumedCount+1 {
 		return true
 	}
-	s.refusedAt, s.nudgeAt = s.plan.progress+1, retryAt
+	s.refusedAt, s.activateAt = s.plan.assumedCount+1, retryAt
 	return false
 }
 
 // unreserve returns the seat's plan, if it still counted on the pod.
-func (b *book) unreserve(s *seat) *plan {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	delete(b.leaving, s)
+func (store *planStore) unreserve(s *seat) *plan {
+	store.mu.Lock()
+	defer store.mu.Unlock()
+	delete(store.leaving, s)
 	if s.lost != "" || s.stage == bound {
 		return nil
 	}
-	s.stage, s.permitted, s.cleared = planned, false, false
+	s.stage, s.permitted, s.confirmed = planned, false, false
 	return s.plan
 }
 
@@ -210,7 +210,7 @@ func (b *book) unreserve(s *seat) *plan {
 type bindStep struct {
 	bind        bool
 	annotations map[string]string
-	// confirm is set when it is to confirm these seats of the plan with the service.
+	// confirm is set when the pod is to confirm these seats of the plan with the service.
 	confirm []*seat
 	// unsafe says why the plan has to be made again.
 	unsafe string
@@ -218,22 +218,22 @@ type bindStep struct {
 	plan   *plan
 }
 
-func (b *book) nextInBind(s *seat) bindStep {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+func (store *planStore) nextInBind(s *seat) bindStep {
+	store.mu.Lock()
+	defer store.mu.Unlock()
 	p := s.plan
 	if s.lost != "" || p.revising || p.confirming {
 		return bindStep{lost: s.lost}
 	}
 	awaitsSibling := false
 	for _, id := range s.bindAfter {
-		pod := b.pods.named(id)
+		pod := store.pods.named(id)
 		if pod != nil && pod.Status.StartTime != nil {
 			continue
 		}
 		var other *seat
 		if pod != nil {
-			other = b.seats[pod.UID]
+			other = store.seats[pod.UID]
 		}
 		switch {
 		case other != nil && other.plan == p:
@@ -241,13 +241,13 @@ func (b *book) nextInBind(s *seat) bindStep {
 		case other != nil && other.node == s.node, pod != nil && pod.Spec.NodeName == s.node:
 			return bindStep{}
 		default:
-			// It would have steered this pod to its zone.
+			// The missing pod would have steered this pod to its zone.
 			return bindStep{plan: p, unsafe: fmt.Sprintf("pod %s, which was to start first on %s, has gone", id, s.node)}
 		}
 	}
 	s.stage = ready
 	// No sibling's deletion can end a lone pod's reservation, which outlasts its deadline, so that call is saved.
-	if !s.cleared && p.gang != "" {
+	if !s.confirmed && p.gang != "" {
 		if !p.hasReached(ready) {
 			return bindStep{}
 		}
@@ -261,49 +261,49 @@ func (b *book) nextInBind(s *seat) bindStep {
 	return bindStep{bind: true, annotations: s.annotations}
 }
 
-func (b *book) confirmed(p *plan, seats []*seat) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+func (store *planStore) setConfirmed(p *plan, seats []*seat) {
+	store.mu.Lock()
+	defer store.mu.Unlock()
 	p.confirming = false
 	for _, s := range seats {
-		s.cleared = s.plan == p && s.stage >= ready
+		s.confirmed = s.plan == p && s.stage >= ready
 	}
 }
 
 // mayRetry says whether a failed binding is worth another attempt.
-func (b *book) mayRetry(s *seat) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+func (store *planStore) mayRetry(s *seat) bool {
+	store.mu.Lock()
+	defer store.mu.Unlock()
 	return s.lost == "" && !s.plan.revising
 }
 
 // setBound returns the seat's plan, and whether that has been given up, or is now complete.
-func (b *book) setBound(s *seat) (p *plan, orphaned, complete bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+func (store *planStore) setBound(s *seat) (p *plan, orphaned, complete bool) {
+	store.mu.Lock()
+	defer store.mu.Unlock()
 	s.stage = bound
 	return s.plan, s.lost != "", s.lost == "" && s.plan.hasReached(bound)
 }
 
 // beginRevision is false if the plan has ended, or is being revised already.
-func (b *book) beginRevision(p *plan) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	isFirst := b.plans[p.id] == p && !p.revising
+func (store *planStore) beginRevision(p *plan) bool {
+	store.mu.Lock()
+	defer store.mu.Unlock()
+	isFirst := store.plans[p.id] == p && !p.revising
 	p.revising = true
 	return isFirst
 }
 
-// tally says how far a plan has come.
-type tally struct {
+// progress says how far a plan has come.
+type progress struct {
 	unbound            []*seat
 	inFlight, anyBound bool
 }
 
-func (b *book) tally(p *plan) tally {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	t := tally{unbound: p.unbound()}
+func (store *planStore) progress(p *plan) progress {
+	store.mu.Lock()
+	defer store.mu.Unlock()
+	t := progress{unbound: p.unbound()}
 	t.anyBound = len(t.unbound) < len(p.seats)
 	for _, s := range t.unbound {
 		t.inFlight = t.inFlight || s.stage == binding
@@ -320,11 +320,11 @@ func (p *plan) unbound() (seats []*seat) {
 	return seats
 }
 
-// steadyPlans are those that no revision has in hand.
-func (b *book) steadyPlans() (plans []*plan) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, p := range b.plans {
+// steadyPlans returns the plans that are not being revised.
+func (store *planStore) steadyPlans() (plans []*plan) {
+	store.mu.Lock()
+	defer store.mu.Unlock()
+	for _, p := range store.plans {
 		if !p.revising {
 			plans = append(plans, p)
 		}
