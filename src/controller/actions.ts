@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { isMapping, type Mapping } from "../formats/field.js";
 import type { ApiKind, ApiObject, Reference } from "../kube/objects.js";
 
-export interface Notice {
+export interface EventSpec {
   readonly regarding: Reference;
   readonly type: "Normal" | "Warning";
   readonly reason: string;
@@ -12,61 +12,61 @@ export interface Notice {
 }
 
 export interface Write {
-  /** A patch holds only while the object is as it was seen, and a deletion while it is the same object. */
+  /** A patch applies only while the object is as it was seen, and a deletion while it is the same object. */
   readonly type: "create" | "patch" | "patch-status" | "delete";
   readonly kind: ApiKind;
   readonly object: ApiObject;
   /** A JSON merge patch. */
   readonly patch?: Mapping;
-  /** Published once the write has succeeded. */
-  readonly notice?: Notice | undefined;
-  /** For creating what no cache shows: it is enough that it exists. */
+  /** The event is published once the write has succeeded. */
+  readonly event?: EventSpec | undefined;
+  /** A create succeeds if the object exists already, which suits kinds that no cache shows. */
   readonly mayExist?: boolean;
-  /** Gets an event if the API server refuses the write. */
-  readonly answersTo?: Reference;
+  /** The object that gets an event if the API server refuses the write. */
+  readonly eventTarget?: Reference;
 }
 
-/** Writes that stand together are made at once. A call or a barrier waits for all before it, and ends the list if any failed. */
+/** Adjacent writes run in parallel. A call or a barrier waits for all before it, and ends the list if any failed. */
 export type Action<Call = never> =
   | Write
-  | { readonly type: "report"; readonly notice: Notice }
+  | { readonly type: "event"; readonly event: EventSpec }
   | { readonly type: "requeue"; readonly afterMs: number }
   | { readonly type: "barrier" }
   | { readonly type: "call"; readonly call: Call };
 
 export const BARRIER: Action = { type: "barrier" };
 
-export function create(kind: ApiKind, object: ApiObject, answersTo?: Reference): Write {
-  return { type: "create", kind, object, answersTo };
+export function create(kind: ApiKind, object: ApiObject, eventTarget?: Reference): Write {
+  return { type: "create", kind, object, eventTarget };
 }
 
 export function patch(kind: ApiKind, object: ApiObject, change: Mapping): Write {
   return { type: "patch", kind, object, patch: change };
 }
 
-export function patchStatus(kind: ApiKind, object: ApiObject, status: Mapping, notice?: Notice): Write {
-  return { type: "patch-status", kind, object, patch: { status }, notice };
+export function patchStatus(kind: ApiKind, object: ApiObject, status: Mapping, event?: EventSpec): Write {
+  return { type: "patch-status", kind, object, patch: { status }, event };
 }
 
-export function remove(kind: ApiKind, object: ApiObject, notice?: Notice): Write {
-  return { type: "delete", kind, object, notice };
+export function remove(kind: ApiKind, object: ApiObject, event?: EventSpec): Write {
+  return { type: "delete", kind, object, event };
 }
 
-export function report(notice: Notice): Action {
-  return { type: "report", notice };
+export function recordEvent(event: EventSpec): Action {
+  return { type: "event", event };
 }
 
 export function requeue(afterMs: number): Action {
   return { type: "requeue", afterMs };
 }
 
-/** Nothing, if the status has these fields already. Its other fields are left as they are. */
-export function keepStatus(kind: ApiKind, object: ApiObject & { readonly status?: object }, wanted: object): Write[] {
-  const change = mergePatch(object.status ?? {}, { ...object.status, ...wanted });
+/** Patches the desired fields of a status if they differ, and leaves its other fields alone. */
+export function syncStatus(kind: ApiKind, object: ApiObject & { readonly status?: object }, desired: object): Write[] {
+  const change = mergePatch(object.status ?? {}, { ...object.status, ...desired });
   return change ? [patchStatus(kind, object, change)] : [];
 }
 
-/** The merge patch from one to the other, or undefined if they are equal as JSON. */
+/** The merge patch from one object to another, or undefined if they are equal as JSON. */
 export function mergePatch(from: object, to: object): Mapping | undefined {
   return difference(from as Mapping, JSON.parse(JSON.stringify(to)) as Mapping);
 }

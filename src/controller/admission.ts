@@ -6,11 +6,11 @@ import { InputError } from "../model/errors.js";
 export interface Review {
   readonly kind: string;
   readonly object: Field;
-  /** Absent on creation. */
+  /** The stored object, which is absent on creation. */
   readonly oldObject: Field;
 }
 
-/** It may change the object in place. An `InputError` refuses the request. */
+/** A handler may change the object in place. An `InputError` refuses the request. */
 export type Admit = (review: Review) => void;
 
 /** Throws an `InputError` if the body is no AdmissionReview. */

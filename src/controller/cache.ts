@@ -8,9 +8,9 @@ export interface CacheOptions<T> extends Pick<KindName, "namespace" | "selectors
 }
 
 export class Cache<T extends ApiObject = ApiObject> {
-  /** The resource version up to which it has seen every change. */
+  /** The resource version up to which the cache has seen every change. */
   version = 0;
-  /** Called after each step of its watch. */
+  /** These listeners are called after each step of the cache's watch. */
   readonly onProgress = new Set<() => void>();
   private readonly objects = new Map<string, T>();
   private readonly listeners: ((before: T | undefined, after: T | undefined) => void)[] = [];
@@ -32,7 +32,7 @@ export class Cache<T extends ApiObject = ApiObject> {
     this.listeners.push(listener);
   }
 
-  /** To be called while the cache is empty. */
+  /** An index must be added while the cache is empty. */
   index(keyOf: (object: T) => string | undefined): (key: string) => T[] {
     const byKey = new Map<string, Set<T>>();
     this.onChange((before, after) => {
@@ -66,7 +66,7 @@ export class Cache<T extends ApiObject = ApiObject> {
   }
 }
 
-/** One for each kind, shared by the controllers. */
+/** One cache for each kind, which all controllers use. */
 export class Caches {
   private readonly byKind = new Map<ApiKind, unknown>();
 
@@ -74,7 +74,7 @@ export class Caches {
     return [...this.byKind.values()] as Cache[];
   }
 
-  /** The first to ask sets the options. */
+  /** The first caller for a kind sets the options. */
   of<T extends ApiObject>(kind: ApiKind, options?: CacheOptions<T>): Cache<T> {
     return getOrCreate(this.byKind, kind, () => new Cache(kind, options)) as Cache<T>;
   }

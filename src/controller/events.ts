@@ -2,7 +2,7 @@
 import { randomBytes } from "node:crypto";
 import { hasStatus } from "../kube/client.js";
 import { apiKind, collectionPath, microTime, type ObjectMeta, objectPath } from "../kube/objects.js";
-import type { Notice } from "./actions.js";
+import type { EventSpec } from "./actions.js";
 import type { Clock } from "./clock.js";
 
 const EVENT = apiKind("events.k8s.io/v1", "Event");
@@ -20,8 +20,8 @@ export class EventRecorder {
     private readonly clock: Clock,
   ) {}
 
-  async publish(notice: Notice): Promise<void> {
-    const { regarding, reason, note } = notice;
+  async publish(event: EventSpec): Promise<void> {
+    const { regarding, reason, note } = event;
     const [key, time] = [`${regarding.uid} ${reason} ${note}`, microTime(this.clock.now())];
     const earlier = this.recent.get(key);
     try {
@@ -37,7 +37,7 @@ export class EventRecorder {
       namespace: regarding.namespace ?? "default",
     };
     await this.send("POST", collectionPath(EVENT, metadata.namespace), {
-      ...notice,
+      ...event,
       metadata,
       note: clip(note),
       eventTime: time,

@@ -3,7 +3,7 @@ import PQueue from "p-queue";
 import type { Logger } from "pino";
 import { ApiError, hasStatus, type KubeClient } from "../kube/client.js";
 import { type ApiObject, apiVersionOf, collectionPath, idOf, objectPath } from "../kube/objects.js";
-import type { Notice, Write } from "./actions.js";
+import type { EventSpec, Write } from "./actions.js";
 import type { Caches } from "./cache.js";
 import type { Clock } from "./clock.js";
 import { EventRecorder } from "./events.js";
@@ -12,7 +12,7 @@ import type { Expectations } from "./expectations.js";
 /** `stale`: the cache was behind, which is normal. */
 export type Result = "changed" | "unchanged" | "stale" | "failed";
 
-export interface Surroundings {
+export interface Dependencies {
   readonly api: Pick<KubeClient, "request">;
   readonly caches: Caches;
   readonly clock: Clock;
@@ -24,7 +24,7 @@ export interface Surroundings {
 }
 
 const CONNECTIONS = 32;
-/** Pods come before what only reports on them. */
+/** Writes that make or place pods go before statuses and events. */
 const PRIORITIES = { create: 3, delete: 3, patch: 2, "patch-status": 1, event: 0 };
 /** After this many tries, a name is taken by someone else's object and not by one that the cache has yet to show. */
 const STALE_TRIES = 5;
@@ -35,39 +35,35 @@ export class Executor {
   private readonly requests = new PQueue({ concurrency: CONNECTIONS });
   private readonly events: EventRecorder;
 
-  constructor(private readonly around: Surroundings) {
+  constructor(private readonly deps: Dependencies) {
     const send = (method: string, path: string, body: unknown): Promise<unknown> =>
       this.send(method, path, body, PRIORITIES.event);
-    this.events = new EventRecorder(send, around.instance, around.clock);
+    this.events = new EventRecorder(send, deps.instance, deps.clock);
   }
 
   async write(write: Write, expectations: Expectations, failures: number): Promise<Result> {
-    const { kind, type, notice } = write;
+    const { kind, type, event } = write;
     const result = await this.attempt(write, expectations).catch((error: unknown) =>
-      this.judge(write, error, failures),
+      this.classifyError(write, error, failures),
     );
-    this.around.onWrite(kind.name, type, result);
-    if (notice && result === "changed") this.publish(notice);
+    this.deps.onWrite(kind.name, type, result);
+    if (event && result === "changed") this.publish(event);
     return result;
   }
 
   /** Nothing waits for an event, and one that is lost is not made up for. */
-  publish(notice: Notice): void {
-    this.events.publish(notice).then(
-      () => this.around.onWrite("Event", "create", "changed"),
+  publish(event: EventSpec): void {
+    this.events.publish(event).then(
+      () => this.deps.onWrite("Event", "create", "changed"),
       (error: unknown) => {
-        if (!this.isExpected(error)) this.around.log.warn({ cause: String(error) }, "cannot publish an event");
+        if (!this.isExpected(error)) this.deps.log.warn({ cause: String(error) }, "cannot publish an event");
       },
     );
   }
 
   private async attempt({ type, kind, object, patch }: Write, expectations: Expectations): Promise<Result> {
     const { namespace, uid, resourceVersion } = object.metadata;
-    const [cache, path, priority] = [
-      this.around.caches.find(kind),
-      objectPath(kind, object.metadata),
-      PRIORITIES[type],
-    ];
+    const [cache, path, priority] = [this.deps.caches.find(kind), objectPath(kind, object.metadata), PRIORITIES[type]];
     if (type === "delete") {
       await this.send("DELETE", path, { preconditions: { uid }, propagationPolicy: "Background" }, priority);
       if (cache) expectations.deleted(cache, object);
@@ -88,19 +84,23 @@ export class Executor {
     return "changed";
   }
 
-  private judge({ type, kind, object, answersTo, mayExist }: Write, error: unknown, failures: number): Result {
+  private classifyError(
+    { type, kind, object, eventTarget, mayExist }: Write,
+    error: unknown,
+    failures: number,
+  ): Result {
     if (mayExist && hasStatus(error, 409)) return "unchanged";
     const isTaken = type === "create" && hasStatus(error, 409) && failures >= STALE_TRIES;
     if (this.isExpected(error) && !isTaken) return "stale";
     const cause = error instanceof Error ? error.message : String(error);
     if (Number.isInteger(Math.log2(failures + 1)))
-      this.around.log.warn(
+      this.deps.log.warn(
         { kind: kind.name, id: idOf(object), verb: type, cause },
         "a write failed, and will be tried again",
       );
-    if (answersTo && hasStatus(error, 400, 403, 409, 422)) {
+    if (eventTarget && hasStatus(error, 400, 403, 409, 422)) {
       const note = `Cannot ${type} ${kind.name} ${object.metadata.name}: ${cause}`;
-      this.publish({ regarding: answersTo, type: "Warning", reason: "FailedCreate", action: "Create", note });
+      this.publish({ regarding: eventTarget, type: "Warning", reason: "FailedCreate", action: "Create", note });
     }
     return "failed";
   }
@@ -108,19 +108,19 @@ export class Executor {
   private isExpected(error: unknown): boolean {
     const isNamespaceGoing = error instanceof ApiError && error.message.includes("because it is being terminated");
     return (
-      error instanceof NotLeading || this.around.signal.aborted || hasStatus(error, 404, 409, 429) || isNamespaceGoing
+      error instanceof NotLeading || this.deps.signal.aborted || hasStatus(error, 404, 409, 429) || isNamespaceGoing
     );
   }
 
   private send(method: string, path: string, body: unknown, priority: number): Promise<unknown> {
-    const { api, signal, mayWrite, clock } = this.around;
+    const { api, signal, mayWrite, clock } = this.deps;
     const request = async (): Promise<unknown> => {
-      // Asked last, since the Lease may have lapsed while the request was queued.
+      // Leadership is checked last, since the Lease may have lapsed while the request was queued.
       if (!mayWrite()) throw new NotLeading();
       try {
         return await api.request(method, path, signal, body);
       } catch (error) {
-        // It keeps its connection while it waits, which slows the others down too.
+        // A throttled request keeps its connection while it waits, which slows the others down too.
         if (error instanceof ApiError && error.retryAfterMs > 0)
           await new Promise<void>((resolve) => clock.after(error.retryAfterMs, resolve));
         throw error;

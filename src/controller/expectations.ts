@@ -1,13 +1,13 @@
-// A key is not looked at again before the caches show what was written for it, or it would be written twice.
+// A key is not reconciled again before the caches show what was written for it, or it would be written twice.
 import { type ApiObject, idOf } from "../kube/objects.js";
 import type { Cache } from "./cache.js";
 import type { Clock } from "./clock.js";
 
-/** Writes are conditional and names are fixed, so going on after this costs conflicts and no harm. */
-const PATIENCE_MS = 10_000;
+/** Writes are conditional and names are fixed, so going on after the timeout costs conflicts and no harm. */
+const EXPECTATIONS_TIMEOUT_MS = 10_000;
 
 export class Expectations {
-  /** By UID, so that another object of the same name neither meets nor blocks one. */
+  /** Expectations are kept by UID, so that another object of the same name neither meets nor blocks one. */
   private readonly pending = new Map<string, { readonly cache: Cache; readonly isMet: () => boolean }>();
 
   written(cache: Cache, object: ApiObject): void {
@@ -26,7 +26,7 @@ export class Expectations {
   }
 
   async met(clock: Clock): Promise<void> {
-    const endMs = clock.now() + PATIENCE_MS;
+    const endMs = clock.now() + EXPECTATIONS_TIMEOUT_MS;
     for (const { cache, isMet } of this.pending.values()) {
       if (isMet()) continue;
       await new Promise<void>((resolve) => {

@@ -2,22 +2,22 @@
 import type { ApiObject } from "../kube/objects.js";
 import type { Action, Write } from "./actions.js";
 import type { Cache } from "./cache.js";
-import { Executor, type Result, type Surroundings } from "./executor.js";
+import { Executor, type Result, type Dependencies } from "./executor.js";
 import { Expectations } from "./expectations.js";
 import { WorkQueue } from "./queue.js";
 
 export interface Controller<Call = never> {
-  /** Decides from the caches alone, and changes nothing. `failures` counts the looks in a row at which a write failed. */
+  /** A reconcile reads only the caches, and changes nothing. `failures` counts the key's failed reconciles in a row. */
   reconcile(key: string, nowMs: number, failures: number): readonly Action<Call>[];
   /** Carries out an action that is no write to the API server. */
   perform?(key: string, call: Call): Promise<Result>;
-  /** Drops what it keeps in memory, which another leader may have made untrue. */
+  /** Drops the controller's in-memory state, which another leader may have made untrue. */
   reset?(): void;
 }
 
 export interface Triggers {
   readonly wake: (key: string, delayMs?: number) => void;
-  /** A change to an object wakes its keys from before and after. The delay gathers a burst of changes. */
+  /** A change to an object wakes its keys from before and after. The delay debounces a burst of changes. */
   readonly watch: <T extends ApiObject>(
     cache: Cache<T>,
     keysOf: (object: T) => string | readonly string[] | undefined,
@@ -34,8 +34,8 @@ export class Manager {
   private readonly starters: (() => void)[] = [];
   private term: number | undefined;
 
-  constructor(readonly around: Surroundings & { readonly onReconcile: (controller: string, result: Result) => void }) {
-    this.executor = new Executor(around);
+  constructor(readonly deps: Dependencies & { readonly onReconcile: (controller: string, result: Result) => void }) {
+    this.executor = new Executor(deps);
   }
 
   get depth(): number {
@@ -46,14 +46,14 @@ export class Manager {
     const work = async (key: string, failures: number): Promise<boolean> => {
       if (this.term === undefined) return true;
       const result = await this.reconcile(controller, key, failures, queue).catch((error: unknown): Result => {
-        this.around.log.error({ controller: name, key, err: error }, "a reconcile failed");
+        this.deps.log.error({ controller: name, key, err: error }, "a reconcile failed");
         return "failed";
       });
-      this.around.onReconcile(name, result);
+      this.deps.onReconcile(name, result);
       if (result === "changed") queue.add(key);
       return result === "changed" || result === "unchanged";
     };
-    const queue = new WorkQueue(work, WORKERS, this.around.clock);
+    const queue = new WorkQueue(work, WORKERS, this.deps.clock);
     const wake: Triggers["wake"] = (key, delayMs) => void (this.term !== undefined && queue.add(key, delayMs));
     this.starters.push(() => controller.reset?.());
     const controller = build({
@@ -72,7 +72,7 @@ export class Manager {
     this.queues.set(name, queue);
   }
 
-  /** `term` is undefined while this replica must not act. Each new one starts from the caches alone. */
+  /** `term` is undefined while this replica must not act. Each new term starts from the caches alone. */
   lead(term: number | undefined): void {
     if (term === this.term) return;
     this.term = term;
@@ -92,9 +92,9 @@ export class Manager {
       for (const result of await Promise.all(made)) results.add(result);
     };
     const hasFailed = (): boolean => results.has("failed") || results.has("stale");
-    for (const action of controller.reconcile(key, this.around.clock.now(), failures)) {
+    for (const action of controller.reconcile(key, this.deps.clock.now(), failures)) {
       if (action.type === "requeue") queue.add(key, Math.max(1, action.afterMs));
-      else if (action.type === "report") this.executor.publish(action.notice);
+      else if (action.type === "event") this.executor.publish(action.event);
       else if (action.type !== "call" && action.type !== "barrier") writes.push(action);
       else {
         await flush();
@@ -103,7 +103,7 @@ export class Manager {
       }
     }
     await flush();
-    await expectations.met(this.around.clock);
+    await expectations.met(this.deps.clock);
     return (["failed", "stale", "changed"] as const).find((result) => results.has(result)) ?? "unchanged";
   }
 }

@@ -1,4 +1,4 @@
-// Keys that need a look. Repeats collapse, and a key has one worker at a time.
+// Keys that need a reconcile. Repeats collapse, and a key has one worker at a time.
 import type { Clock } from "./clock.js";
 
 const [FIRST_BACKOFF_MS, MAX_BACKOFF_MS] = [50, 30_000];
@@ -6,7 +6,7 @@ const [FIRST_BACKOFF_MS, MAX_BACKOFF_MS] = [50, 30_000];
 export class WorkQueue {
   private readonly ready = new Set<string>();
   private readonly active = new Set<string>();
-  /** Added while they were active. */
+  /** Keys that were added while they were active. */
   private readonly again = new Set<string>();
   private readonly timers = new Map<string, { readonly atMs: number; readonly cancel: () => void }>();
   private readonly failures = new Map<string, number>();
@@ -22,7 +22,7 @@ export class WorkQueue {
     return this.ready.size + this.active.size;
   }
 
-  /** Of several delays, the one that ends first counts. */
+  /** Of several delays for a key, the one that ends first counts. */
   add(key: string, delayMs = 0): void {
     const [timer, atMs] = [this.timers.get(key), this.clock.now() + delayMs];
     if (this.ready.has(key) || (timer && timer.atMs <= atMs)) return;
@@ -40,7 +40,7 @@ export class WorkQueue {
 
   private release(key: string): void {
     (this.active.has(key) ? this.again : this.ready).add(key);
-    // Not at once, since the caller may be halfway through changing a cache.
+    // Dispatch waits for a microtask, since the caller may be halfway through changing a cache.
     queueMicrotask(() => this.dispatch());
   }
 

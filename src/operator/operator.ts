@@ -38,7 +38,7 @@ export interface OperatorOptions extends ClientTls, ProcessOptions {
 
 const TICK_MS = 50;
 
-/** Returns what stops it. */
+/** Starts the operator, and returns a function that stops it. */
 export async function operate(options: OperatorOptions): Promise<() => Promise<void>> {
   const { client, namespace = client.namespace, lease, httpListen, webhookListen, pluginSchedulers = [] } = options;
   const httpAddress = httpListen === undefined ? undefined : parseAddress(httpListen, "--http-listen");
@@ -60,7 +60,10 @@ export async function operate(options: OperatorOptions): Promise<() => Promise<v
     "verb",
     "result",
   ]);
-  const reconciles = metrics.counter("topofit_operator_reconciles_total", "Looks at a key.", ["controller", "result"]);
+  const reconciles = metrics.counter("topofit_operator_reconciles_total", "Reconciles of a key.", [
+    "controller",
+    "result",
+  ]);
   const manager = new Manager({
     api: client,
     caches,

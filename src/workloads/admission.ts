@@ -19,19 +19,19 @@ export function validate({ kind, object, oldObject }: Review): void {
     for (const key of ["domain", "key"]) unique(levels.map((level) => level.get(key)));
     return;
   }
-  const after = fixedPartsOf(define(object.value as SetObject));
+  const after = immutableFieldsOf(define(object.value as SetObject));
   const old = oldObject.present ? definitionOf(oldObject.mapping() as unknown as SetObject) : "";
-  // A set that got in while it was invalid may be mended in any way.
+  // A set that got in while it was invalid may be fixed in any way.
   if (typeof old === "string") return;
-  const before = fixedPartsOf(old);
+  const before = immutableFieldsOf(old);
   const changed = [...after.keys(), ...before.keys()].find(
     (path) => !isDeepStrictEqual(before.get(path), after.get(path)),
   );
   if (changed) throw new InputError(`spec.template.${changed}: it cannot be changed, added or removed`);
 }
 
-/** By path. */
-function fixedPartsOf({ spec: { template }, structure, cliques }: Definition): Map<string, unknown> {
+/** Returns the values that an update may not change, by path. */
+function immutableFieldsOf({ spec: { template }, structure, cliques }: Definition): Map<string, unknown> {
   const parts = new Map<string, unknown>();
   const add = (prefix: string, owner: unknown, keys: string): void => {
     for (const key of keys.split(" "))

@@ -13,7 +13,7 @@ export const SERVICE = apiKind("v1", "Service");
 export const AUTOSCALER = apiKind("autoscaling/v2", "HorizontalPodAutoscaler");
 export const CLAIM = apiKind("resource.k8s.io/v1", "ResourceClaim");
 export const CLAIM_TEMPLATE = apiKind("resource.k8s.io/v1", "ResourceClaimTemplate");
-export const ACCOUNT = apiKind("v1", "ServiceAccount");
+export const SERVICE_ACCOUNT = apiKind("v1", "ServiceAccount");
 export const ROLE = apiKind("rbac.authorization.k8s.io/v1", "Role");
 export const ROLE_BINDING = apiKind("rbac.authorization.k8s.io/v1", "RoleBinding");
 
@@ -28,7 +28,7 @@ export interface Autoscaling {
   readonly metrics?: readonly Mapping[];
 }
 
-export interface Sharing {
+export interface ResourceSharing {
   readonly name: string;
   readonly namespace?: string;
   readonly scope: "AllReplicas" | "PerReplica";
@@ -65,7 +65,7 @@ export interface CliqueTemplate {
   readonly name: string;
   readonly labels?: Labels;
   readonly annotations?: Labels;
-  readonly resourceSharing?: readonly Sharing[];
+  readonly resourceSharing?: readonly ResourceSharing[];
   readonly spec: CliqueSpec;
 }
 
@@ -74,7 +74,7 @@ export interface GroupTemplate {
   readonly cliqueNames: readonly string[];
   readonly annotations?: Labels;
   readonly scaleConfig?: Autoscaling;
-  readonly resourceSharing?: readonly Sharing[];
+  readonly resourceSharing?: readonly ResourceSharing[];
 }
 
 export interface ClaimSpec {
@@ -82,7 +82,7 @@ export interface ClaimSpec {
   readonly spec: Mapping;
 }
 
-/** With its defaults. */
+/** A PodCliqueSet's spec, with its defaults. */
 export interface SetSpec {
   readonly replicas: number;
   readonly updateStrategy: { readonly type: "RollingRecreate" | "OnDelete" };
@@ -93,7 +93,7 @@ export interface SetSpec {
     readonly priorityClassName?: string;
     readonly headlessServiceConfig: { readonly publishNotReadyAddresses: boolean };
     readonly resourceClaimTemplates?: readonly { readonly name: string; readonly templateSpec: ClaimSpec }[];
-    readonly resourceSharing?: readonly Sharing[];
+    readonly resourceSharing?: readonly ResourceSharing[];
   };
 }
 

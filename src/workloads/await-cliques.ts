@@ -12,7 +12,7 @@ import { isReady } from "./health.js";
 
 /** Each of `parents` is a PodClique's name, a colon, and how many of its pods must be ready. */
 export async function awaitCliques(client: KubeClient, podInfo: string, parents: readonly string[]): Promise<void> {
-  const wanted = parents.map((text) => {
+  const desired = parents.map((text) => {
     const [, name, count] = /^([a-z0-9.-]+):(\d+)$/.exec(text) ?? [];
     if (name === undefined) throw new InputError(`--podcliques: expected NAME:COUNT, found "${text}"`);
     return { name, count: Number(count) };
@@ -24,8 +24,8 @@ export async function awaitCliques(client: KubeClient, podInfo: string, parents:
   const readyIn = cache.index((pod) =>
     isReady(pod) && !pod.metadata.deletionTimestamp ? pod.metadata.labels?.[POD_CLIQUE_LABEL] : undefined,
   );
-  cache.onProgress.add(() => wanted.every(({ name, count }) => readyIn(name).length >= count) && done.abort());
-  const selectors = { labelSelector: `${POD_CLIQUE_LABEL} in (${wanted.map(({ name }) => name).join()})` };
+  cache.onProgress.add(() => desired.every(({ name, count }) => readyIn(name).length >= count) && done.abort());
+  const selectors = { labelSelector: `${POD_CLIQUE_LABEL} in (${desired.map(({ name }) => name).join()})` };
   log.info({ parents }, "waiting");
   await new Reflector(
     client,

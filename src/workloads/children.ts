@@ -15,15 +15,15 @@ import type { Labels } from "../model/selector.js";
 import { COMPONENT_LABEL, MANAGED_BY, SET, type SetObject } from "./api.js";
 import { hashOf } from "./definition.js";
 
-export const WANTED_HASH = "topofit.io/wanted-hash";
+export const DESIRED_HASH = "topofit.io/wanted-hash";
 
 export interface Child extends ApiObject {
   readonly spec?: object;
 }
 
-export interface Wanted extends Child {
-  /** Fields of the spec that are set only on creation. */
-  readonly initially?: Mapping;
+export interface Desired extends Child {
+  /** Fields of the child's spec that are set only on creation. */
+  readonly createOnlySpec?: Mapping;
 }
 
 export function ownedBy(kind: ApiKind, { metadata: { name, uid = "" } }: ApiObject): OwnerReference {
@@ -42,32 +42,32 @@ export function childMeta(
 }
 
 /**
- * A child is patched when what is wanted of it changes, so the server's defaults cause no writes. One of another
- * owner's, such as an earlier set of this name, is left to the garbage collector, and its name waited for.
+ * A child is patched when its desired state changes, so the server's defaults cause no writes. A child of another
+ * owner, such as an earlier set of this name, is left to the garbage collector, and its name waited for.
  */
-export function keepChildren(
+export function syncChildren(
   set: SetObject,
   kind: ApiKind,
-  wanted: readonly Wanted[],
+  desired: readonly Desired[],
   existing: readonly Child[],
   owners: ReadonlySet<string | undefined>,
 ): Write[] {
-  const unclaimed = new Map(existing.map((child) => [child.metadata.name, child]));
-  const writes = wanted.flatMap(({ initially, ...child }) => {
-    const found = unclaimed.get(child.metadata.name);
-    unclaimed.delete(child.metadata.name);
+  const unmatched = new Map(existing.map((child) => [child.metadata.name, child]));
+  const writes = desired.flatMap(({ createOnlySpec, ...child }) => {
+    const found = unmatched.get(child.metadata.name);
+    unmatched.delete(child.metadata.name);
     const { labels, ownerReferences } = child.metadata;
-    const annotations = { ...child.metadata.annotations, [WANTED_HASH]: hashOf(child) };
+    const annotations = { ...child.metadata.annotations, [DESIRED_HASH]: hashOf(child) };
     if (!found) {
       const fresh: Child = {
         ...child,
         metadata: { ...child.metadata, annotations },
-        spec: child.spec && { ...child.spec, ...initially },
+        spec: child.spec && { ...child.spec, ...createOnlySpec },
       };
       return create(kind, fresh, referenceTo(SET, set));
     }
     const owner = controllerOf(found);
-    const isCurrent = owner && found.metadata.annotations?.[WANTED_HASH] === annotations[WANTED_HASH];
+    const isCurrent = owner && found.metadata.annotations?.[DESIRED_HASH] === annotations[DESIRED_HASH];
     if (isCurrent || found.metadata.deletionTimestamp || (owner && owner.uid !== ownerReferences?.[0]?.uid)) return [];
     const metadata = { ...found.metadata, labels, annotations, ownerReferences };
     return patch(
@@ -76,13 +76,13 @@ export function keepChildren(
       mergePatch(found, { ...found, metadata, spec: child.spec && { ...found.spec, ...child.spec } }) ?? {},
     );
   });
-  const surplus = [...unclaimed.values()].filter(
+  const surplus = [...unmatched.values()].filter(
     (child) => !child.metadata.deletionTimestamp && owners.has(controllerOf(child)?.uid),
   );
   return [...writes, ...surplus.map((child) => remove(kind, child))];
 }
 
-/** Grove's operator puts these on children too. */
+/** Grove's operator puts finalizers on children too. */
 export function dropFinalizer(kind: ApiKind, object: ApiObject): Write[] {
   const { finalizers = [], deletionTimestamp } = object.metadata;
   const others = finalizers.filter((name) => name !== finalizerOf(kind));

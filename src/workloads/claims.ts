@@ -1,9 +1,9 @@
-// ResourceClaims that pods share, declared on the set, a scaling group or a clique.
+// ResourceClaims that several pods use, declared on the set, a scaling group or a clique.
 import { CLIQUE_INDEX, indexAt } from "../formats/gangs/rank.js";
 import type { OwnerReference } from "../kube/objects.js";
 import type { Labels } from "../model/selector.js";
-import { type ClaimSpec, CLIQUE, SCALING_GROUP, SET, type SetObject, type Sharing } from "./api.js";
-import { childMeta, ownedBy, type Wanted } from "./children.js";
+import { type ClaimSpec, CLIQUE, SCALING_GROUP, SET, type SetObject, type ResourceSharing } from "./api.js";
+import { childMeta, ownedBy, type Desired } from "./children.js";
 import type { Definition } from "./definition.js";
 import type { LiveClique, Replica } from "./replica.js";
 
@@ -12,11 +12,15 @@ export type ClaimTemplates = (id: string) => ClaimSpec | undefined;
 
 export interface SharedClaim {
   readonly name: string;
-  readonly sharing: Sharing;
+  readonly sharing: ResourceSharing;
   readonly owner: OwnerReference;
 }
 
-function claimsOf(sharings: readonly Sharing[] | undefined, owner: OwnerReference, index: number): SharedClaim[] {
+function claimsOf(
+  sharings: readonly ResourceSharing[] | undefined,
+  owner: OwnerReference,
+  index: number,
+): SharedClaim[] {
   return (sharings ?? []).map((sharing) => ({
     name: `${owner.name}-${sharing.scope === "AllReplicas" ? "all" : index}-${sharing.name}`,
     sharing,
@@ -24,7 +28,7 @@ function claimsOf(sharings: readonly Sharing[] | undefined, owner: OwnerReferenc
   }));
 }
 
-/** Those that outlive any one replica. */
+/** Returns the claims that outlive any one replica. */
 export function claimsOfSet(set: SetObject, { spec }: Definition): SharedClaim[] {
   return claimsOf(
     spec.template.resourceSharing?.filter(({ scope }) => scope === "AllReplicas"),
@@ -55,10 +59,10 @@ export function claimsOfPod(
 export function claimsOfReplica(replica: Replica): SharedClaim[] {
   const claims = new Map<string, SharedClaim>();
   for (const clique of replica.cliques) {
-    const held = clique.pods.flatMap(
+    const usedIndexes = clique.pods.flatMap(
       ({ metadata }) => indexAt({ labels: metadata.labels ?? {}, annotations: {} }, CLIQUE_INDEX) ?? [],
     );
-    for (const index of new Set([...held, ...Array.from({ length: clique.replicas }).keys()]))
+    for (const index of new Set([...usedIndexes, ...Array.from({ length: clique.replicas }).keys()]))
       for (const claim of claimsOfPod(replica, clique, index)) claims.set(claim.name, claim);
   }
   for (const { name } of claimsOfSet(replica.set, replica.definition)) claims.delete(name);
@@ -66,7 +70,7 @@ export function claimsOfReplica(replica: Replica): SharedClaim[] {
 }
 
 export function templateOf(
-  { name, namespace }: Sharing,
+  { name, namespace }: ResourceSharing,
   set: SetObject,
   { spec }: Definition,
   templates: ClaimTemplates,
@@ -75,20 +79,24 @@ export function templateOf(
   return inline?.templateSpec ?? templates(`${namespace ?? set.metadata.namespace}/${name}`);
 }
 
-/** One whose template is gone stays if it exists, since pods may be using it. */
-export function wantedClaims(
+/** A claim whose template is gone stays if it exists, since pods may be using it. */
+export function desiredClaims(
   claims: readonly SharedClaim[],
-  existing: readonly Wanted[],
+  existing: readonly Desired[],
   labels: Labels,
   { set, definition }: Pick<Replica, "set" | "definition">,
   templates: ClaimTemplates,
-): Wanted[] {
+): Desired[] {
   const names = new Set(existing.map(({ metadata }) => metadata.name));
   return claims.flatMap(({ name, sharing, owner }) => {
     const template = templateOf(sharing, set, definition, templates);
     const metadata = childMeta(set, name, "resource-claim", { ...template?.metadata?.labels, ...labels }, owner);
     return template || names.has(name)
-      ? { metadata: { ...metadata, annotations: template?.metadata?.annotations }, spec: {}, initially: template?.spec }
+      ? {
+          metadata: { ...metadata, annotations: template?.metadata?.annotations },
+          spec: {},
+          createOnlySpec: template?.spec,
+        }
       : [];
   });
 }

@@ -1,12 +1,12 @@
 // Connects the PodCliqueSet controllers to the caches.
 import { isDeepStrictEqual } from "node:util";
-import { type Action, keepStatus } from "../controller/actions.js";
+import { type Action, syncStatus } from "../controller/actions.js";
 import type { Manager } from "../controller/manager.js";
 import { SET_LABEL, SET_REPLICA_LABEL } from "../formats/gangs/grove.js";
 import { type ApiKind, type ApiObject, idOf } from "../kube/objects.js";
 import { type ApiPod, POD, slimPod } from "../kube/pods.js";
 import {
-  ACCOUNT,
+  SERVICE_ACCOUNT,
   BINDING,
   type BindingObject,
   CLAIM,
@@ -26,17 +26,17 @@ import { type Child, finalizerOf } from "./children.js";
 import { type Definition, definitionOf } from "./definition.js";
 import { groveGuard } from "./grove-guard.js";
 import type { WorkloadSettings } from "./pods.js";
-import { reconcileReplica, REPLICA_KINDS, type Surroundings } from "./reconcile-replica.js";
+import { reconcileReplica, REPLICA_KINDS, type ReconcileContext } from "./reconcile-replica.js";
 import { reconcileSet } from "./reconcile-set.js";
 import { type Replica, replicaOf } from "./replica.js";
 
 const [[MANAGER_LABEL, MANAGER] = ["", ""]] = Object.entries(MANAGED_BY);
-/** Failures in a row. One or two are mostly races. */
+/** A create counts as refused after this many failures in a row. One or two are mostly races. */
 const REFUSED_AFTER = 3;
-const [REPLICA_GATHER_MS, SET_GATHER_MS] = [20, 250];
+const [REPLICA_DEBOUNCE_MS, SET_DEBOUNCE_MS] = [20, 250];
 
 export function addWorkloadControllers(manager: Manager, settings: WorkloadSettings): void {
-  const { caches } = manager.around;
+  const { caches } = manager.deps;
   const [sets, bindings] = [caches.of<SetObject>(SET), caches.of<BindingObject>(BINDING)];
   const templates = caches.of<ApiObject & { spec: ClaimSpec }>(CLAIM_TEMPLATE);
   caches.of<ApiPod>(POD, { slim: slimPod });
@@ -48,11 +48,11 @@ export function addWorkloadControllers(manager: Manager, settings: WorkloadSetti
     const indexes = new Map(kinds.map((kind) => [kind, caches.of<Child>(kind, managed).index(keyOf)]));
     return (key) => (kind) => indexes.get(kind)?.(key) ?? [];
   };
-  const setKinds = [ACCOUNT, ROLE, ROLE_BINDING, CLAIM];
+  const setKinds = [SERVICE_ACCOUNT, ROLE, ROLE_BINDING, CLAIM];
   const ofReplica = indexed([...REPLICA_KINDS, POD], replicaKeyOf);
   const ofSet = indexed(setKinds, (child) => (replicaKeyOf(child) ? undefined : setKeyOf(child)));
   const unlessGroveRuns = groveGuard(manager);
-  const around = (nowMs: number): Surroundings => ({
+  const contextAt = (nowMs: number): ReconcileContext => ({
     bindings: [...bindings.values()],
     claimTemplates: (id) => templates.get(id)?.spec,
     settings,
@@ -62,9 +62,9 @@ export function addWorkloadControllers(manager: Manager, settings: WorkloadSetti
 
   manager.add("podcliqueset", ({ watch }) => {
     watch(sets, idOf);
-    for (const kind of [...setKinds, CLIQUE, SCALING_GROUP]) watch(caches.of(kind), setKeyOf, SET_GATHER_MS);
+    for (const kind of [...setKinds, CLIQUE, SCALING_GROUP]) watch(caches.of(kind), setKeyOf, SET_DEBOUNCE_MS);
     for (const cache of [caches.of(BINDING), caches.of(CLAIM_TEMPLATE)])
-      watch(cache, () => everySet().map(idOf), SET_GATHER_MS);
+      watch(cache, () => everySet().map(idOf), SET_DEBOUNCE_MS);
     return {
       reconcile: unlessGroveRuns((key, nowMs) => {
         const set = sets.get(key);
@@ -77,21 +77,21 @@ export function addWorkloadControllers(manager: Manager, settings: WorkloadSetti
             ];
             return replicaOf(set, definition, index, { cliques, groups, pods: [] });
           });
-        return reconcileSet(set, ofSet(key), replicasOf, around(nowMs));
+        return reconcileSet(set, ofSet(key), replicasOf, contextAt(nowMs));
       }),
     };
   });
 
   manager.add("podcliqueset-replica", ({ watch }) => {
-    const essence = ({ metadata: { resourceVersion, ...metadata }, status }: SetObject): unknown => [
+    const relevantFields = ({ metadata: { resourceVersion, ...metadata }, status }: SetObject): unknown => [
       metadata,
       status?.currentGenerationHash,
       status?.updateProgress?.currentlyUpdating,
     ];
-    watch(sets, replicaKeysOf, 0, (before, after) => !isDeepStrictEqual(essence(before), essence(after)));
-    for (const kind of [...REPLICA_KINDS, POD]) watch(caches.of(kind), replicaKeyOf, REPLICA_GATHER_MS);
+    watch(sets, replicaKeysOf, 0, (before, after) => !isDeepStrictEqual(relevantFields(before), relevantFields(after)));
+    for (const kind of [...REPLICA_KINDS, POD]) watch(caches.of(kind), replicaKeyOf, REPLICA_DEBOUNCE_MS);
     for (const cache of [caches.of(BINDING), caches.of(CLAIM_TEMPLATE)])
-      watch(cache, () => everySet().flatMap(replicaKeysOf), SET_GATHER_MS);
+      watch(cache, () => everySet().flatMap(replicaKeysOf), SET_DEBOUNCE_MS);
     return {
       reconcile: unlessGroveRuns((key, nowMs, failures) => {
         const [id = "", index] = key.split(" ");
@@ -102,7 +102,7 @@ export function addWorkloadControllers(manager: Manager, settings: WorkloadSetti
           set && typeof definition !== "string" ? { set, definition } : undefined,
           Number(index),
           ofReplica(key),
-          { ...around(nowMs), isRefused: failures >= REFUSED_AFTER },
+          { ...contextAt(nowMs), isRefused: failures >= REFUSED_AFTER },
         );
       }),
     };
@@ -111,7 +111,7 @@ export function addWorkloadControllers(manager: Manager, settings: WorkloadSetti
   manager.add("clustertopologybinding", ({ watch }) => {
     watch(bindings, idOf);
     const observe = (binding: BindingObject | undefined): Action[] =>
-      binding ? keepStatus(BINDING, binding, { observedGeneration: binding.metadata.generation }) : [];
+      binding ? syncStatus(BINDING, binding, { observedGeneration: binding.metadata.generation }) : [];
     return { reconcile: unlessGroveRuns((key) => observe(bindings.get(key))) };
   });
 }

@@ -9,7 +9,7 @@ export function applyDefaults(spec: Field): void {
   fill(template.get("headlessServiceConfig"), { publishNotReadyAddresses: true });
   for (const clique of template.get("cliques").items()) {
     const own = clique.get("spec");
-    // Settled first, since the two minimums follow it.
+    // `replicas` is defaulted first, since the two minimums follow it.
     const replicas = own.get("replicas").optionalInteger() || 1;
     if (own.present) Object.assign(own.mapping(), { replicas });
     fill(own, { minAvailable: replicas });

@@ -15,7 +15,7 @@ export interface Definition {
   readonly spec: SetSpec;
   readonly structure: PodCliqueSet;
   readonly terminationDelayMs: number;
-  /** By name. The hash is of all that a pod is made from, and of its gang's priority class. */
+  /** The cliques by name. A clique's hash is of all that a pod is made from, and of its gang's priority class. */
   readonly cliques: ReadonlyMap<string, CliqueTemplate & { readonly hash: string }>;
   readonly hash: string;
 }
@@ -50,7 +50,7 @@ export function define(object: Pick<SetObject, "metadata" | "spec">): Definition
 
 const definitions = new WeakMap<SetObject, Definition | string>();
 
-/** Or why there is none. */
+/** Returns the set's definition, or why the set is invalid. */
 export function definitionOf(set: SetObject): Definition | string {
   return getOrCreate(definitions, set, () => {
     try {

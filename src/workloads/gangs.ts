@@ -1,5 +1,5 @@
-// A replica's PodGangs, and the gate that holds a pod until its gang lists it.
-import { keepStatus, patch, type Write } from "../controller/actions.js";
+// A replica's PodGangs, and the gate that keeps a pod waiting until its gang lists it.
+import { syncStatus, patch, type Write } from "../controller/actions.js";
 import { DEFAULT_SCHEDULER } from "../formats/core/pod.js";
 import { Field } from "../formats/field.js";
 import { GROVE_GATE, SET_REPLICA_LABEL } from "../formats/gangs/grove.js";
@@ -9,12 +9,12 @@ import { groupBy } from "../model/collections.js";
 import { type Constraint, isConstrained } from "../model/gang.js";
 import type { Labels } from "../model/selector.js";
 import { POD_GANG, type PodGang } from "./api.js";
-import { childMeta, type Wanted } from "./children.js";
+import { childMeta, type Desired } from "./children.js";
 import { hasMinimum, isScheduled } from "./health.js";
 import type { LiveClique, Replica } from "./replica.js";
-import type { Translation } from "./topology.js";
+import type { TopologyMapping } from "./topology.js";
 
-export function wantedGangs(replica: Replica, { name: topology, translate }: Translation): Wanted[] {
+export function desiredGangs(replica: Replica, { name: topology, translate }: TopologyMapping): Desired[] {
   const { set, definition, index } = replica;
   const { constraint, priorityClassName } = definition.structure;
   const inherited = (own: Labels = {}): Labels =>
@@ -34,7 +34,7 @@ export function wantedGangs(replica: Replica, { name: topology, translate }: Tra
     cliques: readonly LiveClique[],
     own: Constraint,
     configs: readonly object[],
-  ): Wanted => ({
+  ): Desired => ({
     metadata: { ...childMeta(set, name, "podgang", labels), annotations },
     spec: {
       priorityClassName,
@@ -87,7 +87,7 @@ export function liftGates(replica: Replica, gangs: readonly PodGang[]): Write[] 
   return pods.map((pod) => patch(POD, pod, { spec: withoutGate(pod, GROVE_GATE) }));
 }
 
-export function keepGangStatuses({ cliques }: Replica, gangs: readonly PodGang[], nowMs: number): Write[] {
+export function syncGangStatuses({ cliques }: Replica, gangs: readonly PodGang[], nowMs: number): Write[] {
   const byGang = groupBy(cliques, ({ gang }) => gang);
   return gangs.flatMap((gang) => {
     const isWhole =
@@ -101,7 +101,7 @@ export function keepGangStatuses({ cliques }: Replica, gangs: readonly PodGang[]
           message: "Some of its pods are yet to be created.",
         } as const);
     const conditions = withCondition(gang.status?.conditions, { type: "Initialized", ...initialized }, nowMs);
-    return keepStatus(POD_GANG, gang, { phase: gang.status?.phase ?? "Pending", conditions });
+    return syncStatus(POD_GANG, gang, { phase: gang.status?.phase ?? "Pending", conditions });
   });
 }
 

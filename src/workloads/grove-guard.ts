@@ -16,13 +16,13 @@ interface Lease extends ApiObject {
 
 type Reconcile = Controller["reconcile"];
 
-/** Makes a reconcile wait for as long as Grove's own operator holds its Lease, in any namespace. */
-export function groveGuard({ around: { caches, log, clock } }: Manager): (reconcile: Reconcile) => Reconcile {
+/** Makes a reconcile wait for as long as Grove's own operator has its Lease, in any namespace. */
+export function groveGuard({ deps: { caches, log, clock } }: Manager): (reconcile: Reconcile) => Reconcile {
   const leases = caches.of<Lease>(LEASE, {
     selectors: { fieldSelector: "metadata.name=grove-operator-leader-election" },
   });
   const ends = new WeakMap<Lease, number>();
-  // Whatever it claims, a Lease that nobody renews soon stops counting. Twice the duration allows for the two clocks.
+  // Whatever its duration, a Lease that nobody renews soon stops counting. Twice the duration allows for the two clocks.
   const endOf = (lease: Lease): number =>
     getOrCreate(ends, lease, () => {
       const { holderIdentity, renewTime = "", leaseDurationSeconds } = lease.spec ?? {};

@@ -1,4 +1,4 @@
-// How a clique's pods stand.
+// Whether a clique's pods are scheduled, ready, healthy and up to date.
 import { conditionOf } from "../kube/objects.js";
 import type { ApiPod } from "../kube/pods.js";
 import { HASH_LABEL } from "./api.js";
@@ -34,7 +34,7 @@ export function isHealthy(pod: ApiPod): boolean {
   return isScheduled(pod) && (isReady(pod) || !(hasCrashed || hasStarted));
 }
 
-/** Those whose every clique has its minimum of such pods. */
+/** Counts the group's replicas in which every clique has its minimum of pods that pass `counts`. */
 export function replicasWith({ replicas }: LiveGroup, counts: (pod: ApiPod) => boolean): number {
   return replicas.filter(({ cliques }) => cliques.every((clique) => hasMinimum(clique, counts))).length;
 }

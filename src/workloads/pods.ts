@@ -8,16 +8,16 @@ import { type ApiObject, controllerOf, referenceTo } from "../kube/objects.js";
 import { type ApiPod, POD } from "../kube/pods.js";
 import { compareText } from "../model/collections.js";
 import { CLIQUE, type CliqueObject, type ContainerSpec, HASH_LABEL } from "./api.js";
-import { ownedBy, WANTED_HASH } from "./children.js";
+import { ownedBy, DESIRED_HASH } from "./children.js";
 import { claimsOfPod } from "./claims.js";
 import { hashOf } from "./definition.js";
 import { isReady, isScheduled, isUpdated } from "./health.js";
-import { parentsOf, waiterFor } from "./ordering.js";
+import { parentsOf, initContainerFor } from "./ordering.js";
 import { isActive, type LiveClique, type Replica } from "./replica.js";
 
 export interface WorkloadSettings {
   readonly initImage: string;
-  /** Pods for these need no gate of topofit's. */
+  /** Pods for these schedulers need no gate of topofit's. */
   readonly pluginSchedulers: readonly string[];
 }
 
@@ -26,7 +26,7 @@ const MAX_CREATES = 256;
 const PHASES = ["Pending", "Unknown", "Running"];
 
 /** `pods` are all that bear the replica's labels. */
-export function keepPods(
+export function syncPods(
   replica: Replica,
   pods: readonly ApiPod[],
   cliques: readonly CliqueObject[],
@@ -45,15 +45,15 @@ export function keepPods(
   const writes: Write[] = [];
   for (const clique of replica.cliques) {
     const { object, replicas } = clique;
-    const held = new Set<number>();
-    for (const pod of clique.pods.toSorted((a, b) => compareWorth(b, a, clique))) {
+    const usedIndexes = new Set<number>();
+    for (const pod of clique.pods.toSorted((a, b) => compareForScaleDown(b, a, clique))) {
       const index = Number(pod.metadata.labels?.[CLIQUE_INDEX]);
-      if (held.size < replicas && !held.has(index)) held.add(index);
+      if (usedIndexes.size < replicas && !usedIndexes.has(index)) usedIndexes.add(index);
       else writes.push(remove(POD, pod));
     }
-    for (let index = 0; object && held.size < replicas && writes.length < MAX_CREATES; index++) {
-      if (held.has(index)) continue;
-      held.add(index);
+    for (let index = 0; object && usedIndexes.size < replicas && writes.length < MAX_CREATES; index++) {
+      if (usedIndexes.has(index)) continue;
+      usedIndexes.add(index);
       writes.push(
         create(
           POD,
@@ -66,9 +66,9 @@ export function keepPods(
   return writes;
 }
 
-/** The least goes first when a clique shrinks. */
-function compareWorth(a: ApiPod, b: ApiPod, clique: LiveClique): number {
-  const by = (worth: (pod: ApiPod) => number | boolean): number => Number(worth(a)) - Number(worth(b));
+/** The pod that compares lowest is deleted first when a clique shrinks. */
+function compareForScaleDown(a: ApiPod, b: ApiPod, clique: LiveClique): number {
+  const by = (rank: (pod: ApiPod) => number | boolean): number => Number(rank(a)) - Number(rank(b));
   return (
     by(isScheduled) ||
     by(({ status }) => PHASES.indexOf(status?.phase ?? "Pending")) ||
@@ -79,7 +79,7 @@ function compareWorth(a: ApiPod, b: ApiPod, clique: LiveClique): number {
   );
 }
 
-/** It looks generated, but is the same for whoever works it out, so a create that is repeated fails. */
+/** A pod's name looks generated, but is the same whoever works it out, so a repeated create fails. */
 function nameFor({ metadata }: CliqueObject, index: number, taken: Set<string>): string {
   for (let attempt = 0; ; attempt++) {
     const digits = parseInt(hashOf([metadata.uid, metadata.labels?.[HASH_LABEL], index, attempt]).slice(0, 12), 16);
@@ -97,14 +97,14 @@ function podFor(
   settings: WorkloadSettings,
 ): ApiObject {
   const { namespace, labels } = object.metadata;
-  const { [WANTED_HASH]: hash, ...annotations } = object.metadata.annotations ?? {};
+  const { [DESIRED_HASH]: hash, ...annotations } = object.metadata.annotations ?? {};
   const { podSpec } = object.spec;
   const variables = environmentOf(replica, clique, index);
   const claims = claimsOfPod(replica, clique, index).map(({ name }) => ({
     name: name.length > 63 ? hashOf(name) : name,
     resourceClaimName: name,
   }));
-  const equip = (container: ContainerSpec): ContainerSpec => ({
+  const withEnvAndClaims = (container: ContainerSpec): ContainerSpec => ({
     ...container,
     env: [...variables, ...(container.env ?? []).filter((own) => !variables.some(({ name }) => name === own.name))],
     ...(claims.length > 0 && {
@@ -115,7 +115,7 @@ function podFor(
     }),
   });
   const parents = parentsOf(replica, clique);
-  const waiter = parents.length > 0 ? waiterFor(replica.set, clique, parents, settings.initImage) : undefined;
+  const init = parents.length > 0 ? initContainerFor(replica.set, clique, parents, settings.initImage) : undefined;
   const gates = new Set([
     ...(podSpec.schedulingGates ?? []).map(({ name }) => name),
     GROVE_GATE,
@@ -134,9 +134,9 @@ function podFor(
       hostname: `${clique.name}-${index}`,
       subdomain: replica.name,
       schedulingGates: [...gates].map((name) => ({ name })),
-      containers: podSpec.containers.map(equip),
-      initContainers: [...(podSpec.initContainers?.map(equip) ?? []), ...(waiter ? [waiter.container] : [])],
-      volumes: [...(podSpec.volumes ?? []), ...(waiter?.volumes ?? [])],
+      containers: podSpec.containers.map(withEnvAndClaims),
+      initContainers: [...(podSpec.initContainers?.map(withEnvAndClaims) ?? []), ...(init ? [init.container] : [])],
+      volumes: [...(podSpec.volumes ?? []), ...(init?.volumes ?? [])],
       resourceClaims: [...(podSpec.resourceClaims ?? []), ...claims],
     },
   };

@@ -1,4 +1,4 @@
-// One replica of a set, a stage at a time: each is looked at only when those before it need nothing.
+// One replica of a set, a stage at a time: each stage runs only when those before it need nothing.
 import type { Action } from "../controller/actions.js";
 import { SET_REPLICA_LABEL } from "../formats/gangs/grove.js";
 import { type ApiKind, controllerOf } from "../kube/objects.js";
@@ -16,20 +16,20 @@ import {
   SERVICE,
   type SetObject,
 } from "./api.js";
-import { type Child, dropFinalizer, keepChildren, type Wanted } from "./children.js";
-import { claimsOfReplica, type ClaimTemplates, wantedClaims } from "./claims.js";
+import { type Child, dropFinalizer, syncChildren, type Desired } from "./children.js";
+import { claimsOfReplica, type ClaimTemplates, desiredClaims } from "./claims.js";
 import type { Definition } from "./definition.js";
-import { keepGangStatuses, liftGates, wantedGangs } from "./gangs.js";
-import { keepPods, type WorkloadSettings } from "./pods.js";
+import { syncGangStatuses, liftGates, desiredGangs } from "./gangs.js";
+import { syncPods, type WorkloadSettings } from "./pods.js";
 import { replicaOf } from "./replica.js";
 import { rollForward, terminateBreached } from "./restarts.js";
-import { keepStatuses } from "./statuses.js";
-import { translationOf } from "./topology.js";
-import { wantedAutoscalers, wantedCliques, wantedGroups, wantedServices } from "./wanted.js";
+import { syncStatuses } from "./statuses.js";
+import { topologyMappingOf } from "./topology.js";
+import { desiredAutoscalers, desiredCliques, desiredGroups, desiredServices } from "./desired.js";
 
 export const REPLICA_KINDS = [SCALING_GROUP, CLIQUE, POD_GANG, SERVICE, AUTOSCALER, CLAIM];
 
-export interface Surroundings {
+export interface ReconcileContext {
   readonly bindings: readonly BindingObject[];
   readonly claimTemplates: ClaimTemplates;
   readonly settings: WorkloadSettings;
@@ -38,13 +38,13 @@ export interface Surroundings {
 
 /**
  * `existing` gives the objects of a kind that bear the replica's labels. Without `owner`, nothing is made.
- * With `isRefused`, what cannot be created is tried again beside the later stages: they may be what mends it.
+ * With `isRefused`, what cannot be created is tried again beside the later stages: they may be what fixes it.
  */
 export function reconcileReplica(
   owner: { readonly set: SetObject; readonly definition: Definition } | undefined,
   index: number,
   existing: (kind: ApiKind) => readonly Child[],
-  { bindings, claimTemplates, settings, nowMs, isRefused }: Surroundings & { readonly isRefused: boolean },
+  { bindings, claimTemplates, settings, nowMs, isRefused }: ReconcileContext & { readonly isRefused: boolean },
 ): Action[] {
   const released = [SCALING_GROUP, CLIQUE].flatMap((kind) =>
     existing(kind).flatMap((child) => dropFinalizer(kind, child)),
@@ -64,14 +64,14 @@ export function reconcileReplica(
       ...replica.cliques.flatMap(({ object }) => object ?? []),
     ].map(({ metadata }) => metadata.uid),
   );
-  const keep = (kind: ApiKind, wanted: readonly Wanted[]): Action[] =>
-    keepChildren(set, kind, wanted, existing(kind), owners);
-  if (index >= definition.spec.replicas) return REPLICA_KINDS.flatMap((kind) => keep(kind, []));
+  const sync = (kind: ApiKind, desired: readonly Desired[]): Action[] =>
+    syncChildren(set, kind, desired, existing(kind), owners);
+  if (index >= definition.spec.replicas) return REPLICA_KINDS.flatMap((kind) => sync(kind, []));
 
-  const translation = translationOf(definition, bindings);
+  const mapping = topologyMappingOf(definition, bindings);
   const gangs = (existing(POD_GANG) as PodGang[]).filter((gang) => owners.has(controllerOf(gang)?.uid));
-  const claims = (): Wanted[] =>
-    wantedClaims(
+  const claims = (): Desired[] =>
+    desiredClaims(
       claimsOfReplica(replica),
       existing(CLAIM),
       { [SET_REPLICA_LABEL]: String(index) },
@@ -79,25 +79,25 @@ export function reconcileReplica(
       claimTemplates,
     );
   const stages = [
-    () => [...keep(SCALING_GROUP, wantedGroups(replica)), ...keep(CLIQUE, wantedCliques(replica))],
-    () => [...keep(CLAIM, claims()), ...keepPods(replica, pods, cliques, settings)],
-    () => (translation.isWhole ? keep(POD_GANG, wantedGangs(replica, translation)) : []),
-    () => (translation.isWhole ? liftGates(replica, gangs) : []),
+    () => [...sync(SCALING_GROUP, desiredGroups(replica)), ...sync(CLIQUE, desiredCliques(replica))],
+    () => [...sync(CLAIM, claims()), ...syncPods(replica, pods, cliques, settings)],
+    () => (mapping.isWhole ? sync(POD_GANG, desiredGangs(replica, mapping)) : []),
+    () => (mapping.isWhole ? liftGates(replica, gangs) : []),
   ];
-  const beside = [...keep(SERVICE, wantedServices(replica)), ...keep(AUTOSCALER, wantedAutoscalers(replica))];
+  const independent = [...sync(SERVICE, desiredServices(replica)), ...sync(AUTOSCALER, desiredAutoscalers(replica))];
   const due = firstOf(
     stages.map((stage) => () => {
       const actions = stage();
       if (!isRefused || actions.some(({ type }) => type !== "create")) return actions;
-      beside.push(...actions);
+      independent.push(...actions);
       return [];
     }),
   );
-  const statuses = (): Action[] => [...keepStatuses(replica, nowMs), ...keepGangStatuses(replica, gangs, nowMs)];
+  const statuses = (): Action[] => [...syncStatuses(replica, nowMs), ...syncGangStatuses(replica, gangs, nowMs)];
   // A new replica's statuses wait, so that a large set gets all of its pods first.
   if (due.length > 0)
-    return [...due, ...beside, ...(replica.cliques.some(({ object }) => object?.status) ? statuses() : [])];
-  return [...firstOf([statuses, () => rollForward(replica), () => terminateBreached(replica, nowMs)]), ...beside];
+    return [...due, ...independent, ...(replica.cliques.some(({ object }) => object?.status) ? statuses() : [])];
+  return [...firstOf([statuses, () => rollForward(replica), () => terminateBreached(replica, nowMs)]), ...independent];
 }
 
 function firstOf(stages: readonly (() => Action[])[]): Action[] {

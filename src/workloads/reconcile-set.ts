@@ -1,31 +1,31 @@
 // What belongs to a set as a whole: its finalizer, account and shared claims, its status, and whose turn it is to update.
-import { type Action, keepStatus, patch } from "../controller/actions.js";
+import { type Action, syncStatus, patch } from "../controller/actions.js";
 import { SET_LABEL } from "../formats/gangs/grove.js";
 import { type ApiKind, conditionOf, referenceTo, timestamp, withCondition } from "../kube/objects.js";
 import { CLAIM, MANAGED_BY, SET, type SetObject } from "./api.js";
-import { type Child, dropFinalizer, finalizerOf, keepChildren } from "./children.js";
-import { claimsOfSet, templateOf, wantedClaims } from "./claims.js";
+import { type Child, dropFinalizer, finalizerOf, syncChildren } from "./children.js";
+import { claimsOfSet, templateOf, desiredClaims } from "./claims.js";
 import { type Definition, definitionOf } from "./definition.js";
 import { isUpdated } from "./health.js";
-import { keepAccount } from "./ordering.js";
-import type { Surroundings } from "./reconcile-replica.js";
+import { syncServiceAccount } from "./ordering.js";
+import type { ReconcileContext } from "./reconcile-replica.js";
 import type { LiveClique, Replica } from "./replica.js";
 import { BREACHED } from "./statuses.js";
-import { translationOf } from "./topology.js";
+import { topologyMappingOf } from "./topology.js";
 
-/** `replicasOf` need not give the pods, since this goes by the cliques' statuses. */
+/** `replicasOf` need not give the pods, since the set's status follows from the cliques' statuses. */
 export function reconcileSet(
   set: SetObject,
   existing: (kind: ApiKind) => readonly Child[],
   replicasOf: (definition: Definition) => readonly Replica[],
-  { bindings, claimTemplates, nowMs }: Surroundings,
+  { bindings, claimTemplates, nowMs }: ReconcileContext,
 ): Action[] {
   const { finalizers = [], deletionTimestamp, uid, generation, name } = set.metadata;
   if (deletionTimestamp) return dropFinalizer(SET, set);
   const definition = definitionOf(set);
   if (typeof definition === "string")
-    return keepErrors(set, { observedGeneration: generation }, "InvalidSpec", [definition], nowMs);
-  // It keeps the garbage collector from starting while a cache still shows the set, and its children would be made again.
+    return syncErrors(set, { observedGeneration: generation }, "InvalidSpec", [definition], nowMs);
+  // The finalizer keeps the garbage collector from starting while a cache still shows the set, and its children would be made again.
   if (!finalizers.includes(finalizerOf(SET)))
     return [patch(SET, set, { metadata: { finalizers: [...finalizers, finalizerOf(SET)] } })];
 
@@ -34,9 +34,9 @@ export function reconcileSet(
     (owner) => owner.resourceSharing ?? [],
   );
   const missing = sharings.filter((sharing) => !templateOf(sharing, set, definition, claimTemplates));
-  const claims = wantedClaims(claimsOfSet(set, definition), existing(CLAIM), {}, { set, definition }, claimTemplates);
+  const claims = desiredClaims(claimsOfSet(set, definition), existing(CLAIM), {}, { set, definition }, claimTemplates);
   const replicas = replicasOf(definition);
-  const { condition } = translationOf(definition, bindings);
+  const { condition } = topologyMappingOf(definition, bindings);
   const status = {
     observedGeneration: generation,
     replicas: replicas.length,
@@ -50,19 +50,19 @@ export function reconcileSet(
     conditions: condition ? withCondition(set.status?.conditions, condition, nowMs) : set.status?.conditions,
   };
   return [
-    ...keepErrors(
+    ...syncErrors(
       set,
       status,
       "MissingClaimTemplate",
       missing.map(({ name }) => `ResourceClaimTemplate ${name} does not exist`),
       nowMs,
     ),
-    ...keepChildren(set, CLAIM, claims, existing(CLAIM), new Set([uid])),
-    ...keepAccount(set, definition, existing),
+    ...syncChildren(set, CLAIM, claims, existing(CLAIM), new Set([uid])),
+    ...syncServiceAccount(set, definition, existing),
   ];
 }
 
-function keepErrors(
+function syncErrors(
   set: SetObject,
   status: object,
   code: string,
@@ -77,13 +77,13 @@ function keepErrors(
     observedAt: earlier(description) ?? timestamp(nowMs),
   }));
   const note = descriptions.find((description) => !earlier(description));
-  const notice =
+  const event =
     note === undefined
       ? undefined
       : ({ regarding: referenceTo(SET, set), type: "Warning", reason: code, action: "Reconcile", note } as const);
-  return keepStatus(SET, set, { ...status, lastErrors: errors.length > 0 ? errors : undefined }).map((write) => ({
+  return syncStatus(SET, set, { ...status, lastErrors: errors.length > 0 ? errors : undefined }).map((write) => ({
     ...write,
-    notice,
+    event,
   }));
 }
 

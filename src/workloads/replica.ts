@@ -11,9 +11,9 @@ import { isScheduled } from "./health.js";
 export interface LiveClique extends CliqueLayout {
   readonly template: CliqueTemplate & { readonly hash: string };
   readonly gang: string;
-  /** Undefined until it exists and is this set's. */
+  /** The PodClique, once it exists and is this set's. */
   readonly object: CliqueObject | undefined;
-  /** Those that are neither over nor on their way out. */
+  /** The clique's pods that are neither finished nor being deleted. */
   readonly pods: readonly ApiPod[];
   readonly member: { readonly group: LiveGroup; readonly index: number } | undefined;
 }
@@ -96,13 +96,13 @@ export function isActive({ metadata, status }: ApiPod): boolean {
   return !metadata.deletionTimestamp && status?.phase !== "Failed" && status?.phase !== "Succeeded";
 }
 
-/** Whether it may take up a changed template now. One that has no pod on a node has nothing to lose, and needs no turn. */
+/** Whether the replica may take up a changed template now. A replica with no bound pod need not wait for its turn. */
 export function mayUpdate(replica: Replica): boolean {
   const isIdle = (): boolean => replica.cliques.every(({ pods }) => !pods.some(isScheduled));
-  return isItsTurn(replica) || (isRolling(replica) && isIdle());
+  return isCurrentlyUpdating(replica) || (isRolling(replica) && isIdle());
 }
 
-export function isItsTurn(replica: Replica): boolean {
+export function isCurrentlyUpdating(replica: Replica): boolean {
   const turns = replica.set.status?.updateProgress?.currentlyUpdating ?? [];
   return isRolling(replica) && turns.some(({ replicaIndex }) => replicaIndex === replica.index);
 }

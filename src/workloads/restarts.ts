@@ -11,17 +11,17 @@ import { BREACHED, HAS_BEEN_SCHEDULED } from "./statuses.js";
 /** Conditions carry whole seconds. */
 const ROUNDING_MS = 1000;
 
-/** The statuses must be up to date. */
+/** Restarts what has been below its minimum for the termination delay. The replica's statuses must be up to date. */
 export function terminateBreached(replica: Replica, nowMs: number): Action[] {
   const { set, definition, cliques } = replica;
   const sinceMs = (object: CliqueObject | GroupObject | undefined, type: string): number => {
     const condition = conditionOf(object, type);
     return condition?.status === "True" ? Date.parse(condition.lastTransitionTime ?? "") + ROUNDING_MS : Infinity;
   };
-  const verdicts = cliques.map((clique) => {
+  const deadlines = cliques.map((clique) => {
     const { object, member } = clique;
     const groupMs = sinceMs(member?.group.object, BREACHED);
-    // While its group has enough other replicas, only its own replica goes.
+    // While a clique's group has enough other replicas, only the clique's own replica is deleted.
     const isContained = member !== undefined && groupMs === Infinity;
     const startMs = Math.max(
       sinceMs(object, BREACHED),
@@ -34,26 +34,26 @@ export function terminateBreached(replica: Replica, nowMs: number): Action[] {
       scope: isContained ? member.group.replicas[member.index] : replica,
     };
   });
-  const [first] = verdicts.filter(({ dueMs }) => dueMs < Infinity).sort((a, b) => a.dueMs - b.dueMs);
+  const [first] = deadlines.filter(({ dueMs }) => dueMs < Infinity).sort((a, b) => a.dueMs - b.dueMs);
   if (!first?.clique.object || !first.scope) return [];
   if (nowMs < first.dueMs) return [requeue(first.dueMs - nowMs)];
   const note = `${first.clique.name} has been below its minimum for the termination delay, so ${first.scope.name} is started again.`;
-  const notice = {
+  const event = {
     regarding: referenceTo(SET, set),
     type: "Warning",
     reason: "GangTerminated",
     action: "Delete",
     note,
   } as const;
-  // The cause goes last, so that a successor who finds it finishes the job.
+  // The breached clique goes last, so that a new leader that finds it finishes the job.
   return [
     ...removeCliques(first.scope.cliques.filter((other) => other !== first.clique)),
     BARRIER,
-    remove(CLIQUE, first.clique.object, notice),
+    remove(CLIQUE, first.clique.object, event),
   ];
 }
 
-/** What is not ready goes at once, and the rest one at a time, each once its predecessor's replacement is ready. */
+/** Outdated pods that are not ready go at once. The rest go one at a time, each once the last replacement is ready. */
 export function rollForward(replica: Replica): Write[] {
   return mayUpdate(replica) ? [...replica.standalone.flatMap(rollClique), ...replica.groups.flatMap(rollGroup)] : [];
 }
@@ -61,11 +61,11 @@ export function rollForward(replica: Replica): Write[] {
 function rollClique(clique: LiveClique): Write[] {
   const outdated = clique.pods.filter((pod) => !isUpdated(pod, clique));
   const unready = outdated.filter((pod) => !isReady(pod));
-  const mayDip = clique.pods.length === clique.replicas && clique.pods.every(isReady);
+  const mayDisrupt = clique.pods.length === clique.replicas && clique.pods.every(isReady);
   const oldest = outdated
     .sort((a, b) => compareText(a.metadata.creationTimestamp ?? "", b.metadata.creationTimestamp ?? ""))
     .slice(0, 1);
-  return (unready.length > 0 ? unready : mayDip ? oldest : []).map((pod) => remove(POD, pod));
+  return (unready.length > 0 ? unready : mayDisrupt ? oldest : []).map((pod) => remove(POD, pod));
 }
 
 function rollGroup(group: LiveGroup): Write[] {
@@ -75,8 +75,8 @@ function rollGroup(group: LiveGroup): Write[] {
     .map(({ cliques }) => cliques)
     .filter((cliques) => cliques.some((clique) => clique.object && !isCliqueUpdated(clique)));
   const unavailable = outdated.filter((cliques) => !isAvailable(cliques));
-  const mayDip = replicasWith(group, isReady) === group.replicas.length;
-  return (unavailable.length > 0 ? unavailable : mayDip ? outdated.slice(0, 1) : []).flatMap(removeCliques);
+  const mayDisrupt = replicasWith(group, isReady) === group.replicas.length;
+  return (unavailable.length > 0 ? unavailable : mayDisrupt ? outdated.slice(0, 1) : []).flatMap(removeCliques);
 }
 
 function removeCliques(cliques: readonly LiveClique[]): Write[] {

@@ -1,18 +1,18 @@
 // The statuses of a replica's cliques and scaling groups.
-import { keepStatus, type Write } from "../controller/actions.js";
+import { syncStatus, type Write } from "../controller/actions.js";
 import { POD_CLIQUE_LABEL } from "../formats/gangs/grove.js";
 import { SCALING_GROUP_LABEL } from "../formats/workloads/clique-layout.js";
 import { type Condition, timestamp, withCondition } from "../kube/objects.js";
 import type { ApiPod } from "../kube/pods.js";
 import { CLIQUE, SCALING_GROUP, type UpdateProgress } from "./api.js";
 import { hasMinimum, isCliqueUpdated, isHealthy, isReady, isScheduled, isUpdated, replicasWith } from "./health.js";
-import { isItsTurn, type LiveClique, type LiveGroup, type Replica } from "./replica.js";
+import { isCurrentlyUpdating, type LiveClique, type LiveGroup, type Replica } from "./replica.js";
 
 export const BREACHED = "MinAvailableBreached";
-/** Once true, it stays so. A gang that has never been placed is not terminated for waiting. */
+/** This condition stays true once it is. A gang that has never been placed is not terminated for waiting. */
 export const HAS_BEEN_SCHEDULED = "HasBeenScheduled";
 
-export function keepStatuses(replica: Replica, nowMs: number): Write[] {
+export function syncStatuses(replica: Replica, nowMs: number): Write[] {
   return [
     ...replica.cliques.flatMap((clique) => cliqueStatus(replica, clique, nowMs)),
     ...replica.groups.flatMap((group) => groupStatus(replica, group, nowMs)),
@@ -43,7 +43,7 @@ function cliqueStatus(replica: Replica, clique: LiveClique, nowMs: number): Writ
       : []),
   ];
   const isDone = isCliqueUpdated(clique) && pods.length === clique.replicas;
-  return keepStatus(CLIQUE, object, {
+  return syncStatus(CLIQUE, object, {
     observedGeneration: object.metadata.generation,
     replicas: pods.length,
     readyReplicas: count(isReady),
@@ -77,7 +77,7 @@ function groupStatus(replica: Replica, group: LiveGroup, nowMs: number): Write[]
   const isDone = cliques.every(isCliqueUpdated);
   const reason = "ufficientAvailablePodCliqueScalingGroupReplicas";
   const breach = replicasWith(group, isHealthy) < shape.minAvailable ? `Ins${reason}` : undefined;
-  return keepStatus(SCALING_GROUP, object, {
+  return syncStatus(SCALING_GROUP, object, {
     observedGeneration: object.metadata.generation,
     replicas: replicas.filter((own) => own.cliques.every((clique) => clique.object)).length,
     scheduledReplicas: replicasWith(group, isScheduled),
@@ -95,7 +95,7 @@ function groupStatus(replica: Replica, group: LiveGroup, nowMs: number): Write[]
 }
 
 function breachCondition(replica: Replica, breach: string | undefined, fine: string, message: string): Condition {
-  if (isItsTurn(replica)) return { type: BREACHED, status: "Unknown", reason: "UpdateInProgress", message };
+  if (isCurrentlyUpdating(replica)) return { type: BREACHED, status: "Unknown", reason: "UpdateInProgress", message };
   return { type: BREACHED, status: breach ? "True" : "False", reason: breach ?? fine, message };
 }
 
@@ -107,7 +107,7 @@ function progressOf(
   nowMs: number,
 ): UpdateProgress | undefined {
   const isOpen = before && !before.updateEndedAt;
-  if (!isOpen && (isDone || !isItsTurn(replica))) return before;
+  if (!isOpen && (isDone || !isCurrentlyUpdating(replica))) return before;
   const times = {
     updateStartedAt: isOpen ? before.updateStartedAt : timestamp(nowMs),
     updateEndedAt: isDone ? timestamp(nowMs) : undefined,

@@ -1,20 +1,20 @@
-// From a set's domain names to node label keys.
+// Maps a set's domain names to node label keys.
 import { topologyNameOf } from "../formats/workloads/clique-layout.js";
 import type { Condition } from "../kube/objects.js";
 import { type Constraint, isConstrained } from "../model/gang.js";
 import type { BindingObject } from "./api.js";
 import type { Definition } from "./definition.js";
 
-export interface Translation {
-  /** Undefined for a set without constraints. */
+export interface TopologyMapping {
+  /** The ClusterTopologyBinding's name. A set without constraints has none. */
   readonly name: string | undefined;
   readonly condition: Condition | undefined;
-  /** While it is not, no gang is written and no pod let go, since a constraint would be lost. */
+  /** Whether every domain has a key. Until then no gang is written or ungated, since a constraint would be lost. */
   readonly isWhole: boolean;
   readonly translate: (constraint: Constraint) => object | undefined;
 }
 
-export function translationOf({ structure }: Definition, bindings: readonly BindingObject[]): Translation {
+export function topologyMappingOf({ structure }: Definition, bindings: readonly BindingObject[]): TopologyMapping {
   const owners = [
     structure,
     ...structure.standalone,

@@ -1,9 +1,9 @@
-// What a PodCliqueSet must meet, beyond what a dry run needs. It has its defaults by now.
+// What a PodCliqueSet must meet, beyond what a dry run needs. The set has its defaults by now.
 import { DEFAULT_SCHEDULER } from "../formats/core/pod.js";
 import { rejectUnknown } from "../formats/core/selectors.js";
 import type { Field } from "../formats/field.js";
 
-/** With two indexes and their dashes, a pod's hostname then stays within 63. */
+/** This limit keeps a pod's hostname, with two indexes and their dashes, within 63 characters. */
 const MAX_NAMES_LENGTH = 45;
 const NAME = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/;
 const STARTUP_TYPES = ["AnyOrder", "InOrder", "Explicit"].map((type) => `CliqueStartupType${type}`);

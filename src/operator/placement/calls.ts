@@ -8,18 +8,18 @@ import type { PlaceResponse } from "../../generated/topofit/v1/service.js";
 import type { Link } from "../../wire/link.js";
 import { narrowedAffinity } from "./pods.js";
 import { MAX_PODS_AT_ONCE } from "./reconcile.js";
-import type { Call, Memory } from "./state.js";
+import type { Call, GangState } from "./state.js";
 
-/** A controller makes its pods one after another, and the reasons on the way are of no interest. */
+/** A controller makes its pods one after another, and the refusals before the last pod are not worth publishing. */
 const QUIET_MS = 1000;
 const [LEAST_PAUSE_MS, MAX_PAUSE_MS] = [50, 5000];
 /** Asking again for refused work takes at most about a fifth of the time. */
 export const PAUSE_FACTOR = 4;
-const PASSING = [status.UNAVAILABLE, status.ABORTED, status.RESOURCE_EXHAUSTED, status.CANCELLED];
+const RETRYABLE = [status.UNAVAILABLE, status.ABORTED, status.RESOURCE_EXHAUSTED, status.CANCELLED];
 
 export class Caller {
-  readonly memories = new Map<string, Memory>();
-  /** Told how long each call took that placed nothing. */
+  readonly states = new Map<string, GangState>();
+  /** The listener is told how long each call took that placed nothing. */
   onRefusal: (ms: number) => void = () => {};
 
   constructor(
@@ -28,8 +28,8 @@ export class Caller {
     private readonly log: Logger,
   ) {}
 
-  remember(key: string, change: Memory): void {
-    this.memories.set(key, { ...this.memories.get(key), ...change });
+  setState(key: string, change: GangState): void {
+    this.states.set(key, { ...this.states.get(key), ...change });
   }
 
   async perform(key: string, call: Call): Promise<Result> {
@@ -39,8 +39,8 @@ export class Caller {
     } catch (error) {
       const code = codeOf(error);
       if (code === undefined) throw error;
-      if (code === status.NOT_FOUND || code === status.INVALID_ARGUMENT) this.remember(key, { answer: undefined });
-      else if (!PASSING.includes(code))
+      if (code === status.NOT_FOUND || code === status.INVALID_ARGUMENT) this.setState(key, { answer: undefined });
+      else if (!RETRYABLE.includes(code))
         this.log.warn({ key, call: call.type, cause: String(error) }, "a call to the service failed");
       return "stale";
     }
@@ -49,33 +49,33 @@ export class Caller {
   private async make(key: string, call: Call): Promise<unknown> {
     const { link } = this;
     switch (call.type) {
-      case "ask":
-        return this.ask(key, call);
+      case "place":
+        return this.place(key, call);
       case "confirm": {
         const confirmedMs = this.clock.now();
         for (const { id, seats } of call.reservations)
           await link.call("confirm", { requestId: randomUUID(), reservation: id, pods: seats.map(({ pod }) => pod) });
-        return this.remember(key, { confirmedMs });
+        return this.setState(key, { confirmedMs });
       }
       case "release":
         for (const reservation of call.reservations)
           await link.call("release", { requestId: randomUUID(), reservation, unbound: [...call.unbound] });
         return;
       case "check":
-        return this.remember(key, {
-          stranded: (await link.call("checkGang", { pod: JSON.stringify(call.witness.raw) })).stranded,
+        return this.setState(key, {
+          stranded: (await link.call("checkGang", { pod: JSON.stringify(call.member.raw) })).stranded,
         });
-      case "remember":
-        return this.remember(key, call.memory);
+      case "set-state":
+        return this.setState(key, call.state);
       case "forget":
-        return this.memories.delete(key);
+        return this.states.delete(key);
     }
   }
 
-  private async ask(key: string, { pods, pins, reasserts }: Extract<Call, { type: "ask" }>): Promise<void> {
+  private async place(key: string, { pods, pins, reasserts }: Extract<Call, { type: "place" }>): Promise<void> {
     // From here on, news for the key is counted.
-    this.remember(key, {});
-    const { news = 0, avoided, answer: before, sinceMs, publishAtMs = 0 } = this.memories.get(key) ?? {};
+    this.setState(key, {});
+    const { news = 0, avoided, answer: before, sinceMs, publishAtMs = 0 } = this.states.get(key) ?? {};
     const [epoch = "", startMs] = [this.link.epoch, this.clock.now()];
     const avoid = avoided && startMs < avoided.untilMs ? avoided.nodes : [];
     const texts = pods.map(({ raw, id }) =>
@@ -119,7 +119,7 @@ export class Caller {
     const isPlaced = reservations.some(({ seats }) => seats.some(({ pod }) => !pins[pod] || reasserts));
     if (!isPlaced) this.onRefusal(atMs - startMs);
     const hasNewPods = pods.some(({ uid }) => !before?.asked.has(uid));
-    this.remember(key, {
+    this.setState(key, {
       answer: {
         epoch,
         atMs,

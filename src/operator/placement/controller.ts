@@ -17,14 +17,14 @@ import { Caller, PAUSE_FACTOR } from "./calls.js";
 import { CONFIG_MAP, PLAN_LABEL, planIn, planName, type PlanObject } from "./plans.js";
 import { type PodView, viewOf } from "./pods.js";
 import { reconcile } from "./reconcile.js";
-import type { Call, Memory, PlacementSettings } from "./state.js";
+import type { Call, GangState, PlacementSettings } from "./state.js";
 
 const NODE = apiKind("v1", "Node");
-const GATHER_MS = 20;
+const DEBOUNCE_MS = 20;
 const [LEAST_ROUND_MS, MAX_ROUND_MS] = [50, 5000];
 
 export function addPlacement(manager: Manager, link: Link, settings: PlacementSettings): void {
-  const { caches, clock, log } = manager.around;
+  const { caches, clock, log } = manager.deps;
   const pods = caches.of<ApiPod>(POD, { slim: slimPod });
   const nodes = caches.of(NODE, { slim: slimNode });
   const plans = caches.of<PlanObject>(CONFIG_MAP, {
@@ -50,12 +50,12 @@ export function addPlacement(manager: Manager, link: Link, settings: PlacementSe
   };
 
   manager.add<Call>("placement", ({ wake, watch }) => {
-    watch(pods, keyOf, GATHER_MS);
+    watch(pods, keyOf, DEBOUNCE_MS);
     watch(plans, (object) => planIn(object)?.key);
     const woken = new Set<string>();
     let refusedMs = 0;
     caller.onRefusal = (ms) => (refusedMs += ms);
-    // Those that wait ask in rounds, and in queue order, so that room goes to the first that it fits.
+    // Waiting gangs retry in rounds, and in queue order, so that room goes to the first that it fits.
     const round = (): void => {
       const firsts = [...woken].flatMap((key) =>
         podsOf(key)
@@ -63,22 +63,22 @@ export function addPlacement(manager: Manager, link: Link, settings: PlacementSe
           .map((pod) => ({ key, pod })),
       );
       woken.clear();
-      for (const { key } of firsts.sort((a, b) => compareTurns(a.pod, b.pod))) {
-        caller.remember(key, { news: (caller.memories.get(key)?.news ?? 0) + 1, askAtMs: 0 });
+      for (const { key } of firsts.sort((a, b) => compareQueueOrder(a.pod, b.pod))) {
+        caller.setState(key, { news: (caller.states.get(key)?.news ?? 0) + 1, askAtMs: 0 });
         wake(key);
       }
     };
     link.onNews = (news) => {
       const wasIdle = woken.size === 0;
       const lost = new Set(news.lostReservations);
-      for (const [key, memory] of caller.memories) {
-        if (memory.answer?.reservations.some(({ id }) => lost.has(id))) caller.remember(key, { answer: undefined });
-        if (mayHelp(news, key, memory)) woken.add(key);
+      for (const [key, state] of caller.states) {
+        if (state.answer?.reservations.some(({ id }) => lost.has(id))) caller.setState(key, { answer: undefined });
+        if (mayHelp(news, key, state)) woken.add(key);
       }
       if (news.everything) {
         for (const pod of pods.values()) if (viewOf(pod).stage === "gated") woken.add(keyOf(pod) ?? "");
         // Plans are reasserted at once, within a new leader's grace period.
-        for (const [key, { sinceMs }] of caller.memories) if (sinceMs !== undefined) wake(key);
+        for (const [key, { sinceMs }] of caller.states) if (sinceMs !== undefined) wake(key);
       }
       if (!wasIdle || woken.size === 0) return;
       clock.after(Math.min(MAX_ROUND_MS, Math.max(LEAST_ROUND_MS, PAUSE_FACTOR * refusedMs)), round);
@@ -86,17 +86,14 @@ export function addPlacement(manager: Manager, link: Link, settings: PlacementSe
     };
     return {
       reconcile(key, nowMs) {
-        const [memory, planObject] = [
-          caller.memories.get(key) ?? {},
-          plans.get(`${settings.namespace}/${planName(key)}`),
-        ];
+        const [state, planObject] = [caller.states.get(key) ?? {}, plans.get(`${settings.namespace}/${planName(key)}`)];
         return reconcile({
           key,
-          pods: podsOf(key).sort(compareTurns).map(viewOf),
+          pods: podsOf(key).sort(compareQueueOrder).map(viewOf),
           planObject,
           plan: planObject && planIn(planObject),
-          memory,
-          answer: memory.answer?.epoch === link.epoch ? memory.answer : undefined,
+          state,
+          answer: state.answer?.epoch === link.epoch ? state.answer : undefined,
           isConnected: link.epoch !== undefined,
           nowMs,
           settings,
@@ -106,19 +103,19 @@ export function addPlacement(manager: Manager, link: Link, settings: PlacementSe
         });
       },
       perform: (key, call) => caller.perform(key, call),
-      reset: () => caller.memories.clear(),
+      reset: () => caller.states.clear(),
     };
   });
 }
 
-function mayHelp({ nodes, groups }: WatchResponse, key: string, { answer }: Memory): boolean {
+function mayHelp({ nodes, groups }: WatchResponse, key: string, { answer }: GangState): boolean {
   const [refusal] = answer?.unplaced.values() ?? [];
   if (!refusal) return !answer;
   const lacksObjects = refusal.code === "incomplete" || refusal.code === "unsupported";
   return nodes.length > 0 || (lacksObjects ? groups.length > 0 : groups.includes(key));
 }
 
-function compareTurns(a: ApiPod, b: ApiPod): number {
+function compareQueueOrder(a: ApiPod, b: ApiPod): number {
   return (
     (b.spec.priority ?? 0) - (a.spec.priority ?? 0) ||
     compareText(a.metadata.creationTimestamp ?? "", b.metadata.creationTimestamp ?? "") ||

@@ -1,5 +1,5 @@
 // A gang's plan, kept in a ConfigMap from before its first pod is pinned until its last is bound.
-// It outlives releases, so fields may only be added.
+// A stored plan outlives releases, so fields may only be added.
 import { createHash } from "node:crypto";
 import { create, patch, type Write } from "../../controller/actions.js";
 import { Field } from "../../formats/field.js";
@@ -11,7 +11,7 @@ export const PLAN_LABEL = "topofit.io/plan";
 const [VERSION, FILE] = [1, "plan.json"];
 
 export interface PlannedSeat {
-  /** `namespace/name`. */
+  /** The pod's `namespace/name`. */
   readonly pod: string;
   readonly uid: string;
   readonly node: string;
@@ -21,9 +21,9 @@ export interface Plan {
   readonly key: string;
   readonly reservations: readonly string[];
   readonly seats: readonly PlannedSeat[];
-  /** The gang's own, or 0. */
+  /** The gang's own timeout, or 0. */
   readonly timeoutMs: number;
-  /** It could not be carried out, and its seats are those that had been given away by then. */
+  /** The plan could not be carried out, and its seats are those of the pods that were ungated by then. */
   readonly broken: boolean;
 }
 
@@ -37,7 +37,7 @@ export function planName(key: string): string {
 
 const plans = new WeakMap<PlanObject, { plan?: Plan }>();
 
-/** One that cannot be read counts as absent, and is written over when its gang is next placed. */
+/** A plan that cannot be read counts as absent, and is written over when its gang is next placed. */
 export function planIn(object: PlanObject): Plan | undefined {
   return getOrCreate(plans, object, () => {
     try {

@@ -13,7 +13,7 @@ import { getOrCreate } from "../../model/collections.js";
 import { InputError } from "../../model/errors.js";
 import type { NodeRules } from "../../model/shape.js";
 import { Warnings } from "../../model/warnings.js";
-import { isDoomed } from "./disruption.js";
+import { isMarkedForDeletion } from "./disruption.js";
 
 const NODE_NAME = "metadata.name";
 
@@ -21,13 +21,13 @@ export interface PodView {
   readonly raw: ApiPod;
   readonly id: string;
   readonly uid: string;
-  /** `gated` by topofit's gate alone; `pinned` and waiting for its scheduler; `away` in any other case. */
-  readonly stage: "gated" | "pinned" | "bound" | "away";
-  /** Shared by the pods that are placed together. Undefined for a pod that needs nothing done. */
+  /** A pod is `gated` by topofit's gate alone, `pinned` while it waits for its scheduler, `bound`, or else `ignored`. */
+  readonly stage: "gated" | "pinned" | "bound" | "ignored";
+  /** The gang key, or a lone pod's id. A pod that needs nothing done has no key. */
   readonly key?: string;
   readonly rules?: NodeRules;
-  /** Why it cannot be read. */
-  readonly fault?: string;
+  /** Why the pod cannot be read. */
+  readonly readError?: string;
 }
 
 const views = new WeakMap<ApiPod, PodView>();
@@ -36,21 +36,21 @@ export function viewOf(pod: ApiPod): PodView {
   return getOrCreate(views, pod, () => {
     const view = { raw: pod, id: idOf(pod), uid: pod.metadata.uid ?? "", stage: stageOf(pod) };
     if (view.stage === "gated" || view.stage === "pinned") return { ...view, ...read(pod) };
-    return isDoomed(pod) ? { ...view, key: view.id } : view;
+    return isMarkedForDeletion(pod) ? { ...view, key: view.id } : view;
   });
 }
 
 function stageOf(pod: ApiPod): PodView["stage"] {
   const { metadata, spec, status } = pod;
-  if (metadata.deletionTimestamp) return "away";
+  if (metadata.deletionTimestamp) return "ignored";
   if (spec.nodeName) return "bound";
-  if (status?.phase === "Failed" || isDoomed(pod)) return "away";
+  if (status?.phase === "Failed" || isMarkedForDeletion(pod)) return "ignored";
   if (spec.schedulingGates?.length)
-    return spec.schedulingGates.length === 1 && hasGate(pod, OWN_GATE) ? "gated" : "away";
-  return pinOf(pod) !== undefined && readPlacement(metadata.annotations ?? {}) ? "pinned" : "away";
+    return spec.schedulingGates.length === 1 && hasGate(pod, OWN_GATE) ? "gated" : "ignored";
+  return pinOf(pod) !== undefined && readPlacement(metadata.annotations ?? {}) ? "pinned" : "ignored";
 }
 
-function read(pod: ApiPod): Pick<PodView, "key" | "rules" | "fault"> {
+function read(pod: ApiPod): Pick<PodView, "key" | "rules" | "readError"> {
   const [object, store, warnings] = [new Field(pod), new Objects(), new Warnings()];
   try {
     const meta = readMeta(object, true, 0);
@@ -62,7 +62,7 @@ function read(pod: ApiPod): Pick<PodView, "key" | "rules" | "fault"> {
     return { key: gangKeyOf(member) ?? member.id, rules: member.shape.nodeRules };
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
-    return { key: idOf(pod), fault: error.message };
+    return { key: idOf(pod), readError: error.message };
   }
 }
 

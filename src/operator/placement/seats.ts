@@ -10,29 +10,29 @@ export function reservedSeats({ answer }: Observed): Seat[] {
   return answer?.reservations.flatMap(({ seats }) => seats) ?? [];
 }
 
-/** Undefined if the seat's pod will never take it. */
-export function occupantOf(
+/** Returns undefined if the seat's pod will never take the seat. */
+export function podOfSeat(
   { pod: id, uid }: Pick<Seat, "pod" | "uid">,
-  { podNamed, memory }: Observed,
+  { podNamed, state }: Observed,
 ): PodView | undefined {
   const pod = podNamed(id);
-  const isAbandoned = pod?.stage === "pinned" && memory.abandoned?.includes(uid);
-  return pod?.uid === uid && pod.stage !== "away" && !isAbandoned ? pod : undefined;
+  const isAbandoned = pod?.stage === "pinned" && state.abandoned?.includes(uid);
+  return pod?.uid === uid && pod.stage !== "ignored" && !isAbandoned ? pod : undefined;
 }
 
-export function inFlight({ pods, memory }: Observed, stage: "gated" | "pinned"): PodView[] {
-  const abandoned = new Set(memory.abandoned);
-  return pods.filter((pod) => pod.stage === stage && !pod.fault && !abandoned.has(pod.uid));
+export function inFlight({ pods, state }: Observed, stage: "gated" | "pinned"): PodView[] {
+  const abandoned = new Set(state.abandoned);
+  return pods.filter((pod) => pod.stage === stage && !pod.readError && !abandoned.has(pod.uid));
 }
 
-export function isOverdue({ plan, memory, settings, nowMs }: Observed): boolean {
-  return nowMs >= (memory.sinceMs ?? Infinity) + (plan?.timeoutMs || settings.gangTimeoutMs);
+export function isOverdue({ plan, state, settings, nowMs }: Observed): boolean {
+  return nowMs >= (state.sinceMs ?? Infinity) + (plan?.timeoutMs || settings.gangTimeoutMs);
 }
 
 const refusals = new WeakMap<Node, WeakMap<NodeRules, string>>();
 
 /** Why the pod can no longer have this node, if it cannot. */
-export function nodeFault({ rules }: PodView, name: string, { nodeNamed }: Observed): string | undefined {
+export function nodeProblem({ rules }: PodView, name: string, { nodeNamed }: Observed): string | undefined {
   const node = nodeNamed(name);
   if (!node || !rules) return `node ${name} is gone`;
   const known = getOrCreate(refusals, node, () => new WeakMap<NodeRules, string>());

@@ -1,4 +1,4 @@
-// What placing one key is decided from, and what may be done about it besides writes.
+// The inputs of one gang key's reconcile, and the calls that it may ask for besides writes.
 import type { Action } from "../../controller/actions.js";
 import type { Eviction, Unplaced } from "../../generated/topofit/v1/results.js";
 import type { PodReference, Reservation } from "../../generated/topofit/v1/service.js";
@@ -7,25 +7,25 @@ import type { Node } from "../../model/node.js";
 import type { Plan, PlanObject } from "./plans.js";
 import type { PodView } from "./pods.js";
 
-/** The service's latest word on a key. */
+/** The service's latest answer for a gang key. */
 export interface Answer {
   readonly epoch: string;
   readonly atMs: number;
-  /** How much news had come when it was asked. */
+  /** How much news had come when the call was made. */
   readonly news: number;
-  /** The UIDs of the pods that it is about. */
+  /** The UIDs of the pods in the request. */
   readonly asked: ReadonlySet<string>;
-  /** It was asked for the stored plan's very nodes. */
+  /** The request pinned the pods to the stored plan's nodes. */
   readonly reasserts: boolean;
   readonly reservations: readonly Reservation[];
-  /** By pod id. */
+  /** The refusals, by pod id. */
   readonly unplaced: ReadonlyMap<string, Pick<Unplaced, "code" | "message">>;
   readonly evictions: readonly Eviction[];
   readonly nominations: Readonly<Record<string, string>>;
 }
 
-/** Losing it costs time, and nothing else. */
-export interface Memory {
+/** What the operator keeps in memory for a gang key. Losing this state costs time, and nothing else. */
+export interface GangState {
   readonly answer?: Answer | undefined;
   readonly confirmedMs?: number | undefined;
   /** When the plan was last made or broken. Its deadline runs from then. */
@@ -36,7 +36,7 @@ export interface Memory {
   readonly publishAtMs?: number;
   /** Nodes that the scheduler would not give these pods, and until when they are avoided. */
   readonly avoided?: { readonly nodes: readonly string[]; readonly untilMs: number };
-  /** The UIDs of bare pods whose pins are of no use, which have been reported. */
+  /** The UIDs of bare pods that have had an event because their pins are of no use. */
   readonly abandoned?: readonly string[];
   /** The bound members that are too few to be of use, once the service has been asked. */
   readonly stranded?: readonly PodReference[] | undefined;
@@ -50,12 +50,12 @@ export interface PlacementSettings {
 
 export interface Observed {
   readonly key: string;
-  /** The key's pods that are gated, pinned or doomed. */
+  /** The key's pods that are gated, pinned or marked for deletion. */
   readonly pods: readonly PodView[];
   readonly planObject: PlanObject | undefined;
   readonly plan: Plan | undefined;
-  readonly memory: Memory;
-  /** Undefined if it was another leader's. */
+  readonly state: GangState;
+  /** The latest answer, unless another leader gave it. */
   readonly answer: Answer | undefined;
   readonly isConnected: boolean;
   readonly nowMs: number;
@@ -68,15 +68,15 @@ export interface Observed {
 
 export type Call =
   | {
-      readonly type: "ask";
+      readonly type: "place";
       readonly pods: readonly PodView[];
       readonly pins: Readonly<Record<string, string>>;
       readonly reasserts: boolean;
     }
   | { readonly type: "confirm"; readonly reservations: readonly Reservation[] }
   | { readonly type: "release"; readonly reservations: readonly string[]; readonly unbound: readonly string[] }
-  | { readonly type: "check"; readonly witness: PodView }
-  | { readonly type: "remember"; readonly memory: Memory }
+  | { readonly type: "check"; readonly member: PodView }
+  | { readonly type: "set-state"; readonly state: GangState }
   | { readonly type: "forget" };
 
 export type Step = Action<Call>;
@@ -85,6 +85,6 @@ export function call(what: Call): Step {
   return { type: "call", call: what };
 }
 
-export function remember(memory: Memory): Step {
-  return call({ type: "remember", memory });
+export function setState(state: GangState): Step {
+  return call({ type: "set-state", state });
 }

@@ -1,15 +1,15 @@
 // What is done for pods that the service has refused.
-import { patchStatus, report, requeue } from "../../controller/actions.js";
+import { patchStatus, recordEvent, requeue } from "../../controller/actions.js";
 import { conditionOf, withCondition } from "../../kube/objects.js";
 import { POD } from "../../kube/pods.js";
-import { doom, isDoomed, SIGNATURE, warning } from "./disruption.js";
+import { markForDeletion, isMarkedForDeletion, MESSAGE_PREFIX, warning } from "./disruption.js";
 import type { PodView } from "./pods.js";
 import { inFlight } from "./seats.js";
-import { type Observed, remember, type Step } from "./state.js";
+import { type Observed, setState, type Step } from "./state.js";
 
 /** A reason costs two writes a pod, and its numbers may change with every pod that comes or goes. */
 const PUBLISH_INTERVAL_MS = 5000;
-/** A restart of the service is not worth a word. */
+/** A restart of the service is too short to be reported on pods. */
 const OUTAGE_MS = 5000;
 
 /** The nominations come first: they are what keeps the room if the service restarts. */
@@ -24,44 +24,45 @@ export function evictForWaiting(observed: Observed): Step[] {
   if (nominations.length > 0) return nominations;
   return answer.evictions.flatMap(({ pod, uid, node, for: preemptor }) => {
     const victim = podNamed(pod);
-    const isDue = victim?.uid === uid && victim.stage === "bound" && !isDoomed(victim.raw);
-    return isDue ? doom(victim.raw, "Preempted", `Preempted by ${preemptor} on node ${node}`, nowMs) : [];
+    const isDue = victim?.uid === uid && victim.stage === "bound" && !isMarkedForDeletion(victim.raw);
+    return isDue ? markForDeletion(victim.raw, "Preempted", `Preempted by ${preemptor} on node ${node}`, nowMs) : [];
   });
 }
 
 export function explainWaiting(observed: Observed): Step[] {
-  const { pods, memory, nowMs, isConnected, groupOf } = observed;
-  const untold = pods.flatMap((pod) => {
+  const { pods, state, nowMs, isConnected, groupOf } = observed;
+  const outdated = pods.flatMap((pod) => {
     const reason = pod.stage === "gated" ? reasonFor(pod, observed) : undefined;
-    return reason === undefined || messageOn(pod) === SIGNATURE + reason ? [] : { pod, reason };
+    return reason === undefined || messageOn(pod) === MESSAGE_PREFIX + reason ? [] : { pod, reason };
   });
-  const [first] = untold;
+  const [first] = outdated;
   if (!first) return [];
   const createdMs = Date.parse(first.pod.raw.metadata.creationTimestamp ?? "");
-  const dueMs = Math.max(memory.publishAtMs ?? 0, isConnected ? 0 : createdMs + OUTAGE_MS);
+  const dueMs = Math.max(state.publishAtMs ?? 0, isConnected ? 0 : createdMs + OUTAGE_MS);
   if (nowMs < dueMs) return [requeue(dueMs - nowMs)];
 
   const regarding = groupOf(first.pod);
   return [
-    ...untold.map(({ pod: { raw }, reason }) => {
+    ...outdated.map(({ pod: { raw }, reason }) => {
       // Under another reason, an autoscaler would add nodes for a pod that no scheduler has tried.
       const condition = {
         type: "PodScheduled",
         status: "False",
         reason: "SchedulingGated",
-        message: SIGNATURE + reason,
+        message: MESSAGE_PREFIX + reason,
       } as const;
       const conditions = withCondition(raw.status?.conditions, condition, nowMs);
       return patchStatus(POD, raw, { conditions }, warning(raw, "FailedScheduling", reason));
     }),
-    remember({ publishAtMs: nowMs + PUBLISH_INTERVAL_MS }),
-    ...(regarding ? [report({ ...warning(first.pod.raw, "FailedScheduling", first.reason), regarding })] : []),
+    setState({ publishAtMs: nowMs + PUBLISH_INTERVAL_MS }),
+    ...(regarding ? [recordEvent({ ...warning(first.pod.raw, "FailedScheduling", first.reason), regarding })] : []),
   ];
 }
 
 function reasonFor(pod: PodView, { answer, isConnected }: Observed): string | undefined {
-  if (pod.fault) return `The pod cannot be read: ${pod.fault}.`;
-  if (!isConnected) return messageOn(pod)?.startsWith(SIGNATURE) ? undefined : "The topofit service cannot be reached.";
+  if (pod.readError) return `The pod cannot be read: ${pod.readError}.`;
+  if (!isConnected)
+    return messageOn(pod)?.startsWith(MESSAGE_PREFIX) ? undefined : "The topofit service cannot be reached.";
   return answer?.asked.has(pod.uid) ? answer.unplaced.get(pod.id)?.message : undefined;
 }
 

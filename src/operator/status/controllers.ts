@@ -11,11 +11,11 @@ import { reconcilePodGang } from "./pod-gang.js";
 import { POD_GROUP, type PodGroup, reconcilePodGroup } from "./pod-group.js";
 import { ELASTIC_QUOTA, type ElasticQuota, reconcileQuota } from "./quota.js";
 
-/** A gang that starts costs a few writes, and not one for each pod. */
-const GATHER_MS = 250;
+/** With this delay, a gang that starts costs a few writes, and not one for each pod. */
+const DEBOUNCE_MS = 250;
 
 export function addStatusControllers(manager: Manager): void {
-  const { caches } = manager.around;
+  const { caches } = manager.deps;
   const pods = caches.of<ApiPod>(POD, { slim: slimPod });
   const add = <T extends ApiObject>(
     cache: Cache<T>,
@@ -24,8 +24,8 @@ export function addStatusControllers(manager: Manager): void {
   ): void => {
     const [objectsOf, podsOf] = [cache.index(keyOf), pods.index(keyOfPod)];
     manager.add(`${cache.kind.name.toLowerCase()}-status`, ({ watch }) => {
-      watch(cache, keyOf, GATHER_MS);
-      watch(pods, keyOfPod, GATHER_MS);
+      watch(cache, keyOf, DEBOUNCE_MS);
+      watch(pods, keyOfPod, DEBOUNCE_MS);
       return { reconcile: (key, nowMs) => objectsOf(key).flatMap((object) => reconcile(object, podsOf(key), nowMs)) };
     });
   };

@@ -1,5 +1,5 @@
 // A PodGang's `placementScore`, the one field of its status that Grove leaves to a scheduler.
-import { keepStatus, type Write } from "../../controller/actions.js";
+import { syncStatus, type Write } from "../../controller/actions.js";
 import { readPlacement } from "../../formats/placement-annotation.js";
 import type { ApiPod } from "../../kube/pods.js";
 import { compareText } from "../../model/collections.js";
@@ -15,6 +15,6 @@ export function reconcilePodGang(gang: PodGang, pods: readonly ApiPod[]): Write[
   const [latest] = scored.sort((a, b) => compareText(b.created, a.created) || a.score - b.score);
   // The schema demands a phase, and this is the one that Grove starts with.
   return latest
-    ? keepStatus(POD_GANG, gang, { phase: gang.status?.phase ?? "Pending", placementScore: latest.score })
+    ? syncStatus(POD_GANG, gang, { phase: gang.status?.phase ?? "Pending", placementScore: latest.score })
     : [];
 }

@@ -1,5 +1,5 @@
 // A coscheduling PodGroup's phase and counts, as scheduler-plugins' controller means them.
-import { keepStatus, type Write } from "../../controller/actions.js";
+import { syncStatus, type Write } from "../../controller/actions.js";
 import { apiKind, type ApiObject, timestamp } from "../../kube/objects.js";
 import type { ApiPod } from "../../kube/pods.js";
 
@@ -22,11 +22,11 @@ export function reconcilePodGroup(group: PodGroup, pods: readonly ApiPod[], nowM
     ["Failed", failed > 0 && failed + running + succeeded >= minimum],
     ["Running", running + succeeded >= minimum],
   ] as const;
-  const phase = phases.find(([, holds]) => holds)?.[0] ?? "Scheduling";
+  const phase = phases.find(([, applies]) => applies)?.[0] ?? "Scheduling";
   const owners = pods[0]?.metadata.ownerReferences?.map(({ name }) => `${metadata.namespace}/${name}`) ?? [];
-  return keepStatus(POD_GROUP, group, {
+  return syncStatus(POD_GROUP, group, {
     phase,
-    // Upstream leaves zeros out, and the two must not take turns at rewriting the status.
+    // Upstream leaves zeros out, and the two controllers must not take turns at rewriting the status.
     running: running || undefined,
     succeeded: succeeded || undefined,
     failed: failed || undefined,

@@ -1,5 +1,5 @@
 // An ElasticQuota's `used`: the requests of its namespace's running pods.
-import { keepStatus, type Write } from "../../controller/actions.js";
+import { syncStatus, type Write } from "../../controller/actions.js";
 import { withGpuShare } from "../../formats/core/gpu-share.js";
 import { readPodSpec } from "../../formats/core/pod-spec.js";
 import { Field } from "../../formats/field.js";
@@ -25,12 +25,12 @@ export function reconcileQuota(quota: ElasticQuota, running: readonly ApiPod[]):
   used.delete(POD_SLOTS);
   for (const resource of Object.keys({ ...quota.spec?.min, ...quota.spec?.max }))
     used.set(resource, used.get(resource) ?? 0);
-  const spell = ([resource, amount]: [string, number]): [string, string | number] => {
+  const format = ([resource, amount]: [string, number]): [string, string | number] => {
     const stated = quota.status?.used?.[resource] ?? "";
     return [resource, parseQuantity(String(stated), resource) === amount ? stated : formatQuantity(amount, resource)];
   };
   return used.size > 0 || quota.status?.used
-    ? keepStatus(ELASTIC_QUOTA, quota, { used: Object.fromEntries([...used].map(spell)) })
+    ? syncStatus(ELASTIC_QUOTA, quota, { used: Object.fromEntries([...used].map(format)) })
     : [];
 }
 
@@ -42,7 +42,7 @@ function requestsOf(pod: ApiPod): Amounts {
       const spec = readPodSpec(new Field(pod.spec), new Field(pod.status));
       return usageOf(withGpuShare(spec, new Field(pod.metadata.annotations), true).shape);
     } catch (error) {
-      // The service logs such a pod.
+      // The service logs a pod that cannot be read.
       if (error instanceof InputError) return new Map();
       throw error;
     }

@@ -2,7 +2,7 @@
 import { BASE_GANG_LABEL, POD_GANG_LABEL, SET_LABEL, SET_REPLICA_LABEL } from "../formats/gangs/grove.js";
 import { type ApiKind, apiVersionOf, type ObjectMeta } from "../kube/objects.js";
 import { type Autoscaling, CLIQUE, HASH_LABEL, MANAGED_BY, NAME_LABEL, SCALING_GROUP } from "./api.js";
-import { childMeta, ownedBy, WANTED_HASH, type Wanted } from "./children.js";
+import { childMeta, ownedBy, DESIRED_HASH, type Desired } from "./children.js";
 import { isUpdated } from "./health.js";
 import { parentsOf } from "./ordering.js";
 import { mayUpdate, type Replica } from "./replica.js";
@@ -11,15 +11,15 @@ function metaOf({ set, index }: Replica, name: string, component: string): Objec
   return childMeta(set, name, component, { [NAME_LABEL]: name, [SET_REPLICA_LABEL]: String(index) });
 }
 
-export function wantedGroups(replica: Replica): Wanted[] {
+export function desiredGroups(replica: Replica): Desired[] {
   return replica.groups.map(({ name, shape, template }) => ({
     metadata: { ...metaOf(replica, name, "pcs-podcliquescalinggroup"), annotations: template.annotations },
     spec: { minAvailable: shape.minAvailable, cliqueNames: template.cliqueNames },
-    initially: { replicas: shape.replicas },
+    createOnlySpec: { replicas: shape.replicas },
   }));
 }
 
-export function wantedCliques(replica: Replica): Wanted[] {
+export function desiredCliques(replica: Replica): Desired[] {
   const { set, definition } = replica;
   return replica.cliques.flatMap((clique) => {
     const { name, template, object, member, gang } = clique;
@@ -40,16 +40,16 @@ export function wantedCliques(replica: Replica): Wanted[] {
     const { roleName, podSpec, minAvailable, autoScalingConfig } = template.spec;
     const parents = parentsOf(replica, clique).map((parent) => parent.name);
     const spec = { roleName, autoScalingConfig, startsAfter: parents.length > 0 ? parents : undefined };
-    // Until its turn it keeps its old template, also for pods that it loses. A group's cliques are made anew instead.
+    // Until its turn a clique keeps its old template, also for pods that it loses. A group's cliques are made anew instead.
     const takesTemplate = definition.spec.updateStrategy.type === "OnDelete" || (!member && mayUpdate(replica));
     if (!object || takesTemplate || isUpdated(object, clique))
-      return { metadata, spec: { ...spec, podSpec }, initially: { replicas: clique.replicas, minAvailable } };
-    const { [WANTED_HASH]: hash, ...annotations } = object.metadata.annotations ?? {};
+      return { metadata, spec: { ...spec, podSpec }, createOnlySpec: { replicas: clique.replicas, minAvailable } };
+    const { [DESIRED_HASH]: hash, ...annotations } = object.metadata.annotations ?? {};
     return { metadata: { ...metadata, labels: object.metadata.labels, annotations }, spec };
   });
 }
 
-export function wantedServices(replica: Replica): Wanted[] {
+export function desiredServices(replica: Replica): Desired[] {
   const selector = {
     ...MANAGED_BY,
     [SET_LABEL]: replica.set.metadata.name,
@@ -59,8 +59,8 @@ export function wantedServices(replica: Replica): Wanted[] {
   return [{ metadata: metaOf(replica, replica.name, "pcs-headless-service"), spec }];
 }
 
-export function wantedAutoscalers(replica: Replica): Wanted[] {
-  const scale = (kind: ApiKind, name: string, config: Autoscaling | undefined): Wanted[] => {
+export function desiredAutoscalers(replica: Replica): Desired[] {
+  const scale = (kind: ApiKind, name: string, config: Autoscaling | undefined): Desired[] => {
     const scaleTargetRef = { apiVersion: apiVersionOf(kind), kind: kind.name, name };
     return config
       ? [{ metadata: metaOf(replica, name, "pcs-hpa"), spec: { scaleTargetRef, metrics: undefined, ...config } }]
