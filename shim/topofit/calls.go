@@ -3,6 +3,7 @@ package topofit
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/status"
@@ -22,7 +23,7 @@ func (p *Plugin) place(pod *v1.Pod) error {
 	session, err := p.link.Session()
 	if err == nil {
 		request := p.reserving(jsonOf(pod))
-		request.Preempt = true
+		request.Preempt, request.MayDefer = true, true
 		if request.WithSiblings = mayBeInGang(pod); request.WithSiblings {
 			// The service knows withheld pods by name, and a deleted pod's name may be its replacement's.
 			p.attempts.prune(p.pods)
@@ -68,6 +69,10 @@ func (p *Plugin) record(before plan, call func() (*pb.PlaceResponse, error)) err
 		}
 	}
 	p.waitlist.refuse(response.GetUnplaced(), response.GetNominations(), mark, asked, now)
+	if slices.ContainsFunc(response.GetUnplaced(), func(pod *pb.Unplaced) bool { return pod.Code == codeSearching }) {
+		// Nothing is evicted, and no gang taken to be partly bound, before the search has a result.
+		return nil
+	}
 	if len(response.GetEvictions()) > 0 {
 		go p.preempt(response.Nominations, response.Evictions)
 	}
@@ -184,7 +189,7 @@ func (p *Plugin) Heard(news *pb.WatchResponse) {
 	if news.Standing != nil {
 		p.standing.Store(news.Standing)
 	}
-	p.waitlist.hear()
+	p.waitlist.hear(news, time.Now())
 	for _, id := range news.LostReservations {
 		// The news may overtake the answer that granted the reservation.
 		p.calls.Lock()

@@ -54,7 +54,7 @@ func (p *Plugin) runAll(preemptor string, tasks []func() error) (succeeded bool)
 	})
 	if failed.Load() {
 		// No news of the service's would lead to another attempt.
-		time.AfterFunc(cleanUpInterval, p.waitlist.hear)
+		time.AfterFunc(cleanUpInterval, func() { p.waitlist.hear(&pb.WatchResponse{Everything: true}, time.Now()) })
 	}
 	return !failed.Load()
 }

@@ -36,7 +36,7 @@ func (p *Plugin) reconcile() {
 }
 
 func (p *Plugin) cleanUp() {
-	p.waitlist.prune()
+	p.waitlist.prune(time.Now())
 	p.attempts.prune(p.pods)
 	p.checkPartialGangs()
 }

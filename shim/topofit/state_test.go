@@ -105,7 +105,7 @@ func TestNewsWakesOneMemberOfARefusedGangAfterAPause(t *testing.T) {
 	}
 	mark, answered := w.mark(), start.Add(time.Second)
 	// The news overtakes the answer.
-	w.hear()
+	w.hear(&pb.WatchResponse{Nodes: []string{"x"}}, start)
 	w.refuse(refused, nil, mark, start, answered)
 	for _, pod := range refused {
 		if message, _ := w.report(pod.Pod, answered); message != "no" {
