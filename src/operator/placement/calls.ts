@@ -8,6 +8,7 @@ import type { PlaceResponse } from "../../generated/topofit/v1/service.js";
 import type { Link } from "../../wire/link.js";
 import { narrowedAffinity } from "./pods.js";
 import { MAX_PODS_AT_ONCE } from "./reconcile.js";
+import { readRefusals } from "./refusals.js";
 import type { Call, GangState } from "./state.js";
 
 /** A controller makes its pods one after another, and the refusals before the last pod are not worth publishing. */
@@ -94,7 +95,8 @@ export class Caller {
       withSiblings: false,
       withheld: {},
       preempt: true,
-      mayDefer: false,
+      // Pinned pods are part of a plan in progress, which an answer without their seats would break.
+      mayDefer: Object.keys(pins).length === 0,
     };
     const response = await this.link
       .call("place", request)
@@ -113,11 +115,10 @@ export class Caller {
     const remark =
       (pods.length === MAX_PODS_AT_ONCE ? ` The operator places at most ${MAX_PODS_AT_ONCE} pods at once.` : "") +
       (avoid.length > 0 ? ` It avoids ${avoid.join(", ")}, which the scheduler has refused it.` : "");
-    const unplaced = new Map(
-      response.unplaced.map(({ pod, code, message }) => [pod, { code, message: message + remark }]),
-    );
+    const { unplaced, searching } = readRefusals(response.unplaced, remark, key, before);
     const isPlaced = reservations.some(({ seats }) => seats.some(({ pod }) => !pins[pod] || reasserts));
-    if (!isPlaced) this.onRefusal(atMs - startMs);
+    const costMs = searching.size > 0 ? 0 : atMs - startMs;
+    if (!isPlaced) this.onRefusal(costMs);
     const hasNewPods = pods.some(({ uid }) => !before?.asked.has(uid));
     this.setState(key, {
       answer: {
@@ -128,13 +129,14 @@ export class Caller {
         reasserts,
         reservations,
         unplaced,
+        searching,
         evictions: response.evictions,
         nominations: response.nominations,
       },
       confirmedMs: undefined,
       stranded: undefined,
       sinceMs: isPlaced ? atMs : sinceMs,
-      askAtMs: atMs + Math.min(MAX_PAUSE_MS, Math.max(LEAST_PAUSE_MS, PAUSE_FACTOR * (atMs - startMs))),
+      askAtMs: atMs + Math.min(MAX_PAUSE_MS, Math.max(LEAST_PAUSE_MS, PAUSE_FACTOR * costMs)),
       publishAtMs: hasNewPods ? Math.max(publishAtMs, atMs + QUIET_MS) : publishAtMs,
     });
   }

@@ -5,7 +5,6 @@ import { Field } from "../../formats/field.js";
 import { POD_GROUP_LABEL } from "../../formats/gangs/coscheduling.js";
 import { POD_GANG_LABEL } from "../../formats/gangs/grove.js";
 import { readMeta } from "../../formats/meta.js";
-import type { WatchResponse } from "../../generated/topofit/v1/service.js";
 import { apiKind, type ApiObject, controllerOf, type Reference, referenceTo } from "../../kube/objects.js";
 import { type ApiPod, POD, slimPod } from "../../kube/pods.js";
 import { compareText, getOrCreate } from "../../model/collections.js";
@@ -13,15 +12,15 @@ import type { Node } from "../../model/node.js";
 import type { Link } from "../../wire/link.js";
 import { POD_GANG } from "../../workloads/api.js";
 import { POD_GROUP } from "../status/pod-group.js";
-import { Caller, PAUSE_FACTOR } from "./calls.js";
+import { Caller } from "./calls.js";
 import { CONFIG_MAP, PLAN_LABEL, planIn, planName, type PlanObject } from "./plans.js";
 import { type PodView, viewOf } from "./pods.js";
 import { reconcile } from "./reconcile.js";
-import type { Call, GangState, PlacementSettings } from "./state.js";
+import { Retries } from "./retries.js";
+import type { Call, PlacementSettings } from "./state.js";
 
 const NODE = apiKind("v1", "Node");
 const DEBOUNCE_MS = 20;
-const [LEAST_ROUND_MS, MAX_ROUND_MS] = [50, 5000];
 
 export function addPlacement(manager: Manager, link: Link, settings: PlacementSettings): void {
   const { caches, clock, log } = manager.deps;
@@ -49,40 +48,26 @@ export function addPlacement(manager: Manager, link: Link, settings: PlacementSe
     return owner && { apiVersion: owner.apiVersion, kind: owner.kind, name: owner.name, uid: owner.uid, namespace };
   };
 
-  manager.add<Call>("placement", ({ wake, watch }) => {
-    watch(pods, keyOf, DEBOUNCE_MS);
-    watch(plans, (object) => planIn(object)?.key);
-    const woken = new Set<string>();
-    let refusedMs = 0;
-    caller.onRefusal = (ms) => (refusedMs += ms);
-    // Waiting gangs retry in rounds, and in queue order, so that room goes to the first that it fits.
-    const round = (): void => {
-      const firsts = [...woken].flatMap((key) =>
+  const inQueueOrder = (keys: readonly string[]): string[] =>
+    keys
+      .flatMap((key) =>
         podsOf(key)
           .slice(0, 1)
           .map((pod) => ({ key, pod })),
-      );
-      woken.clear();
-      for (const { key } of firsts.sort((a, b) => compareQueueOrder(a.pod, b.pod))) {
-        caller.setState(key, { news: (caller.states.get(key)?.news ?? 0) + 1, askAtMs: 0 });
-        wake(key);
-      }
-    };
+      )
+      .sort((a, b) => compareQueueOrder(a.pod, b.pod))
+      .map(({ key }) => key);
+
+  manager.add<Call>("placement", ({ wake, watch }) => {
+    watch(pods, keyOf, DEBOUNCE_MS);
+    watch(plans, (object) => planIn(object)?.key);
+    const retries = new Retries(caller, clock, wake, inQueueOrder);
     link.onNews = (news) => {
-      const wasIdle = woken.size === 0;
-      const lost = new Set(news.lostReservations);
-      for (const [key, state] of caller.states) {
-        if (state.answer?.reservations.some(({ id }) => lost.has(id))) caller.setState(key, { answer: undefined });
-        if (mayHelp(news, key, state)) woken.add(key);
-      }
-      if (news.everything) {
-        for (const pod of pods.values()) if (viewOf(pod).stage === "gated") woken.add(keyOf(pod) ?? "");
-        // Plans are reasserted at once, within a new leader's grace period.
-        for (const [key, { sinceMs }] of caller.states) if (sinceMs !== undefined) wake(key);
-      }
-      if (!wasIdle || woken.size === 0) return;
-      clock.after(Math.min(MAX_ROUND_MS, Math.max(LEAST_ROUND_MS, PAUSE_FACTOR * refusedMs)), round);
-      refusedMs = 0;
+      retries.hear(news);
+      if (!news.everything) return;
+      for (const pod of pods.values()) if (viewOf(pod).stage === "gated") retries.add(keyOf(pod) ?? "");
+      // Plans are reasserted at once, within a new leader's grace period.
+      for (const [key, { sinceMs }] of caller.states) if (sinceMs !== undefined) wake(key);
     };
     return {
       reconcile(key, nowMs) {
@@ -102,17 +87,11 @@ export function addPlacement(manager: Manager, link: Link, settings: PlacementSe
           groupOf,
         });
       },
-      perform: (key, call) => caller.perform(key, call),
+      perform: (key, call) =>
+        call.type === "place" ? retries.duringPlace(key, () => caller.perform(key, call)) : caller.perform(key, call),
       reset: () => caller.states.clear(),
     };
   });
-}
-
-function mayHelp({ nodes, groups }: WatchResponse, key: string, { answer }: GangState): boolean {
-  const [refusal] = answer?.unplaced.values() ?? [];
-  if (!refusal) return !answer;
-  const lacksObjects = refusal.code === "incomplete" || refusal.code === "unsupported";
-  return nodes.length > 0 || (lacksObjects ? groups.length > 0 : groups.includes(key));
 }
 
 function compareQueueOrder(a: ApiPod, b: ApiPod): number {

@@ -7,6 +7,8 @@ import type { Node } from "../../model/node.js";
 import type { Plan, PlanObject } from "./plans.js";
 import type { PodView } from "./pods.js";
 
+export type Refusal = Pick<Unplaced, "code" | "message">;
+
 /** The service's latest answer for a gang key. */
 export interface Answer {
   readonly epoch: string;
@@ -19,7 +21,9 @@ export interface Answer {
   readonly reasserts: boolean;
   readonly reservations: readonly Reservation[];
   /** The refusals, by pod id. */
-  readonly unplaced: ReadonlyMap<string, Pick<Unplaced, "code" | "message">>;
+  readonly unplaced: ReadonlyMap<string, Refusal>;
+  /** The gangs for which the service is still searching. */
+  readonly searching: ReadonlySet<string>;
   readonly evictions: readonly Eviction[];
   readonly nominations: Readonly<Record<string, string>>;
 }
@@ -30,8 +34,10 @@ export interface GangState {
   readonly confirmedMs?: number | undefined;
   /** When the plan was last made or broken. Its deadline runs from then. */
   readonly sinceMs?: number | undefined;
-  /** Counts the changes after which a refusal may no longer hold. */
+  /** Counts the changes after which a refusal may be out of date. */
   readonly news?: number;
+  /** Room was freed during a deferred search, whose refusal may therefore be out of date when it comes. */
+  readonly missedRoom?: boolean;
   readonly askAtMs?: number;
   readonly publishAtMs?: number;
   /** Nodes that the scheduler would not give these pods, and until when they are avoided. */

@@ -4,6 +4,7 @@ import { conditionOf, withCondition } from "../../kube/objects.js";
 import { POD } from "../../kube/pods.js";
 import { markForDeletion, isMarkedForDeletion, MESSAGE_PREFIX, warning } from "./disruption.js";
 import type { PodView } from "./pods.js";
+import { isSearching, SEARCHING } from "./refusals.js";
 import { inFlight } from "./seats.js";
 import { type Observed, setState, type Step } from "./state.js";
 
@@ -15,7 +16,7 @@ const OUTAGE_MS = 5000;
 /** The nominations come first: they are what keeps the room if the service restarts. */
 export function evictForWaiting(observed: Observed): Step[] {
   const { answer, podNamed, nowMs } = observed;
-  if (!answer) return [];
+  if (!answer || isSearching(answer)) return [];
   const nominations = inFlight(observed, "gated").flatMap(({ id, raw }) => {
     const node = answer.nominations[id];
     const isDue = answer.unplaced.has(id) && node !== raw.status?.nominatedNodeName;
@@ -41,9 +42,10 @@ export function explainWaiting(observed: Observed): Step[] {
   const dueMs = Math.max(state.publishAtMs ?? 0, isConnected ? 0 : createdMs + OUTAGE_MS);
   if (nowMs < dueMs) return [requeue(dueMs - nowMs)];
 
-  const regarding = groupOf(first.pod);
+  const refused = outdated.find(({ pod }) => !awaitsVerdict(pod, observed));
+  const regarding = refused && groupOf(refused.pod);
   return [
-    ...outdated.map(({ pod: { raw }, reason }) => {
+    ...outdated.map(({ pod, reason }) => {
       // Under another reason, an autoscaler would add nodes for a pod that no scheduler has tried.
       const condition = {
         type: "PodScheduled",
@@ -51,19 +53,27 @@ export function explainWaiting(observed: Observed): Step[] {
         reason: "SchedulingGated",
         message: MESSAGE_PREFIX + reason,
       } as const;
-      const conditions = withCondition(raw.status?.conditions, condition, nowMs);
-      return patchStatus(POD, raw, { conditions }, warning(raw, "FailedScheduling", reason));
+      const conditions = withCondition(pod.raw.status?.conditions, condition, nowMs);
+      const event = awaitsVerdict(pod, observed) ? undefined : warning(pod.raw, "FailedScheduling", reason);
+      return patchStatus(POD, pod.raw, { conditions }, event);
     }),
-    setState({ publishAtMs: nowMs + PUBLISH_INTERVAL_MS }),
-    ...(regarding ? [recordEvent({ ...warning(first.pod.raw, "FailedScheduling", first.reason), regarding })] : []),
+    ...(refused ? [setState({ publishAtMs: nowMs + PUBLISH_INTERVAL_MS })] : []),
+    ...(regarding ? [recordEvent({ ...warning(refused.pod.raw, "FailedScheduling", refused.reason), regarding })] : []),
   ];
 }
 
-function reasonFor(pod: PodView, { answer, isConnected }: Observed): string | undefined {
+function reasonFor(pod: PodView, observed: Observed): string | undefined {
+  const { answer, isConnected } = observed;
   if (pod.readError) return `The pod cannot be read: ${pod.readError}.`;
-  if (!isConnected)
-    return messageOn(pod)?.startsWith(MESSAGE_PREFIX) ? undefined : "The topofit service cannot be reached.";
+  const hasReason = messageOn(pod)?.startsWith(MESSAGE_PREFIX);
+  if (!isConnected) return hasReason ? undefined : "The topofit service cannot be reached.";
+  // A running search is worth a write only to replace a reason that is no longer true.
+  if (awaitsVerdict(pod, observed) && !hasReason) return undefined;
   return answer?.asked.has(pod.uid) ? answer.unplaced.get(pod.id)?.message : undefined;
+}
+
+function awaitsVerdict({ id }: PodView, { answer }: Observed): boolean {
+  return answer?.unplaced.get(id)?.code === SEARCHING;
 }
 
 function messageOn({ raw }: PodView): string | undefined {
