@@ -19,7 +19,7 @@ import (
 
 const evictionWorkers = 16
 
-// preempt carries out the service's evictions, once the nominations that hold the freed room are stored.
+// preempt carries out the service's evictions, once the nominations that keep the freed room are stored.
 // What fails is listed again in the answer to the next attempt.
 func (p *Plugin) preempt(nominations map[string]string, evictions []*pb.Eviction) {
 	name := evictions[0].For

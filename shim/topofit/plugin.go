@@ -129,7 +129,7 @@ func (p *Plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *v1.Pod,
 		if !isRefused {
 			// An error is retried after a backoff, and unlike a refusal it asks no autoscaler for nodes.
 			if err := p.place(pod); err != nil && pod.Status.NominatedNodeName != "" {
-				// But an error would clear the nomination, which is what holds the pod's room through a restart.
+				// But an error would clear the nomination, which is what keeps the pod's room through a restart.
 				return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, err.Error())
 			} else if err != nil {
 				return nil, fwk.AsStatus(err)
