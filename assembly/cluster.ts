@@ -1,4 +1,4 @@
-import { ResourceKind } from "../src/kernel/codes";
+import { NONE, ResourceKind } from "../src/kernel/codes";
 import { Node } from "./node";
 import { input } from "./support/tape";
 
@@ -27,6 +27,23 @@ class Cluster {
     this.log = new StaticArray<i32>(1 << (32 - clz(count | 63)));
     this.modified.length = 0;
     this.traits = 0;
+  }
+
+  /** Reads, for each node from now on, its id so far, or NONE for a new node that the host describes next. */
+  renumber(): void {
+    this.keep();
+    const before = this.nodes;
+    const count = input.int();
+    this.nodes = new StaticArray<Node>(count);
+    for (let id = 0; id < count; id++) {
+      const former = input.int();
+      const node = former == NONE ? new Node(id, this.kinds.length) : before[former];
+      node.id = id;
+      this.nodes[id] = node;
+    }
+    if (this.log.length <= count) this.log = new StaticArray<i32>(1 << (32 - clz(count | 63)));
+    // Every cache starts afresh, so no position in the log so far is read again.
+    this.readUpTo = this.logged;
   }
 
   readNode(): Node {

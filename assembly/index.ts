@@ -4,6 +4,7 @@ import { cache } from "./cache";
 import { cluster } from "./cluster";
 import { columns } from "./columns";
 import { mix } from "./fragmentation/mix";
+import { budget } from "./gang/budget";
 import { placeGang } from "./gang/place";
 import { readHierarchy } from "./hierarchy";
 import { reportProgress } from "./host";
@@ -29,6 +30,7 @@ export function reserveInput(count: i32): usize {
 export function run(count: i32): i32 {
   output.length = input.position = done = 0;
   while (input.position < count) execute(input.int());
+  assert(input.position == count, "a command reads past the end of the tape");
   return output.length;
 }
 
@@ -40,6 +42,12 @@ function execute(op: Op): void {
   switch (op) {
     case Op.Cluster:
       cluster.read();
+      columns.reset();
+      cache.reset();
+      mix.clear();
+      break;
+    case Op.Renumber:
+      cluster.renumber();
       columns.reset();
       cache.reset();
       mix.clear();
@@ -110,12 +118,19 @@ function execute(op: Op): void {
     case Op.Budget:
       settings.stepBudget = input.int();
       break;
+    case Op.Limit:
+      budget.cutAt(input.int());
+      break;
+    case Op.WasLimited:
+      output.int(i32(budget.wasCut));
+      break;
     case Op.Keep:
       cluster.keep();
       keepCounters();
       break;
     case Op.Revert:
       settings.stepBudget = settings.fullBudget;
+      budget.cutAt(i32.MAX_VALUE);
       cluster.revert();
       revertCounters();
       break;

@@ -1,12 +1,8 @@
 // Times the kernel against the baseline scan: `npm run bench [NODES...]`.
 import { cpus } from "node:os";
-import { Op } from "../dist/kernel/codes.js";
 import { Kernel } from "../dist/kernel/instance.js";
-import { Request } from "../dist/kernel/session.js";
-import { TapeWriter } from "../dist/kernel/tape.js";
-import { Inventory } from "../dist/formats/inventory.js";
-import { takeSnapshot } from "../dist/formats/snapshot.js";
-import { queueOf } from "../dist/model/queue.js";
+import { after } from "../dist/kernel/question.js";
+import { snapshotOf } from "../test/support/engine.js";
 import { BLOCK, gang, pod, podGang, RACK, range } from "../test/support/objects.js";
 import { amountsOf, halfFullCluster, leader, WORKER, worker } from "./cluster.js";
 import { time, timeBaseline } from "./timing.js";
@@ -29,17 +25,11 @@ const WORK = {
 
 /** Every run places the work and takes it back. An uncached one first drops all that the kernel knows of its shapes. */
 async function prepare(cluster, work) {
-  const inventory = new Inventory();
-  inventory.add([cluster, work]);
-  const snapshot = takeSnapshot(inventory);
-  const queue = queueOf(snapshot);
-  const request = Request.on(snapshot, queue, {});
-  const layout = request.encoder.layOut(queue[0]);
-  const [cached, uncached] = [new TapeWriter(), new TapeWriter().put(Op.Forget)];
-  for (const tape of [cached, uncached]) request.encoder.write(tape, layout);
-  const kernel = new Kernel();
-  const { unplaced, placements } = (await request.ask(kernel, cached)).outcomes.read(layout);
-  const tasks = [request.scene.task(uncached), request.scene.task(cached)];
+  const { view, queue } = snapshotOf([cluster, work]);
+  const [session, kernel] = [view.session(queue), new Kernel()];
+  const placing = session.place(session.layOut(queue[0]));
+  const { unplaced, placements } = await session.ask(kernel, placing);
+  const tasks = [session.task(after([session.forget()], placing)), session.task(placing)];
   return { unplaced, placements, runs: tasks.map((task) => () => kernel.solve(task)) };
 }
 

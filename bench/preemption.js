@@ -1,10 +1,7 @@
 // Preempting for a gang on a full cluster, against the baseline scan of 5,000 nodes: `npm run bench:preemption`.
 import assert from "node:assert/strict";
-import { placeQueue } from "../dist/scheduler/cycle.js";
-import { Request } from "../dist/kernel/session.js";
-import { populationOf } from "../dist/state/population.js";
-import { Turns } from "../dist/scheduler/room/room.js";
-import { queueOf } from "../dist/model/queue.js";
+import { placeQueue } from "../dist/queries/place.js";
+import { Cycle } from "../dist/scheduler/cycle.js";
 import { kernel, snapshotOf } from "../test/support/engine.js";
 import { BLOCK, gang, pod, range } from "../test/support/objects.js";
 import { amountsOf, halfFullCluster, idleCluster, WORKER, worker } from "./cluster.js";
@@ -33,17 +30,12 @@ function fullCluster(nodes, hasReports) {
   });
 }
 
-/** The kernel knows the nodes, as a running service's does. All else is timed, from the index of the pods on. */
+/** The view and the kernel know the cluster, as a running service's do. All else is timed. */
 async function secondsFor(nodes, hasReports) {
   const work = gang("urgent", nodes / 5, { wants: worker, priority: 100, required: BLOCK });
-  const snapshot = snapshotOf([fullCluster(nodes, hasReports), work]);
-  const queue = queueOf(snapshot);
-  const request = Request.on(snapshot, queue, {});
-  assert.equal((await placeQueue(request, queue, kernel)).placements.length, 0);
-  const preempt = () => {
-    const fresh = new Request(request.scene, queue, snapshot, populationOf(snapshot));
-    return new Turns(fresh, () => kernel).preemptFor(queue[0]);
-  };
+  const { view, queue } = snapshotOf([fullCluster(nodes, hasReports), work]);
+  assert.equal((await placeQueue(view, queue, kernel)).placements.length, 0);
+  const preempt = () => new Cycle(view, queue, { kernel }).evictFor(queue[0]);
   assert.equal(preempt().victims.length, nodes / 5);
   return time(preempt);
 }

@@ -1,26 +1,26 @@
-import { capacity, type CapacityResult, type CapacitySettings } from "./queries/capacity.js";
-import { explain, type Explanation } from "./queries/explain.js";
-import { type OnProgress, placeQueue } from "./scheduler/cycle.js";
-import { MAX_WORKERS, WorkerPool } from "./kernel/pool.js";
-import { Request } from "./kernel/session.js";
-import type { PlaceResult } from "./model/results.js";
-import { checkCount } from "./model/settings.js";
-import { type Input, readInput, type ReadOptions } from "./input.js";
+import type { Inventory } from "./formats/inventory.js";
 import { qualified } from "./formats/meta.js";
-import { type SnapshotOptions, takeSnapshot } from "./formats/snapshot.js";
+import { type Input, readInput, type ReadOptions } from "./input.js";
+import { WorkerPool } from "./kernel/pool.js";
+import { MAX_WORKERS } from "./kernel/threads.js";
 import { InputError } from "./model/errors.js";
-import { queueOf } from "./model/queue.js";
-import type { Snapshot } from "./model/snapshot.js";
+import type { PlaceResult } from "./model/results.js";
+import { checkCount, type Settings } from "./model/settings.js";
+import { ask } from "./queries/ask.js";
+import type { CapacityResult, CapacitySettings } from "./queries/capacity.js";
+import type { Explanation } from "./queries/explain.js";
+import { TURNS_IN_ALL, TURNS_OVER } from "./queries/query.js";
+import type { WhatIf } from "./model/what-if.js";
 
 export type { Input };
 
-export interface Options extends ReadOptions, SnapshotOptions {}
+export interface Options extends ReadOptions, WhatIf {}
 
 export interface PlaceOptions extends Options {
   /** Evict running pods where that lets pending work start. */
   readonly preempt?: boolean | undefined;
   /** Called now and then with the turns of the queue that are over. */
-  readonly onProgress?: OnProgress | undefined;
+  readonly onProgress?: ((done: number, total: number) => void) | undefined;
   /** @internal Given a page with a map of the cluster and the result. */
   readonly onReport?: ((html: string) => void) | undefined;
 }
@@ -36,6 +36,7 @@ export interface PoolOptions {
 
 /** With more, a worker will be needed, and can start while the rest is read. */
 const MANY_OBJECTS = 1000;
+const PROGRESS_INTERVAL_MS = 100;
 
 /** Keeps its worker threads between calls, which may overlap. Bad input rejects with an `InputError`. */
 export class Topofit {
@@ -43,52 +44,52 @@ export class Topofit {
 
   constructor({ workers, isOneOff }: PoolOptions = {}) {
     checkCount("workers", workers, 1, MAX_WORKERS);
-    this.pool = new WorkerPool(workers, isOneOff);
+    this.pool = new WorkerPool(workers, isOneOff ? "one-off" : "at-once");
   }
 
   /** Where every pending pod goes, or why it cannot. */
   async place(input: Input, options: PlaceOptions = {}): Promise<PlaceResult> {
-    const { snapshot, settings } = await this.read(input, options);
-    const queue = queueOf(snapshot);
-    const result = await placeQueue(Request.on(snapshot, queue, settings), queue, this.pool, {
-      onProgress: options.onProgress,
-      isNewScene: true,
-      preempt: options.preempt,
-    });
-    options.onReport?.(await (await import("./report/map.js")).placeReport(snapshot, result, settings));
+    const { inventory, settings, whatIf } = await this.read(input, options);
+    const { preempt, onProgress, onReport } = options;
+    const progress = onProgress && new Int32Array(new SharedArrayBuffer(2 * Int32Array.BYTES_PER_ELEMENT));
+    const show = (): void =>
+      progress && onProgress(Atomics.load(progress, TURNS_OVER), Atomics.load(progress, TURNS_IN_ALL));
+    const timer = progress && setInterval(show, PROGRESS_INTERVAL_MS);
+    const query = { type: "place", preempt, progress, ...whatIf } as const;
+    const result = await ask(inventory, query, settings, this.pool).finally(() => clearInterval(timer));
+    onReport?.(await (await import("./report/map.js")).placeReport(inventory, settings, whatIf, result));
     return result;
   }
 
   /** `name` is that of a pod, a gang or a workload, as `namespace/name`. */
   async explain(name: string, input: Input, options: Options = {}): Promise<Explanation> {
-    const { snapshot, settings } = await this.read(input, options);
-    return explain(snapshot, qualified(name), settings, this.pool);
+    const { inventory, settings, whatIf } = await this.read(input, options);
+    return ask(inventory, { type: "explain", name: qualified(name), ...whatIf }, settings, this.pool);
   }
 
   /** How many copies of each pending workload fit, and where. */
   async capacity(input: Input, options: CapacityOptions = {}): Promise<CapacityResult> {
-    const { snapshot, settings } = await this.read(input, options);
-    return capacity(snapshot, settings, this.pool);
+    const { inventory, settings, whatIf } = await this.read(input, options);
+    return ask(inventory, { type: "capacity", maxCopies: options.maxCopies, ...whatIf }, settings, this.pool);
   }
 
+  /** Calls that have reached a worker finish first. The others reject. */
   close(): Promise<void> {
     return this.pool.close();
   }
 
-  private read<T extends Options>(input: Input, options: T): Promise<{ snapshot: Snapshot; settings: T }> {
-    let isLarge = false;
+  private async read(
+    input: Input,
+    options: Options,
+  ): Promise<{ inventory: Inventory; settings: Settings; whatIf: WhatIf }> {
+    const { levels, removeNodes, addNodes } = options;
+    for (const [name, list] of Object.entries({ paths: input.paths, levels, removeNodes, addNodes }))
+      if (list !== undefined && !Array.isArray(list)) throw new InputError(`${name} must be a list`);
     const onRead = (objects: number): void => {
-      if (!isLarge && (isLarge = objects > MANY_OBJECTS)) this.pool.start();
+      if (objects > MANY_OBJECTS) this.pool.threads.start();
       options.onRead?.(objects);
     };
-    return read(input, { ...options, onRead });
+    const { inventory, loadReport } = await readInput(input, { ...options, onRead });
+    return { inventory, settings: { ...options, loadReport }, whatIf: { removeNodes, addNodes } };
   }
-}
-
-async function read<T extends Options>(input: Input, options: T): Promise<{ snapshot: Snapshot; settings: T }> {
-  const { levels, removeNodes, addNodes } = options;
-  for (const [name, list] of Object.entries({ paths: input.paths, levels, removeNodes, addNodes }))
-    if (list !== undefined && !Array.isArray(list)) throw new InputError(`${name} must be a list`);
-  const { inventory, loadReport } = await readInput(input, options);
-  return { snapshot: takeSnapshot(inventory, options), settings: { ...options, loadReport } };
 }

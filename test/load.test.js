@@ -1,18 +1,18 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { rankNodes } from "../dist/kernel/decode/rank.js";
-import { Request } from "../dist/kernel/session.js";
 import { readLoadReport } from "../dist/formats/sharing/load-report.js";
-import { queueOf } from "../dist/model/queue.js";
 import { kernel, snapshotOf } from "./support/engine.js";
 import { burstable, node, pod, watcherReport } from "./support/objects.js";
 
 async function scores(strategy, report, { resources = { requests: { cpu: "300m" } }, others = [] } = {}) {
   const nodes = ["a", "b", "c"].map((name) => node(name, { has: { cpu: 2, memory: "2Gi" } }));
-  const snapshot = snapshotOf([nodes, others, pod("p", { containers: [{ name: "main", resources }] })]);
-  const queue = queueOf(snapshot);
-  const request = Request.on(snapshot, queue, { strategy, loadReport: report && readLoadReport(report) });
-  const { feasible } = await rankNodes(request, queue[0].first, [], kernel);
+  const settings = { strategy, loadReport: report && readLoadReport(report) };
+  const { view, queue } = snapshotOf(
+    [nodes, others, pod("p", { containers: [{ name: "main", resources }] })],
+    settings,
+  );
+  const session = view.session(queue);
+  const { feasible } = await session.ask(kernel, session.rank(queue[0].first, []));
   return feasible.toSorted((a, b) => a.name.localeCompare(b.name)).map(({ score }) => Math.round(score));
 }
 

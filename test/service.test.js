@@ -194,7 +194,7 @@ test("beyond loopback it wants client certificates, unless told otherwise", () =
   assert.ok(allows("0.0.0.0:1", { allowUnauthenticated: true }));
 });
 
-const idle = { sceneId: 0, log: new Float64Array(), work: new Float64Array() };
+const idle = { logId: 0, log: new Float64Array(), work: new Float64Array() };
 
 test("a kernel that traps fails its call and answers the next", () => {
   const kernel = new Kernel();
@@ -209,7 +209,7 @@ test("a worker that dies fails its call and is replaced", async (t) => {
   // Reverting an empty cluster, often enough to be killed in the middle.
   const doomed = pool.solve({ ...idle, work: new Float64Array(new SharedArrayBuffer(2 ** 28)).fill(Op.Revert) });
   const next = pool.solve(idle);
-  pool.piscina.threads[0].terminate();
+  pool.threads.piscina.threads[0].terminate();
   await assert.rejects(doomed);
   assert.equal((await next).length, 0);
 });

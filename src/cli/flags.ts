@@ -7,7 +7,7 @@ import {
   MANAGER_POLICIES,
   STRATEGIES,
 } from "../model/settings.js";
-import type { WhatIf } from "../formats/what-if.js";
+import type { WhatIf } from "../model/what-if.js";
 import type { Labels } from "../model/selector.js";
 import type { Options, PoolOptions } from "../topofit.js";
 

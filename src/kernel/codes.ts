@@ -1,8 +1,12 @@
 // The numbers that host and kernel agree on. The kernel imports this file, so it must stay valid AssemblyScript.
 
-/** Commands on the input tape. Each is followed by the operands that its reader in `assembly/` takes. */
+/**
+ * Commands on the input tape. Each is followed by the operands that its reader in `assembly/` takes.
+ * No operand looks like one, so a record with a field too many or too few stops the kernel at the next command.
+ */
 export enum Op {
-  Cluster,
+  Cluster = -1000000,
+  Renumber,
   Node,
   Settings,
   Filter,
@@ -28,6 +32,8 @@ export enum Op {
   Keep,
   Revert,
   Forget,
+  Limit,
+  WasLimited,
 }
 
 export enum ResourceKind {
@@ -67,7 +73,7 @@ export enum Strategy {
 
 /** In the order in which kube-scheduler checks them. */
 export enum RuleKind {
-  Barred,
+  Closed,
   PortFree,
   Spread,
   Affinity,

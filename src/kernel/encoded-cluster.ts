@@ -1,29 +1,21 @@
-import { at, compareText, getOrCreate } from "../model/collections.js";
+import { at, getOrCreate } from "../model/collections.js";
 import { InputError } from "../model/errors.js";
-import type { Gang } from "../model/gang.js";
 import { Hierarchy } from "../model/hierarchy.js";
 import { Levels } from "../model/levels.js";
-import type { Node } from "../model/node.js";
+import { type Node, placeOf } from "../model/node.js";
 import type { Pod } from "../model/pod.js";
 import { GPU, MEMORY } from "../model/quantity.js";
 import type { Shape } from "../model/shape.js";
 import { sharedGpusOn } from "../model/shared-gpus.js";
 import { MAX_NODES, NONE, Op } from "./codes.js";
 import { type Filter, Filters } from "./encode/filters.js";
-import { loadOperands, loadSumsOf, writeNodeLoad } from "./encode/load.js";
-import { acceleratorOf, mixOperands } from "./encode/mix.js";
+import { loadSumsOf, writeNodeLoad } from "./encode/load.js";
+import { acceleratorOf, type Mix, mixOperands } from "./encode/mix.js";
 import { writeNode } from "./encode/node.js";
+import { writeSettings } from "./encode/settings.js";
 import { demandsOf, resourceList, shapeOperands, writeCluster } from "./encode/shape.js";
 import type { Task } from "./instance.js";
-import {
-  checkSettings,
-  DEFAULT_SEARCH_BUDGET,
-  DEFAULT_STRATEGY,
-  isLoadAware,
-  needsMix,
-  type Settings,
-  STRATEGIES,
-} from "../model/settings.js";
+import { checkSettings, isLoadAware, needsMix, type Settings } from "../model/settings.js";
 import { TapeWriter } from "./tape.js";
 
 /** A shape as the kernel knows it. Shapes that differ only in names share an id. */
@@ -41,76 +33,136 @@ export interface DomainMap {
   readonly domains: Int32Array;
 }
 
-/** Named among the resources of a scene in which pods may ask for a part of a GPU. No resource has such a name. */
+/** Named among the resources of an encoded cluster in which pods may ask for a part of a GPU. No resource has such a name. */
 export const GPU_SHARES = " shares";
 
-let scenesMade = 0;
+/** How the nodes differ from those of the cluster before, apart from their room. */
+export interface Rearrangement {
+  /** In order of name. */
+  readonly nodes: Node[];
+  readonly hasOtherNames: boolean;
+  /** The labels that have changed on nodes that stay. */
+  readonly labelKeys: ReadonlySet<string>;
+}
+
+type Topologies = (nodes: readonly Node[]) => readonly (readonly string[])[];
+
+/** A search by name takes about as long as putting this many names in a table. */
+const LOOKUPS_PER_TABLE = 16;
+
+let logsMade = 0;
 
 /**
  * A cluster as kernels see it: a log that begins with the nodes and grows by a definition or a changed node at a time.
  * A worker remembers how far it has read, so each call costs it only what is new.
  */
 export class EncodedCluster {
-  /** In order of name, which makes the lowest index the winner of a tie. */
-  readonly nodes: Node[];
-  readonly resources: readonly string[];
-  /** Those, and `GPU_SHARES` if pods may ask for them. */
-  readonly tracked: readonly string[];
-  readonly accelerator: string;
-  readonly levels: Levels;
-  readonly filters: Filters;
-  private readonly id = ++scenesMade;
-  private readonly log = new TapeWriter();
-  private readonly nodeIndexes = new Map<string, number>();
+  /** The work that the strategy has been told to expect. */
+  mix: Mix | undefined;
+  private nodeIndexes: Map<string, number> | undefined;
+  private lookups = 0;
+  private judged: Filters | undefined;
+  private arranged: Levels | undefined;
   private readonly shapes = new WeakMap<Shape, KnownShape>();
   private readonly shapeIds = new Map<string, number>();
   private readonly knownFilters = new Map<string, Filter & { id: number }>();
-  private readonly hierarchies = new Map<string, { id: number; hierarchy: Hierarchy }>();
-  private readonly domainMaps = new Map<string, DomainMap>();
-  private readonly footprints = new WeakMap<Shape, number[]>();
-  private readonly loadSums = new WeakMap<Shape, number[]>();
+  private hierarchies = new Map<string, { id: number; hierarchy: Hierarchy }>();
+  private readonly domainMaps = new Map<string, DomainMap & { keys: readonly string[] }>();
+  private footprints = new WeakMap<Shape, number[]>();
+  private loadSums = new WeakMap<Shape, number[]>();
+  /** The resources, and `GPU_SHARES` if pods may ask for them. */
+  readonly tracked: readonly string[];
+  readonly resources: readonly string[];
+  readonly accelerator: string;
 
-  /** `resources` are those that pending work asks for. No others are tracked. */
-  constructor(
-    nodes: readonly Node[],
-    topologies: readonly (readonly string[])[],
-    resources: Iterable<string>,
+  private constructor(
+    /** In order of name, which makes the lowest index the winner of a tie. */
+    readonly nodes: Node[],
+    private readonly topologies: Topologies,
     readonly settings: Settings,
+    columns: Pick<EncodedCluster, "tracked" | "resources" | "accelerator">,
+    private log: TapeWriter,
+    /** Undefined once another cluster has taken over the log. */
+    private logId: number | undefined,
   ) {
-    checkSettings(settings);
     if (nodes.length > MAX_NODES)
       throw new InputError(`the cluster has ${nodes.length} nodes; the limit is ${MAX_NODES}`);
-    this.nodes = nodes.toSorted((a, b) => compareText(a.name, b.name));
-    this.nodes.forEach(({ name }, index) => this.nodeIndexes.set(name, index));
-    const wanted = new Set(resources);
-    const hasShares = wanted.delete(GPU_SHARES);
-    this.accelerator = needsMix(settings) && !hasShares ? acceleratorOf(nodes) : GPU;
-    if (needsMix(settings)) wanted.add(this.accelerator);
-    if (needsMix(settings) || isLoadAware(settings)) wanted.add(MEMORY);
-    this.resources = resourceList(wanted);
-    this.tracked = hasShares ? [...this.resources, GPU_SHARES] : this.resources;
-    this.levels = new Levels(this.nodes, topologies);
-    this.filters = new Filters(this.nodes);
-
-    const { strategy = DEFAULT_STRATEGY, searchBudget = DEFAULT_SEARCH_BUDGET, weights = {} } = settings;
-    // Enough for nodes of two zones, which spares copying the log as it grows.
-    this.log.reserve(nodes.length * (12 + 9 * this.resources.length));
-    writeCluster(this.log, nodes.length, this.resources, this.accelerator);
-    this.log.put(Op.Settings).put(STRATEGIES[strategy]).put(searchBudget);
-    this.log.all(this.resources.map((resource) => (Object.hasOwn(weights, resource) ? (weights[resource] ?? 1) : 1)));
-    this.log.all(loadOperands(settings.loadScoring));
+    ({ tracked: this.tracked, resources: this.resources, accelerator: this.accelerator } = columns);
   }
 
-  /** In numbers. A long-lived scene is replaced once this has grown far beyond the cluster's own size. */
+  /** `nodes` are in order of name. Only the `wanted` resources, which pending work asks for, are tracked. */
+  static of(nodes: Node[], topologies: Topologies, wanted: Iterable<string>, settings: Settings): EncodedCluster {
+    checkSettings(settings);
+    const names = new Set(wanted);
+    const hasShares = names.delete(GPU_SHARES);
+    const accelerator = needsMix(settings) && !hasShares ? acceleratorOf(nodes) : GPU;
+    if (needsMix(settings)) names.add(accelerator);
+    if (needsMix(settings) || isLoadAware(settings)) names.add(MEMORY);
+    const resources = resourceList(names);
+    const columns = { resources, accelerator, tracked: hasShares ? [...resources, GPU_SHARES] : resources };
+    const encoded = new EncodedCluster(nodes, topologies, settings, columns, new TapeWriter(), ++logsMade);
+    // Enough for nodes of two zones, which spares copying the log as it grows.
+    encoded.log.reserve(nodes.length * (12 + 9 * resources.length));
+    writeCluster(encoded.log, nodes.length, resources, accelerator);
+    writeSettings(encoded.log, settings, resources);
+    return encoded;
+  }
+
+  get filters(): Filters {
+    return (this.judged ??= new Filters(this.nodes));
+  }
+
+  get levels(): Levels {
+    return (this.arranged ??= new Levels(this.nodes, this.topologies(this.nodes)));
+  }
+
+  /** Whether anything that has been defined would be different if nodes had other values of this label. */
+  dependsOn(key: string): boolean {
+    return (
+      (this.judged?.hasRead(key) ?? false) ||
+      (this.arranged?.hasRead(key) ?? false) ||
+      [...this.domainMaps.values()].some(({ keys }) => keys.includes(key)) ||
+      [...this.hierarchies.values()].some(({ hierarchy }) => hierarchy.keys.includes(key))
+    );
+  }
+
+  /**
+   * The cluster that goes on with this log. Kernels keep the nodes that they have, and definitions are made again as
+   * they are needed. Answers that are under way can still be read with this one, since its numbering stays.
+   */
+  rearranged({ nodes, hasOtherNames, labelKeys }: Rearrangement): EncodedCluster {
+    const next = new EncodedCluster(nodes, this.topologies, this.settings, this, this.log, this.logId);
+    [next.footprints, next.loadSums] = [this.footprints, this.loadSums];
+    [this.log, this.logId] = [new TapeWriter(), undefined];
+    if (hasOtherNames) {
+      next.log.put(Op.Renumber).put(nodes.length).all(formerIndexes(this.nodes, nodes));
+    } else {
+      next.log.put(Op.Forget);
+      next.nodeIndexes = this.nodeIndexes;
+      const isStale = [...this.hierarchies.values()].some(({ hierarchy }) =>
+        hierarchy.keys.some((key) => labelKeys.has(key)),
+      );
+      if (!isStale) next.hierarchies = new Map(this.hierarchies);
+    }
+    return next;
+  }
+
+  /** The log's length in numbers. A long-lived encoded cluster is replaced once this has grown far beyond the cluster's own size. */
   get logLength(): number {
     return this.log.length;
   }
 
   indexOf(nodeName: string | undefined): number | undefined {
-    return nodeName === undefined ? undefined : this.nodeIndexes.get(nodeName);
+    if (nodeName === undefined) return undefined;
+    // A few lookups after a renumbering are not worth a table of every name.
+    if (!this.nodeIndexes && ++this.lookups < this.nodes.length / LOOKUPS_PER_TABLE) {
+      const index = placeOf(this.nodes, nodeName);
+      return this.nodes[index]?.name === nodeName ? index : undefined;
+    }
+    return (this.nodeIndexes ??= new Map(this.nodes.map(({ name }, index) => [name, index]))).get(nodeName);
   }
 
-  /** Every node has to be described before any work. Its labels and taints must be those that the scene began with. */
+  /** Every node has to be described before any work. A change of its labels or taints may need `rearranged` first. */
   describeNode(index: number, node: Node, pods: readonly Pod[]): void {
     const used = this.resources.map(() => 0);
     for (const { shape } of pods) {
@@ -130,12 +182,12 @@ export class EncodedCluster {
   }
 
   /** Tells a strategy that looks ahead to expect more work like this. */
-  learn(pods: Iterable<Pod>, gangs: Iterable<Gang>): void {
-    const operands = mixOperands(this, pods, this.settings.strategy === "least-fragmentation" ? gangs : []);
+  learn(mix: Mix): void {
+    const operands = mixOperands(this, (this.mix = mix));
     this.log.put(Op.Mix).all(operands);
   }
 
-  /** Its requests, in the order of `resources`. */
+  /** The shape's requests, in the order of `resources`. */
   footprintOf(shape: Shape): readonly number[] {
     let amounts = this.footprints.get(shape);
     if (!amounts) this.footprints.set(shape, (amounts = this.resources.map((name) => shape.requests.get(name) ?? 0)));
@@ -166,8 +218,12 @@ export class EncodedCluster {
     });
   }
 
-  /** `valueOf` gives the domain of the node at an index, and is asked only the first time that `name` is used. */
-  domainMapOf(name: string, valueOf: (node: Node, index: number) => string | undefined): DomainMap {
+  /** `valueOf` gives a node's domain by its labels of these `keys`, and is asked only the first time that `name` is used. */
+  domainMapOf(
+    name: string,
+    keys: readonly string[],
+    valueOf: (node: Node, index: number) => string | undefined,
+  ): DomainMap {
     return getOrCreate(this.domainMaps, name, () => {
       const ids = new Map<string, number>();
       const domains = Int32Array.from(this.nodes, (node, index) => {
@@ -177,13 +233,14 @@ export class EncodedCluster {
       const perNode = domains.filter((domain) => domain !== NONE).length === ids.size;
       const id = this.domainMaps.size;
       this.log.put(Op.DomainMap).put(id).put(ids.size).flag(perNode).all(domains);
-      return { id, size: ids.size, domains };
+      return { id, size: ids.size, domains, keys };
     });
   }
 
   /** Ends the work by taking back what it placed. */
   task(work: TapeWriter, progress?: Int32Array): Task {
-    return { sceneId: this.id, log: this.log.view(), work: work.put(Op.Revert).view(), progress };
+    if (this.logId === undefined) throw new RangeError("the nodes have been rearranged since the question was put");
+    return { logId: this.logId, log: this.log.view(), work: work.put(Op.Revert).view(), progress };
   }
 
   private loadSumsOf(shape: Shape): number[] {
@@ -217,4 +274,13 @@ export class EncodedCluster {
       return filter;
     });
   }
+}
+
+/** For each node, its index among the nodes before, or NONE. Both lists are in order of name. */
+function formerIndexes(before: readonly Node[], after: readonly Node[]): number[] {
+  let next = 0;
+  return after.map(({ name }) => {
+    while (next < before.length && before[next]?.name !== name && at(before, next).name < name) next++;
+    return before[next]?.name === name ? next++ : NONE;
+  });
 }

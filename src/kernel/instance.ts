@@ -10,19 +10,22 @@ interface Exports {
 
 /** Everything that a kernel is given for one call. */
 export interface Task {
-  /** Names the log. A kernel that has run a part of it already runs only the rest. */
-  readonly sceneId: number;
+  /** The log's identity. A kernel that has run a part of it already runs only the rest. */
+  readonly logId: number;
   /** The cluster and every change to it since, and the definitions that the work refers to. */
   readonly log: Float64Array;
-  /** Leaves the cluster as it found it. */
+  /** The questions, which leave the cluster as they found it. */
   readonly work: Float64Array;
+  /** Calls of one series see what the earlier ones have kept. Any other call finds the cluster as the log has it. */
+  readonly series?: number;
+  readonly keeps?: boolean;
   /** The kernel counts the turns that it has finished in here. */
   readonly progress?: Int32Array | undefined;
 }
 
 /** Generous estimates of what is allocated for one number of a tape, and of an answer. */
 const [GARBAGE_BYTES_PER_READ, GARBAGE_BYTES_PER_ANSWER] = [128, 16];
-/** Without it, work that allocates far more than estimated would make the memory, and so its allowance, grow for ever. */
+/** Without this limit, work that allocates far more than estimated would make the memory, and so its allowance, grow for ever. */
 const MAX_GARBAGE_BYTES = 2 ** 26;
 
 let compiled: WebAssembly.Module | undefined;
@@ -30,22 +33,26 @@ let compiled: WebAssembly.Module | undefined;
 /** One instance of the WebAssembly kernel, with its own copy of a cluster. */
 export class Kernel {
   private exports = this.instantiate();
-  private sceneId: number | undefined;
+  private logId: number | undefined;
   private logLength = 0;
+  /** The series whose changes have been kept. */
+  private keptFor: number | undefined;
   private garbageBytes = 0;
   private progress: Int32Array | undefined;
 
-  solve({ sceneId, log, work, progress }: Task): Float64Array {
+  solve({ logId, log, work, series, keeps, progress }: Task): Float64Array {
     // A log only grows, so a shorter one is an older view of the cluster, which has to be read from its start.
-    if (sceneId !== this.sceneId || log.length < this.logLength) this.logLength = 0;
+    if (logId !== this.logId || log.length < this.logLength) this.logLength = 0;
+    if (this.keptFor !== undefined && this.keptFor !== series) [this.logLength, this.keptFor] = [0, undefined];
+    if (keeps) this.keptFor = series;
     this.progress = progress;
     try {
       this.run(log.subarray(this.logLength));
-      [this.sceneId, this.logLength] = [sceneId, log.length];
+      [this.logId, this.logLength] = [logId, log.length];
       return this.run(work).slice();
     } catch (error) {
       // An instance that has trapped may have stopped halfway through any change.
-      [this.exports, this.sceneId, this.garbageBytes] = [this.instantiate(), undefined, 0];
+      [this.exports, this.logId, this.garbageBytes] = [this.instantiate(), undefined, 0];
       throw error;
     }
   }

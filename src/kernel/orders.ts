@@ -13,10 +13,10 @@ import { TapeReader, TapeWriter } from "./tape.js";
 /** A pod on its way to a kubelet, or there already but perhaps not in the node's report. */
 export interface Arrival {
   readonly shape: Shape;
-  /** The report may show it already. */
+  /** The report may show the pod already. */
   readonly optional: boolean;
   readonly mustFit: boolean;
-  /** It has left instead. The report may still show it, and the room that it freed draws other pods to its zone. */
+  /** The pod has left instead. The report may still show it, and the room that it freed draws other pods to its zone. */
   readonly leaves: boolean;
 }
 
@@ -62,6 +62,7 @@ export class OrderFollower {
     const answer = new TapeReader(this.kernel.run(tape.view()));
     const allFit = answer.next() === Orders.AllFit;
     const free = new Map(resources.map((resource) => [resource, answer.take(answer.next())]));
+    answer.expectEnd();
     const zones = numa.zones.map((zone, index) => ({
       ...zone,
       resources: zone.resources.map((entry) => ({

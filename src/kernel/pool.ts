@@ -1,54 +1,35 @@
-import { createRequire } from "node:module";
-import { availableParallelism } from "node:os";
-import type { Piscina } from "piscina";
 import { Kernel, type Task } from "./instance.js";
+import { Threads } from "./threads.js";
 
 /** Whatever runs kernels. */
 export interface Solver {
   solve(task: Task): Float64Array | Promise<Float64Array>;
 }
 
-export const MAX_WORKERS = 256;
-const MAX_DEFAULT_WORKERS = 8;
-/** The exact search recurses once for each pod of a gang. */
-export const STACK_MB = 64;
-
+const KERNEL_WORKER = new URL("../kernel/worker.js", import.meta.url);
 /** In numbers: a few dozen nodes, and a few dozen turns. */
 const [MAX_SMALL_LOG, MAX_SMALL_WORK] = [10_000, 1000];
 
 /** Kernels in worker threads. */
 export class WorkerPool implements Solver {
-  private piscina: Piscina<Task, Float64Array> | undefined;
+  readonly threads: Threads;
   private nearby: Kernel | undefined;
 
   /**
-   * The first worker starts at once, to be ready when the input has been read. For a process with one question,
-   * `isOneOff` saves that while its tasks are small, which are over before a thread could start.
+   * `at-once` has a worker ready when the input has been read. `one-off` is for a process with one question: while its
+   * tasks are small, they are solved in the calling thread, since they are over before a worker could start.
    */
   constructor(
-    private readonly workers = Math.min(availableParallelism(), MAX_DEFAULT_WORKERS),
-    isOneOff = false,
+    workers?: number,
+    private readonly start: "at-once" | "on-demand" | "one-off" = "at-once",
   ) {
-    if (!isOneOff) this.start();
-  }
-
-  start(): Piscina<Task, Float64Array> {
-    // Its CommonJS build loads in half the time of the ES module that wraps it.
-    const Pool = createRequire(import.meta.url)("piscina") as typeof Piscina;
-    return (this.piscina ??= new Pool({
-      filename: new URL("../kernel/worker.js", import.meta.url).href,
-      minThreads: 1,
-      maxThreads: this.workers,
-      idleTimeout: Infinity,
-      recordTiming: false,
-      resourceLimits: { stackSizeMb: STACK_MB },
-      // The caller's own flags, such as `--input-type`, would keep a worker from starting.
-      execArgv: [],
-    }));
+    this.threads = new Threads(KERNEL_WORKER, workers);
+    if (start === "at-once") this.threads.start();
   }
 
   async solve(task: Task): Promise<Float64Array> {
-    if (!this.piscina && task.log.length <= MAX_SMALL_LOG && task.work.length <= MAX_SMALL_WORK) {
+    const isSmall = task.log.length <= MAX_SMALL_LOG && task.work.length <= MAX_SMALL_WORK;
+    if (this.start === "one-off" && isSmall && !this.threads.isStarted) {
       try {
         return (this.nearby ??= new Kernel()).solve(task);
       } catch (error) {
@@ -56,10 +37,10 @@ export class WorkerPool implements Solver {
         if (!(error instanceof RangeError)) throw error;
       }
     }
-    return (this.piscina ?? this.start()).run(task);
+    return this.threads.run(task);
   }
 
-  async close(): Promise<void> {
-    await this.piscina?.destroy();
+  close(): Promise<void> {
+    return this.threads.close();
   }
 }

@@ -1,113 +1,208 @@
-import { at } from "../model/collections.js";
+// The typed client of the kernel. Callers pass and get model values, and never see the tape.
 import type { Pod } from "../model/pod.js";
-import { CPU, MEMORY } from "../model/quantity.js";
-import { queueOf, type Work } from "../model/queue.js";
+import type { Work } from "../model/queue.js";
 import type { Shape } from "../model/shape.js";
-import type { Snapshot } from "../model/snapshot.js";
-import { Warnings } from "../model/warnings.js";
-import { isListed } from "./encode/node.js";
+import type { Warnings } from "../model/warnings.js";
+import { Op } from "./codes.js";
+import { type Outcome, OutcomeReader } from "./decode/outcome.js";
+import { type NodeRanking, readRanking } from "./decode/rank.js";
+import { Surveyor } from "./decode/survey.js";
 import { RuleEncoder, type Surroundings } from "./encode/rules.js";
-import { WorkEncoder } from "./encode/work.js";
-import { OutcomeReader } from "./decode/outcome.js";
+import { type GangLayout, type Layout, WorkEncoder } from "./encode/work.js";
+import type { EncodedCluster } from "./encoded-cluster.js";
+import type { Kernel, Task } from "./instance.js";
 import type { Solver } from "./pool.js";
-import { GPU_SHARES, EncodedCluster } from "./encoded-cluster.js";
-import { needsMix, type Settings } from "../model/settings.js";
-import { type Population, populationOf } from "../state/population.js";
+import { type Question, type Step, step } from "./question.js";
 import { TapeReader, TapeWriter } from "./tape.js";
 
-export interface Answer {
-  readonly answer: TapeReader;
-  readonly outcomes: OutcomeReader;
+export type { GangLayout, Layout, NodeRanking, Outcome };
+
+/** What a node gets back. Negative totals take room away. */
+export interface Room {
+  /** In the order of the encoded cluster's resources. */
+  readonly totals: readonly number[];
+  /** By zone and resource. */
+  readonly zones?: readonly number[];
+  readonly shares?: readonly { readonly gpu: number; readonly amount: number }[];
 }
 
-/** Some work on some scene: what it takes to put questions about it to a kernel, and to read the answers. */
-export class Request {
-  readonly encoder: WorkEncoder;
+let seriesMade = 0;
+
+/** Questions about some work on one encoded cluster. Nodes are given by their index in that cluster. */
+export class Session {
   readonly rules: RuleEncoder;
+  private readonly encoder: WorkEncoder;
+  private readonly outcomes: OutcomeReader;
+  /** The kernels in this thread that have the rules, with the counts that kept answers have added. */
+  private readonly primed = new Set<Kernel>();
+  private readonly series = ++seriesMade;
+  private readonly reused = new TapeWriter();
 
   constructor(
-    readonly scene: EncodedCluster,
-    work: readonly Work[],
+    readonly encoded: EncodedCluster,
+    queue: readonly Work[],
     surroundings: Surroundings,
-    readonly population: Population,
-    readonly warnings = new Warnings(),
+    warnings: Warnings,
   ) {
-    this.rules = new RuleEncoder(
-      scene,
-      work.flatMap(({ pending }) => pending),
-      surroundings,
-      warnings,
-    );
-    this.encoder = new WorkEncoder(scene, this.rules);
+    this.rules = new RuleEncoder(encoded, queue, surroundings, warnings);
+    this.encoder = new WorkEncoder(encoded, this.rules);
+    this.outcomes = new OutcomeReader(encoded, warnings);
   }
 
-  /** For work on a snapshot, as opposed to a scene that is kept up to date. */
-  static on(snapshot: Snapshot, work: readonly Work[], settings: Settings): Request {
-    const warnings = new Warnings();
-    for (const warning of snapshot.warnings) warnings.add(warning);
-    const scene = new EncodedCluster(snapshot.nodes, snapshot.topologies, resourcesOf(work), settings);
-    const residents = scene.nodes.map((): Pod[] => []);
-    for (const pod of snapshot.bound) {
-      const index = scene.indexOf(pod.nodeName);
-      if (index === undefined) warnings.add("Bound to a node that is not in the input", `${pod.id} (${pod.nodeName})`);
-      else at(residents, index).push(pod);
-    }
-    scene.nodes.forEach((node, index) => scene.describeNode(index, node, at(residents, index)));
-    if (needsMix(settings))
-      scene.learn([...snapshot.bound, ...queueOf(snapshot).flatMap(({ pending }) => pending)], snapshot.gangs);
-    warnOfSettings(scene, warnings);
-    return new Request(scene, work, snapshot, populationOf(snapshot), warnings);
+  /** Any solver can answer, since the call carries the rules and leaves nothing behind. */
+  async ask<T>(solver: Solver, question: Question<T>, progress?: Int32Array): Promise<T> {
+    return read(question, await solver.solve(this.task(question, progress)));
   }
 
-  /** Whether any of the work is subject to a quota. */
-  hasQuotaFor(work: readonly Work[]): boolean {
-    const { quotas } = this.population;
-    return quotas.size > 0 && work.some(({ first }) => quotas.has(first.namespace));
+  /** For a series of questions on a kernel that nobody else uses meanwhile. With `keep`, later ones find this one done. */
+  askNow<T>(kernel: Kernel, question: Question<T>, keep = false): T {
+    const tape = this.reused;
+    tape.length = 0;
+    if (!this.primed.has(kernel)) this.rules.write(tape);
+    this.primed.add(kernel);
+    question.write(tape);
+    if (keep) tape.put(Op.Keep);
+    const { logId, log, work } = this.encoded.task(tape);
+    return read(question, kernel.solve({ logId, log, work, series: this.series, keeps: keep }));
   }
 
-  newTape(): TapeWriter {
+  task(question: Question<unknown>, progress?: Int32Array): Task {
     const tape = new TapeWriter();
     this.rules.write(tape);
-    return tape;
+    question.write(tape);
+    return this.encoded.task(tape, progress);
   }
 
-  async ask(solver: Solver, tape: TapeWriter, progress?: Int32Array): Promise<Answer> {
-    return this.read(await solver.solve(this.scene.task(tape, progress)));
+  layOut(work: Work): Layout {
+    return this.encoder.layOut(work);
   }
 
-  read(numbers: Float64Array): Answer {
-    const answer = new TapeReader(numbers);
-    return { answer, outcomes: new OutcomeReader(answer, this.scene, this.warnings) };
+  place(layout: Layout): Question<Outcome> {
+    return { write: (tape) => this.encoder.write(tape, layout), read: (answer) => this.outcomes.read(answer, layout) };
+  }
+
+  /** Places copies of the work until one is refused or there are `most`, and tells `use` of each. */
+  placeCopies(layout: Layout, most: number, use: (outcome: Outcome) => void): Question<void> {
+    const isTried = layout.kind !== "blocked" && most > 0;
+    return {
+      write: (tape) => isTried && this.encoder.write(tape.put(Op.Repeat).put(most), layout),
+      read: (answer) => {
+        for (let turns = isTried ? answer.next() : Math.min(most, 1); turns > 0; turns--)
+          use(this.outcomes.read(answer, layout));
+      },
+    };
+  }
+
+  /** Runs each distinct call once. Work of equal pods and constraints has equal answers, whatever its names. */
+  async askEach(solver: Solver, questions: readonly Question<void>[]): Promise<void> {
+    const answers = new Map<string, Promise<Float64Array>>();
+    const calls = questions.map((question) => {
+      const tape = new TapeWriter();
+      question.write(tape);
+      return { question, name: tape.view().join() };
+    });
+    await Promise.all(
+      calls.map(async ({ question, name }) => {
+        const answer = answers.get(name) ?? Promise.resolve(solver.solve(this.task(question)));
+        answers.set(name, answer);
+        read(question, await answer);
+      }),
+    );
+  }
+
+  /** Every node's verdict on the pod; with `names`, only theirs. */
+  rank(pod: Pod, names: readonly string[]): Question<NodeRanking> {
+    return {
+      write: (tape) => this.encoder.writeKind(tape.put(Op.Rank), pod),
+      read: (answer) => readRanking(answer, pod, names, this.encoded),
+    };
+  }
+
+  /** The gang's slots on every node, without placing it. */
+  survey(layout: GangLayout): Question<Surveyor> {
+    return {
+      write: (tape) => this.encoder.writeGang(tape.put(Op.Inspect), layout),
+      read: (answer) => new Surveyor(answer, layout, this.encoded),
+    };
+  }
+
+  /** How many pods of the shape the node admits. */
+  slots(node: number, shape: Shape): Question<number> {
+    const { id } = this.encoded.shapeOf(shape);
+    return { write: (tape) => tape.put(Op.Slots).put(node).put(id), read: (answer) => answer.next() };
+  }
+
+  /** Gives the node these pods in order. Equal `zones` mean that each pod was admitted in the same way. Ends a call. */
+  admit(node: number, shapes: readonly Shape[]): Question<{ admitsAll: boolean; zones: string }> {
+    const ids = shapes.map((shape) => this.encoded.shapeOf(shape).id);
+    return {
+      write: (tape) => tape.put(Op.Admit).put(node).put(ids.length).all(ids),
+      read: (answer) => ({ admitsAll: answer.next() === 1, zones: answer.rest().join() }),
+    };
+  }
+
+  vacate(node: number, { totals, zones = [], shares = [] }: Room): Step {
+    return step((tape) => {
+      tape.put(Op.Vacate).put(node).all(totals).put(zones.length).all(zones).put(shares.length);
+      for (const { gpu, amount } of shares) tape.put(amount).put(gpu);
+    });
+  }
+
+  /** The rules about other pods no longer count this bound one. */
+  uncount(pod: Pod, node: number): Step {
+    return uncounting(this.rules.countersHolding(pod).map((counter) => [counter, node]));
+  }
+
+  /** The nodes that a hold has closed are open again. */
+  lift(hold: string): Step {
+    return uncounting(this.rules.lift(hold));
+  }
+
+  /** The searches that follow in this call have only these steps each. */
+  budget(steps: number): Step {
+    return step((tape) => tape.put(Op.Budget).put(steps));
+  }
+
+  /** Undefined if some search would need more steps. Otherwise the answer is the same as without a limit. */
+  within<T>(steps: number, question: Question<T>): Question<T | undefined> {
+    return {
+      write(tape) {
+        question.write(tape.put(Op.Limit).put(steps));
+        tape.put(Op.WasLimited);
+      },
+      read(answer) {
+        const value = question.read(answer);
+        return answer.next() === 0 ? value : undefined;
+      },
+    };
+  }
+
+  /** What the question places is taken back at once, so that the next one finds the cluster as it was. */
+  undoing<T>(question: Question<T>): Question<T> {
+    return {
+      write(tape) {
+        question.write(tape);
+        tape.put(Op.Revert);
+      },
+      read: (answer) => question.read(answer),
+    };
+  }
+
+  /** Empties the kernel's caches, for measuring a cold start. */
+  forget(): Step {
+    return step((tape) => tape.put(Op.Forget));
   }
 }
 
-export function resourcesOf(work: readonly Work[]): Set<string> {
-  const shapes = new Set<Shape>();
-  const resources = new Set<string>();
-  for (const { pending, gang } of work) {
-    for (const { shape } of pending) shapes.add(shape);
-    for (const resource of gang?.minResources?.keys() ?? []) resources.add(resource);
-  }
-  for (const { requests, gpuShare } of shapes) {
-    for (const resource of requests.keys()) resources.add(resource);
-    if (gpuShare) resources.add(GPU_SHARES);
-  }
-  return resources;
+function uncounting(counts: readonly (readonly [counter: number, node: number])[]): Step {
+  return step((tape) => {
+    for (const [counter, node] of counts) tape.put(Op.Uncount).put(counter).put(node);
+  });
 }
 
-function warnOfSettings({ nodes, settings }: EncodedCluster, warnings: Warnings): void {
-  const forced = [
-    ...(settings.cpuManagerPolicy === "static" ? [CPU] : []),
-    ...(settings.memoryManagerPolicy === "static" ? [MEMORY] : []),
-  ];
-  for (const resource of forced) {
-    for (const { name, numa } of nodes) {
-      if (numa && !isListed(numa, resource))
-        warnings.add(`No zone reports allocatable ${resource}, so its alignment is not checked on`, name);
-    }
-  }
-  for (const resource of Object.keys(settings.weights ?? {})) {
-    if (!nodes.some(({ allocatable }) => allocatable.has(resource)))
-      warnings.add("No node has the weighted resource", resource);
-  }
+function read<T>(question: Question<T>, numbers: Float64Array): T {
+  const answer = new TapeReader(numbers);
+  const value = question.read(answer);
+  answer.expectEnd();
+  return value;
 }

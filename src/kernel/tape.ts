@@ -61,6 +61,12 @@ export class TapeReader {
 
   constructor(private readonly numbers: Float64Array) {}
 
+  /** Numbers that nobody reads mean that the two sides disagree on some record. */
+  expectEnd(): void {
+    const left = this.numbers.length - this.position;
+    if (left !== 0) throw new RangeError(`the kernel's answer is ${left} numbers longer than was read`);
+  }
+
   next(): number {
     const value = this.numbers[this.position++];
     if (value === undefined) throw new RangeError("the kernel's answer ends early");
@@ -74,6 +80,10 @@ export class TapeReader {
 
   take(count: number): Float64Array {
     return this.numbers.subarray(this.position, (this.position += count));
+  }
+
+  rest(): Float64Array {
+    return this.take(this.numbers.length - this.position);
   }
 
   /** Reads the next set only if it is one zone of the first 32, and returns that zone's index. */

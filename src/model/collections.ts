@@ -52,3 +52,8 @@ export function deleteFromSet<K, V>(sets: Map<K, Set<V>>, key: K, value: V): voi
   const set = sets.get(key);
   if (set?.delete(value) && set.size === 0) sets.delete(key);
 }
+
+export function lazy<T>(make: () => T): () => T {
+  let made: { value: T } | undefined;
+  return () => (made ??= { value: make() }).value;
+}

@@ -62,6 +62,11 @@ export class Levels {
     return { keys, exact: this.isExact(gang.root, keys, base, 0) };
   }
 
+  /** Whether any answer so far rests on this label. */
+  hasRead(key: string): boolean {
+    return this.present.has(key) || [...this.nesting.keys()].some((pair) => pair.split(" ").includes(key));
+  }
+
   isPresent(key: string): boolean {
     return getOrCreate(this.present, key, () => this.nodes.some((node) => labelOf(node.labels, key) !== undefined));
   }

@@ -21,6 +21,8 @@ export interface Node {
   /** In thousandths, reserved CPUs included. */
   readonly cpuCapacity: number;
   readonly numa: NumaLayout | undefined;
+  /** The node's NodeResourceTopology cannot be read, so nothing is sure to start there. */
+  readonly hasUnreadableReport?: boolean | undefined;
 }
 
 export const NUMA_POLICIES = ["none", "best-effort", "restricted", "single-numa-node"] as const;
@@ -58,4 +60,15 @@ export function emptied(node: Node): Node {
     resources: zone.resources.map((resource) => ({ ...resource, available: resource.allocatable })),
   }));
   return { ...node, numa: { ...node.numa, zones } };
+}
+
+/** Where the name is, or would go, among nodes that are in order of name. */
+export function placeOf(nodes: readonly Node[], name: string): number {
+  let [low, high] = [0, nodes.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if ((nodes[middle]?.name ?? name) < name) low = middle + 1;
+    else high = middle;
+  }
+  return low;
 }

@@ -1,6 +1,5 @@
 import { type Gang, membersOf } from "./gang.js";
 import { compareArrival, compareQueueOrder, isPending, type Pod } from "./pod.js";
-import type { Snapshot } from "./snapshot.js";
 
 /** One turn in the queue: a gang, or a pod on its own. */
 export interface Work {
@@ -28,7 +27,7 @@ export function nameOf({ gang, first }: Work): string {
 }
 
 /** By priority, then age, then input order. A gang takes its turn at its first member. */
-export function queueOf({ lone, gangs }: Pick<Snapshot, "lone" | "gangs">): Work[] {
+export function queueOf({ lone, gangs }: { lone: readonly Pod[]; gangs: readonly Gang[] }): Work[] {
   return [...lone.map(loneWork), ...gangs.flatMap((gang) => gangWork(gang) ?? [])].sort(
     (a, b) => priorityOf(b) - priorityOf(a) || compareArrival(a.first, b.first),
   );

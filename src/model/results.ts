@@ -22,8 +22,9 @@ export interface Refusal {
    * `cannot-fit`: proved for the cluster as it is at this turn. `gave-up`: neither found nor ruled out.
    * `incomplete`: members or objects that it needs are missing. `unsupported`: a constraint cannot be honoured.
    * `over-quota`: its namespace's quota has no room. `preempting`, only live: it waits for evicted pods to leave.
+   * `searching`, only for a client of the service that allows it: there is no verdict yet.
    */
-  readonly code: "cannot-fit" | "gave-up" | "incomplete" | "unsupported" | "over-quota" | "preempting";
+  readonly code: "cannot-fit" | "gave-up" | "incomplete" | "unsupported" | "over-quota" | "preempting" | "searching";
   readonly message: string;
   /** Why nodes refuse the pod, or the kind of pod that its gang is shortest of. */
   readonly causes?: readonly NodeCount[];

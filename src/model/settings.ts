@@ -1,18 +1,18 @@
 import { InputError } from "./errors.js";
 import type { LoadReport } from "./load.js";
-import { Strategy } from "../kernel/codes.js";
 
+/** Each with what it needs beside the nodes: the mix of work to expect, or the nodes' measured load. */
 export const STRATEGIES = {
-  "most-allocated": Strategy.MostAllocated,
-  "least-allocated": Strategy.LeastAllocated,
-  "balanced-allocation": Strategy.BalancedAllocation,
-  "least-numa-nodes": Strategy.LeastNumaNodes,
-  "least-fragmentation": Strategy.LeastFragmentation,
-  "best-fit": Strategy.BestFit,
-  fgd: Strategy.Fgd,
-  "target-load-packing": Strategy.TargetLoadPacking,
-  "load-variation-risk-balancing": Strategy.LoadVariationRiskBalancing,
-  "low-risk-over-commitment": Strategy.LowRiskOverCommitment,
+  "most-allocated": undefined,
+  "least-allocated": undefined,
+  "balanced-allocation": undefined,
+  "least-numa-nodes": undefined,
+  "least-fragmentation": "mix",
+  "best-fit": "mix",
+  fgd: "mix",
+  "target-load-packing": "load",
+  "load-variation-risk-balancing": "load",
+  "low-risk-over-commitment": "load",
 } as const;
 
 export const MANAGER_POLICIES = ["auto", "static", "none"] as const;
@@ -25,7 +25,7 @@ export interface KubeletSettings {
   readonly memoryManagerPolicy?: (typeof MANAGER_POLICIES)[number] | undefined;
   /** The CPU manager's option `full-pcpus-only`. */
   readonly fullPcpusOnly?: boolean | undefined;
-  /** Matters only with `fullPcpusOnly`. 2 by default. */
+  /** The threads of a core, for `fullPcpusOnly`. 2 by default. */
   readonly threadsPerCore?: number | undefined;
   /** The topology manager's option `prefer-closest-numa-nodes`. */
   readonly preferClosestNumaNodes?: boolean | undefined;
@@ -64,18 +64,30 @@ export interface Settings extends KubeletSettings {
   readonly weights?: Readonly<Record<string, number>> | undefined;
   /** The steps that the search may spend on one gang. */
   readonly searchBudget?: number | undefined;
+  /** Node label keys, widest first, in place of any topology in the input. */
+  readonly levels?: readonly string[] | undefined;
   /** The parameters of the load-aware strategies. */
   readonly loadScoring?: Partial<LoadSettings> | undefined;
-  /** For those strategies. Where it has nothing on a node, the requests stand in. */
+  /** The measurements for the load-aware strategies. Requests stand in for a node that has none. */
   readonly loadReport?: LoadReport | undefined;
 }
 
-export function isLoadAware({ strategy = DEFAULT_STRATEGY }: Settings): boolean {
-  return STRATEGIES[strategy] >= Strategy.TargetLoadPacking;
+/** Only the settings among some options. They are plain data, which the other options may not be. */
+export function settingsIn(options: Settings): Settings {
+  const { strategy, weights, searchBudget, levels, loadScoring, loadReport } = options;
+  const { cpuManagerPolicy, memoryManagerPolicy, fullPcpusOnly, threadsPerCore, preferClosestNumaNodes } = options;
+  return {
+    ...{ strategy, weights, searchBudget, levels, loadReport, loadScoring: { ...loadScoring } },
+    ...{ cpuManagerPolicy, memoryManagerPolicy, fullPcpusOnly, threadsPerCore, preferClosestNumaNodes },
+  } satisfies Record<keyof Settings, unknown>;
 }
 
-export function needsMix(settings: Settings): boolean {
-  return STRATEGIES[settings.strategy ?? DEFAULT_STRATEGY] >= Strategy.BestFit && !isLoadAware(settings);
+export function isLoadAware({ strategy = DEFAULT_STRATEGY }: Settings): boolean {
+  return STRATEGIES[strategy] === "load";
+}
+
+export function needsMix({ strategy = DEFAULT_STRATEGY }: Settings): boolean {
+  return STRATEGIES[strategy] === "mix";
 }
 
 export const DEFAULT_STRATEGY = "most-allocated";

@@ -6,6 +6,13 @@ const NAMED_SUBJECTS = 3;
 export class Warnings {
   private readonly subjects = new Map<string, Set<string>>();
 
+  /** Goes on from a list that has been worded already. */
+  static of(list: readonly string[]): Warnings {
+    const warnings = new Warnings();
+    for (const warning of list) warnings.add(warning);
+    return warnings;
+  }
+
   add(message: string, subject?: string): void {
     const subjects = getOrCreate(this.subjects, message, () => new Set());
     if (subject !== undefined) subjects.add(subject);

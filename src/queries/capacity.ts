@@ -1,19 +1,19 @@
 // How many copies of each pending workload the cluster still holds.
-import { compareText, getOrCreate, groupBy } from "../model/collections.js";
+import { compareText, groupBy } from "../model/collections.js";
 import { afresh, type Gang, mapGroups, membersOf, missingMembers } from "../model/gang.js";
 import type { Hierarchy } from "../model/hierarchy.js";
 import { levelOf } from "../model/levels.js";
 import { workloadOf } from "../model/pod.js";
-import { gangWork, queueOf, type Work } from "../model/queue.js";
-import type { Snapshot } from "../model/snapshot.js";
-import { Op } from "../kernel/codes.js";
-import type { Layout } from "../kernel/encode/work.js";
+import { gangWork, type Work } from "../model/queue.js";
 import type { Solver } from "../kernel/pool.js";
-import { Request } from "../kernel/session.js";
+import type { Layout, Outcome, Session } from "../kernel/session.js";
 import type { Refusal } from "../model/results.js";
 import { checkCount, type Settings } from "../model/settings.js";
+import type { Warnings } from "../model/warnings.js";
 import { Quotas, requestOf } from "../scheduler/quotas.js";
-import { TapeWriter } from "../kernel/tape.js";
+import { HeldRoom } from "../scheduler/held-room.js";
+import { after } from "../kernel/question.js";
+import type { ClusterView } from "../state/view.js";
 
 export const DEFAULT_MAX_COPIES = 10_000;
 
@@ -31,7 +31,7 @@ export interface Capacity {
   readonly limit?: Refusal;
   /** The level that `domains` are of: the one that the workload names, or else the narrowest above the host. */
   readonly level: string;
-  /** Those with the most pods first. */
+  /** The domains with the most pods come first. */
   readonly domains: readonly { readonly name: string; readonly pods: number }[];
   readonly nodes: readonly { readonly name: string; readonly pods: number }[];
 }
@@ -43,46 +43,64 @@ export interface CapacityResult {
 
 /** Each workload is counted on the cluster as it is, without the other pending work, so they run in parallel. */
 export async function capacity(
-  snapshot: Snapshot,
-  settings: CapacitySettings,
+  view: ClusterView,
+  queue: readonly Work[],
+  maxCopies = DEFAULT_MAX_COPIES,
   solver: Solver,
+  warnings: Warnings,
 ): Promise<CapacityResult> {
-  const { maxCopies = DEFAULT_MAX_COPIES } = settings;
   checkCount("maxCopies", maxCopies, 1, 10_000_000);
-  const workloads = [...groupBy(queueOf(snapshot), identityOf).values()].flatMap(([work]) => {
-    const copy = work?.gang ? gangWork(wholeCopy(work.gang)) : work;
-    return copy ? [{ name: nameOf(copy), copy }] : [];
+  const copies = [...groupBy(queue, identityOf).values()].flatMap(
+    ([work]) => (work?.gang ? gangWork(wholeCopy(work.gang)) : work) ?? [],
+  );
+  const session = view.session(copies, warnings);
+  const unheld = Quotas.in(view);
+  const counts = copies.map((copy) => {
+    const quotas = view.holds.isEmpty ? unheld : Quotas.in(view);
+    const held = new HeldRoom(view, session, quotas);
+    held.advanceTo(copy);
+    const layout = session.layOut(copy);
+    const allowed =
+      layout.kind === "blocked" ? Infinity : quotas.copiesOf(copy.first.namespace, requestOf(copy.pending));
+    const tally = new Tally();
+    const counting = session.placeCopies(layout, Math.min(maxCopies, allowed), (outcome) => tally.add(outcome));
+    return { layout, quotas, allowed, tally, question: after(held.takeSteps(), counting) };
   });
-  const copies = workloads.map(({ copy }) => copy);
-  const gangs = [...snapshot.gangs, ...copies.flatMap(({ gang }) => gang ?? [])];
-  const request = Request.on({ ...snapshot, gangs }, copies, settings);
-  const commands = workloads.map(({ name, copy }) => {
-    const layout = request.encoder.layOut(copy);
-    const command = new TapeWriter();
-    request.encoder.write(command, layout);
-    return { name, layout, command: command.view(), ...levelFor(layout, request) };
-  });
+  await session.askEach(
+    solver,
+    counts.map(({ question }) => question),
+  );
 
-  const quotas = new Quotas(snapshot.quotas, (namespace) => request.population.usedIn(namespace));
-  // Workloads of equal pods and constraints have equal answers.
-  const answers = new Map<string, Promise<Float64Array> | Float64Array>();
-  const counted = commands.map(async ({ name, layout, command, hierarchy, level }): Promise<Capacity> => {
-    const { first, pending } = layout.work;
-    const wanted = requestOf(pending);
-    const allowed = command.length === 0 ? Infinity : quotas.copiesOf(first.namespace, wanted);
-    const most = Math.min(maxCopies, allowed);
-    const answer = await getOrCreate(answers, `${most} ${command.join()}`, () =>
-      command.length === 0 || most === 0
-        ? Float64Array.of(Math.min(most, 1))
-        : solver.solve(request.scene.task(request.newTape().put(Op.Repeat).put(most).all(command))),
-    );
-    const { copies, limit, ...where } = tally(answer, layout, request, hierarchy, level);
-    const withOneMore = new Map([...wanted].map(([resource, amount]) => [resource, amount * (copies + 1)]));
+  const workloads = counts.map(({ layout, quotas, allowed, tally }): Capacity => {
+    const [{ first, pending }, name, { copies }] = [layout.work, nameOf(layout.work), tally];
+    const withOneMore = new Map([...requestOf(pending)].map(([resource, amount]) => [resource, amount * (copies + 1)]));
     const subject = copies > 0 ? `With one more copy, ${name}` : `A copy of ${name}`;
-    const reason = copies === allowed ? quotas.refusal(subject, first.namespace, withOneMore) : limit;
-    return { workload: name, podsPerCopy: pending.length, copies, ...(reason && { limit: reason }), ...where };
+    const limit = copies === allowed ? quotas.refusal(subject, first.namespace, withOneMore) : tally.limit;
+    return {
+      workload: name,
+      podsPerCopy: pending.length,
+      copies,
+      ...(limit && { limit }),
+      ...whereabouts(tally, layout, session),
+    };
   });
-  return { workloads: await Promise.all(counted), warnings: request.warnings.list() };
+  return { workloads, warnings: warnings.list() };
+}
+
+class Tally {
+  copies = 0;
+  limit: Refusal | undefined;
+  readonly byNode = new Map<string, number>();
+
+  add({ placements, unplaced: [refusal] }: Outcome): void {
+    if (refusal) {
+      const { code, message, causes } = refusal;
+      this.limit = { code, message, ...(causes ? { causes } : {}) };
+      return;
+    }
+    this.copies++;
+    for (const { node } of placements) this.byNode.set(node, (this.byNode.get(node) ?? 0) + 1);
+  }
 }
 
 function isSingle({ gang, first, pending }: Work): boolean {
@@ -110,9 +128,9 @@ function wholeCopy(gang: Gang): Gang {
   return { ...gang, root };
 }
 
-function levelFor(layout: Layout, { scene }: Request): { hierarchy: Hierarchy; level: number } {
+function levelFor(layout: Layout, { encoded }: Session): { hierarchy: Hierarchy; level: number } {
   if (layout.kind !== "gang") {
-    const { hierarchy } = scene.hierarchyOf(scene.levels.defaultKeys);
+    const { hierarchy } = encoded.hierarchyOf(encoded.levels.defaultKeys);
     return { hierarchy, level: Math.max(1, hierarchy.keys.length) };
   }
   const { hierarchy, chain, gang } = layout;
@@ -122,38 +140,18 @@ function levelFor(layout: Layout, { scene }: Request): { hierarchy: Hierarchy; l
   };
 }
 
-function tally(
-  numbers: Float64Array,
+function whereabouts(
+  { byNode }: Tally,
   layout: Layout,
-  request: Request,
-  hierarchy: Hierarchy,
-  level: number,
-): Omit<Capacity, "workload" | "podsPerCopy"> {
-  const { answer, outcomes } = request.read(numbers);
-  const [byNode, byDomain] = [new Map<string, number>(), new Map<string, number>()];
-  let copies = 0;
-  let limit: Refusal | undefined;
-  for (let turns = answer.next(); turns > 0; turns--) {
-    const { placements, unplaced } = outcomes.read(layout);
-    if (unplaced[0]) {
-      const { code, message, causes } = unplaced[0];
-      limit = { code, message, ...(causes ? { causes } : {}) };
-    } else {
-      copies++;
-      for (const { node } of placements) byNode.set(node, (byNode.get(node) ?? 0) + 1);
-    }
-  }
+  session: Session,
+): Pick<Capacity, "level" | "domains" | "nodes"> {
+  const { hierarchy, level } = levelFor(layout, session);
+  const byDomain = new Map<string, number>();
   for (const [node, pods] of byNode) {
-    const name = hierarchy.nameOf(hierarchy.domainOf(request.scene.indexOf(node) ?? 0, level));
+    const name = hierarchy.nameOf(hierarchy.domainOf(session.encoded.indexOf(node) ?? 0, level));
     byDomain.set(name, (byDomain.get(name) ?? 0) + pods);
   }
   const ranked = (counts: Map<string, number>): Capacity["nodes"] =>
     [...counts].map(([name, pods]) => ({ name, pods })).sort((a, b) => b.pods - a.pods || compareText(a.name, b.name));
-  return {
-    copies,
-    ...(limit ? { limit } : {}),
-    level: hierarchy.keyOf(level),
-    domains: ranked(byDomain),
-    nodes: ranked(byNode),
-  };
+  return { level: hierarchy.keyOf(level), domains: ranked(byDomain), nodes: ranked(byNode) };
 }

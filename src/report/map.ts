@@ -8,10 +8,13 @@ import { Levels } from "../model/levels.js";
 import type { Node } from "../model/node.js";
 import type { Pod } from "../model/pod.js";
 import { CPU, GPU } from "../model/quantity.js";
-import { queueOf } from "../model/queue.js";
 import { usageOf } from "../model/shape.js";
-import type { Snapshot } from "../model/snapshot.js";
-import { abridge } from "../model/warnings.js";
+import { abridge, Warnings } from "../model/warnings.js";
+import type { WhatIf } from "../model/what-if.js";
+import type { Store } from "../formats/kind.js";
+import { backlogOf } from "../state/backlog.js";
+import { viewOf } from "../state/batch.js";
+import { applyWhatIf } from "../state/what-if.js";
 import { CAUSES, kindsOf, type Stranded, strandedOn, totalOf } from "../queries/simulate/stranded.js";
 import { CAUSE_NAMES } from "../queries/simulate/tables.js";
 import { World } from "../queries/simulate/world.js";
@@ -44,18 +47,25 @@ for (const button of document.querySelectorAll("aside button")) button.onclick =
   if (chosen) document.querySelector(".node:not(.dim)")?.scrollIntoView({ block: "center" });
 };`;
 
-export async function placeReport(snapshot: Snapshot, result: PlaceResult, settings: Settings): Promise<string> {
-  const world = new World(snapshot, settings);
-  const queue = queueOf(snapshot);
+export async function placeReport(
+  objects: Store,
+  settings: Settings,
+  whatIf: WhatIf,
+  result: PlaceResult,
+): Promise<string> {
+  const start = viewOf(objects, settings);
+  applyWhatIf(start, whatIf);
+  const { queue } = backlogOf(start, new Warnings());
+  const world = new World(start);
   const placements = new Map(result.placements.map((placement) => [placement.pod, placement]));
   for (const { pod } of result.evictions) world.stop(pod);
   for (const work of queue) world.start(work, placements);
-  const stranded = await strandedOn(world, kindsOf([...snapshot.bound, ...queue.flatMap(({ pending }) => pending)]));
+  const stranded = await strandedOn(world, kindsOf([...start.occupants, ...queue.flatMap(({ pending }) => pending)]));
   const gangs = result.gangs.filter(({ placed }) => placed > 0);
   const numbers = new Map<string | undefined, number>(gangs.map(({ gang }, index) => [gang, index]));
 
-  const nodes = [...world.nodes.values()].sort((a, b) => compareText(a.name, b.name));
-  const { domains, keys } = new Hierarchy(new Levels(nodes, snapshot.topologies).defaultKeys, nodes);
+  const nodes = world.view.nodes.all().sort((a, b) => compareText(a.name, b.name));
+  const { domains, keys } = new Hierarchy(new Levels(nodes, start.nodes.topologies.of(nodes)).defaultKeys, nodes);
   const children = groupBy(domains.keys(), (index) => at(domains, index).parent);
   const draw = (index: number): Markup => {
     const { level, value, nodes: own } = at(domains, index);
@@ -63,7 +73,9 @@ export async function placeReport(snapshot: Snapshot, result: PlaceResult, setti
       children.get(index)?.map(draw) ??
       own
         .map((node) => at(nodes, node))
-        .map((node) => drawNode(node, world.podsOn(node.name), placements, numbers, stranded.get(node.name)));
+        .map((node) =>
+          drawNode(node, world.view.occupants.podsOn(node.name), placements, numbers, stranded.get(node.name)),
+        );
     const name = level === 0 ? "" : `${at(keys, level - 1).replace(/.*\//, "")} ${value ?? "(none)"}`;
     return level === 0 && keys.length > 0
       ? html`${inner}`

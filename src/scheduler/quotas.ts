@@ -7,6 +7,8 @@ import type { Quota } from "../model/quota.js";
 import { surplusOf, without } from "../model/surplus.js";
 import { usageOf } from "../model/shape.js";
 import type { Refusal } from "../model/results.js";
+import { quotasIn } from "../formats/sharing/elastic-quota.js";
+import type { ClusterView } from "../state/view.js";
 
 export interface Shortfall {
   readonly quota: Quota;
@@ -23,7 +25,7 @@ export class Quotas {
   private readonly usedByAll = new Map<string, number>();
   private readonly guarantees = new Map<string, number>();
 
-  constructor(
+  private constructor(
     private readonly quotas: ReadonlyMap<string, Quota>,
     private readonly usedIn: (namespace: string) => Amounts,
   ) {
@@ -33,12 +35,18 @@ export class Quotas {
     }
   }
 
+  /** The view's quotas and their use. Charges are kept here, and leave the view as it is. */
+  static in({ objects, occupants }: ClusterView): Quotas {
+    return new Quotas(quotasIn(objects), (namespace) => occupants.usedIn(namespace));
+  }
+
   covers(namespace: string): boolean {
     return this.quotas.has(namespace);
   }
 
   /** With a sign of -1 it gives the amounts back. */
   charge(pods: Iterable<Pod>, sign: 1 | -1): void {
+    if (this.quotas.size === 0) return;
     for (const { namespace, shape } of pods) {
       for (const total of this.covers(namespace) ? [this.usage(namespace), this.usedByAll] : [])
         for (const [resource, amount] of usageOf(shape))
@@ -124,6 +132,13 @@ export function requestOf(pods: Iterable<Pod>): Map<string, number> {
   const total = new Map<string, number>();
   for (const { shape } of pods) addTo(total, usageOf(shape));
   return total;
+}
+
+/** The work without its surplus members. Undefined for a gang that has its minimum already. */
+export function minimumOf(work: Work): Work | undefined {
+  const { gang } = work;
+  const surplus = new Set(gang ? surplusOf(gang.root).flat() : []);
+  return gang && surplus.size > 0 ? gangWork({ ...gang, root: without(gang.root, surplus) }) : work;
 }
 
 function limited(request: Amounts): [string, number][] {

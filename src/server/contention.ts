@@ -1,14 +1,17 @@
 // What is done for work that has been refused: evicting for it, or keeping nodes for it as they drain.
-import type { Kernel } from "../kernel/instance.js";
 import { count } from "../kernel/decode/reasons.js";
-import type { Request } from "../kernel/session.js";
-import type { Eviction, Refusal } from "../model/results.js";
-import { endOf, evictionsOf, Turns } from "../scheduler/room/room.js";
-import type { Pod } from "../model/pod.js";
 import { nameOf, priorityOf, type Work } from "../model/queue.js";
+import type { Eviction, Refusal } from "../model/results.js";
 import { abridge } from "../model/warnings.js";
-import type { Cluster } from "../state/view.js";
+import type { Room } from "../queries/replica.js";
+import { remarkOnHolds } from "../scheduler/refuse.js";
+import { mayEvictFor } from "../scheduler/room/terms.js";
 import { type Hold, nodesOf } from "../state/holds.js";
+import { uidIn } from "../state/occupants.js";
+import type { Live } from "./live.js";
+import { whileWatching } from "./meanwhile.js";
+import type { Planned } from "./planner.js";
+import type { ReplicaFeed, RunJob } from "./replica-feed.js";
 
 export interface StarvationSettings {
   /** How old a gang has to be before it holds nodes. */
@@ -24,111 +27,171 @@ const [DEFAULT_AFTER_MS, DEFAULT_BACKFILL_MS] = [600_000, 300_000];
 /** The choice of nodes is checked this often. Those that have drained are the cheapest, so it seldom changes. */
 const RECHOOSE_MS = 60_000;
 
-export interface Remedy {
-  /** Replaces the work's refusal. */
-  readonly refusal: Refusal;
-  readonly evictions: readonly (Eviction & { readonly uid: string })[];
-  /** By pod: the node that it will get when the evicted pods have left. */
-  readonly nominations: ReadonlyMap<string, string>;
+interface Wishes {
+  readonly preempt: boolean;
+  /** False for a dry run, which holds nothing. */
+  readonly commits: boolean;
+}
+
+/** What could be done for some work, as far as that is plain without a search. */
+interface Prospect {
+  /** The holds that it keeps if no search finds better. */
+  readonly kept: readonly Hold[];
+  readonly evicts: boolean;
+  readonly drains: boolean;
 }
 
 export class Contention {
   constructor(
-    private readonly cluster: Cluster,
-    private readonly kernel: Kernel,
-    private readonly requestFor: (work: Work) => Request,
+    private readonly live: Live,
+    private readonly replica: ReplicaFeed,
   ) {}
 
-  /** `commits` is false for a dry run, which holds nothing. */
-  remedy(
+  /** For the first work in the queue, if none of the queue was placed: its placements would be in the way. */
+  async withRemedy(planned: Planned, queue: readonly Work[], wishes: Wishes): Promise<Planned> {
+    const [work] = queue;
+    const refused = new Map(planned.unplaced.map((pod) => [pod.pod, pod]));
+    const refusal = work && refused.get(work.first.id);
+    if (!refusal || queue.some(({ pending }) => pending.some(({ id }) => !refused.has(id)))) return planned;
+
+    const remarkBefore = remarkOnHolds(this.live.view.holds.of(work));
+    const prospect = this.prospectOf(work, refusal, wishes);
+    const holds =
+      prospect.evicts || prospect.drains
+        ? await this.replica.use(work.first.namespace, (run) => this.search(work, refusal, wishes, run))
+        : this.settle(work, prospect.kept, wishes);
+    const own = new Set(work.pending.map(({ id }) => id));
+    const reword = (change: (before: Refusal) => Partial<Refusal>): Planned["unplaced"] =>
+      planned.unplaced.map((pod) => (own.has(pod.pod) ? { ...pod, ...change(pod) } : pod));
+    if (holds.some(({ purpose }) => purpose === "preemption")) {
+      const { message, ...remedy } = this.waitingFor(work, holds);
+      return { ...planned, ...remedy, unplaced: reword(() => ({ code: "preempting", message })) };
+    }
+    const remark = wishes.commits ? remarkOnHolds(holds) : remarkBefore;
+    if (remark === remarkBefore) return planned;
+    return { ...planned, unplaced: reword(({ message }) => ({ message: message.replace(remarkBefore, "") + remark })) };
+  }
+
+  private prospectOf(work: Work, { code }: Refusal, { preempt, commits }: Wishes): Prospect {
+    const { view, settings, now } = this.live;
+    const own = view.holds.of(work);
+    const isShortOfRoom = code === "cannot-fit" || code === "gave-up";
+    const mayPreempt = preempt && settings.preemption !== false && (isShortOfRoom || code === "over-quota");
+    const underWay = own.filter(({ purpose }) => purpose === "preemption");
+    if (mayPreempt && underWay.some((hold) => this.isClearing(hold)))
+      return { kept: underWay, evicts: false, drains: false };
+    const mayDrain = commits && isShortOfRoom;
+    const kept = own.filter(
+      ({ purpose, sinceMs }) => mayDrain && purpose === "draining" && now() - sinceMs < RECHOOSE_MS,
+    );
+    const drains = mayDrain && kept.length === 0 && this.outrankedBy(work) !== undefined;
+    return { kept, evicts: mayPreempt && mayEvictFor(view, work), drains };
+  }
+
+  /** Searches once more if room was taken on the chosen nodes meanwhile. More attempts could starve a large gang. */
+  private async search(
     work: Work,
     refusal: Refusal,
-    { preempt, commits }: { preempt: boolean; commits: boolean },
-  ): Remedy | undefined {
-    const { holds, settings } = this.cluster;
-    const own = holds.of(work);
-    const isShortOfRoom = refusal.code === "cannot-fit" || refusal.code === "gave-up";
-    const mayPreempt = preempt && settings.preemption !== false && (isShortOfRoom || refusal.code === "over-quota");
-    const underWay = own.filter((hold) => hold.purpose === "preemption");
-    if (mayPreempt && underWay.some((hold) => this.isClearing(hold))) return this.waitingFor(work, underWay);
+    wishes: Wishes,
+    run: RunJob,
+    isLast = false,
+  ): Promise<readonly Hold[]> {
+    const { kept, evicts, drains } = this.prospectOf(work, refusal, wishes);
+    if (!evicts && !drains) return this.settle(work, kept, wishes);
+    const { view } = this.live;
+    const holds = await whileWatching(
+      view,
+      () => run({ type: "room", work, evicts, drains }),
+      (room, { taken }) => {
+        const waiting = new Set(work.pending.map(({ id }) => id));
+        // Another call may have placed the work since.
+        if ([...taken].some((node) => view.occupants.on(node).some(({ pod }) => waiting.has(pod.id)))) return [];
+        if (!isLast && room?.placements.some(({ node }) => taken.has(node))) return undefined;
+        return this.settle(work, room ? [this.holdOn(work, room)] : kept, wishes);
+      },
+    );
+    return holds ?? this.search(work, refusal, wishes, run, true);
+  }
 
-    const hold =
-      (mayPreempt ? this.preempt(work) : undefined) ?? (commits && isShortOfRoom ? this.drain(work, own) : undefined);
-    if (commits && hold && !own.includes(hold)) holds.add(hold);
-    if (commits) holds.end(own.filter((other) => other !== hold));
-    if (hold?.purpose !== "draining") return hold && this.waitingFor(work, [hold]);
-    const message = `${refusal.message} It holds ${abridge([...new Set(nodesOf(hold))], 3)} until enough pods have left.`;
-    return { refusal: { ...refusal, message }, evictions: [], nominations: new Map() };
+  /** Makes these the work's holds, in place of any others. */
+  private settle(work: Work, holds: readonly Hold[], { commits }: Wishes): readonly Hold[] {
+    const { view } = this.live;
+    const own = view.holds.of(work);
+    for (const hold of commits ? holds.filter((hold) => !own.includes(hold)) : []) {
+      if (hold.purpose === "draining") view.apply({ type: "end-holds", holds: this.outrankedBy(work) ?? [] });
+      view.apply({ type: "hold", hold });
+    }
+    if (commits) view.apply({ type: "end-holds", holds: own.filter((other) => !holds.includes(other)) });
+    return holds;
   }
 
   /** Evicting more before the first victims' room shows would be in vain. */
   private isClearing(hold: Hold): boolean {
-    const { occupants, ledger } = this.cluster;
+    const { view, ledger } = this.live;
     const isClearing = (node: string): boolean =>
-      ledger.awaitsDepartures(node) || occupants.on(node).some(({ pod }) => pod.terminating);
-    return [...hold.evictions.keys()].some((key) => occupants.get(key)) || nodesOf(hold).some(isClearing);
+      ledger.awaitsDepartures(node) || view.occupants.on(node).some(({ pod }) => pod.terminating);
+    return [...hold.evictions.keys()].some((key) => view.occupants.get(key)) || nodesOf(hold).some(isClearing);
   }
 
-  private waitingFor(work: Work, holds: readonly Hold[]): Remedy {
-    const { occupants } = this.cluster;
-    const seats = holds.flatMap((hold) => [...hold.seats]);
-    const nodes = new Set(seats.map(([, { node }]) => node));
-    const message = `${work.gang ? "Gang" : "Pod"} ${nameOf(work)} waits for evicted pods to leave ${count(nodes.size, "node")}: ${abridge([...nodes], 3)}.`;
+  /** The holds that must end for the work to hold nodes as they drain. Undefined if it may not. */
+  private outrankedBy(work: Work): Hold[] | undefined {
+    const { view, settings, now } = this.live;
+    const { afterMs = DEFAULT_AFTER_MS, minPods = 2, maxGangs = 1 } = settings.starvation ?? {};
+    const createdMs = work.pending.reduce((earliest, pod) => Math.min(earliest, pod.createdMs), Infinity);
+    if (work.pending.length < minPods || now() - createdMs < afterMs) return undefined;
+    const own = view.holds.of(work);
+    const rivals = view.holds.all.filter((hold) => hold.purpose === "draining" && !own.includes(hold));
+    const outranked =
+      rivals.length < maxGangs ? [] : rivals.filter((hold) => hold.priority < priorityOf(work)).slice(0, 1);
+    return rivals.length - outranked.length < maxGangs ? outranked : undefined;
+  }
+
+  private waitingFor(
+    work: Work,
+    holds: readonly Hold[],
+  ): { message: string; evictions: Eviction[]; nominations: Map<string, string> } {
+    const { occupants } = this.live.view;
+    const nodes = [...new Set(holds.flatMap(nodesOf))];
     return {
-      refusal: { code: "preempting", message },
+      message: `${work.gang ? "Gang" : "Pod"} ${nameOf(work)} waits for evicted pods to leave ${count(nodes.length, "node")}: ${abridge(nodes, 3)}.`,
       // Listed until they are seen to go, since the client may have failed to evict them.
       evictions: holds
         .flatMap((hold) => [...hold.evictions])
-        .flatMap(([uid, eviction]) => (occupants.get(uid)?.pod.terminating === false ? { ...eviction, uid } : [])),
-      nominations: new Map(seats.map(([pod, { node }]) => [pod, node])),
+        .flatMap(([key, eviction]) =>
+          occupants.get(key)?.pod.terminating === false ? { ...eviction, uid: uidIn(key) } : [],
+        ),
+      nominations: new Map(holds.flatMap(({ seats }) => [...seats].map(([pod, { node }]) => [pod, node] as const))),
     };
   }
 
-  private preempt(work: Work): Hold | undefined {
-    const turn = new Turns(this.requestFor(work), () => this.kernel).preemptFor(work);
-    if (!turn) return undefined;
-    const keyOf = ({ pod, node }: Eviction): string =>
-      this.cluster.occupants.on(node).find((occupant) => occupant.pod.id === pod && !occupant.pod.terminating)?.key ??
-      pod;
-    const evictions = new Map(evictionsOf(turn, work).map((eviction) => [keyOf(eviction), eviction]));
-    return { ...this.holdOn(work, turn.placements), purpose: "preemption", evictions, backfillEndsMs: 0 };
-  }
-
-  private drain(work: Work, own: readonly Hold[]): Hold | undefined {
-    const { holds, settings, now } = this.cluster;
-    const {
-      afterMs = DEFAULT_AFTER_MS,
-      minPods = 2,
-      maxGangs = 1,
-      backfillMs = DEFAULT_BACKFILL_MS,
-    } = settings.starvation ?? {};
-    const before = own.find(({ purpose }) => purpose === "draining");
-    if (before && now() - before.sinceMs < RECHOOSE_MS) return before;
-    const createdMs = work.pending.reduce((earliest, pod) => Math.min(earliest, pod.createdMs), Infinity);
-    const rivals = holds.all.filter((hold) => hold.purpose === "draining" && hold !== before);
-    const outranked =
-      rivals.length < maxGangs ? [] : rivals.filter((hold) => hold.priority < priorityOf(work)).slice(0, 1);
-    if (work.pending.length < minPods || now() - createdMs < afterMs || rivals.length - outranked.length >= maxGangs)
-      return undefined;
-
-    const found = new Turns(this.requestFor(work), () => this.kernel).drainFor(work);
-    if (!found) return undefined;
-    holds.end(outranked);
-    // It has to wait for these anyway.
-    const blockedUntilMs = found.blockers.reduce((latest, pod) => Math.max(latest, endOf(pod) ?? 0), 0);
-    const backfillEndsMs = before?.backfillEndsMs ?? Math.max(blockedUntilMs, now() + backfillMs);
-    return { ...this.holdOn(work, found.placements), purpose: "draining", evictions: new Map(), backfillEndsMs };
-  }
-
-  private holdOn(
-    work: Work,
-    placements: readonly { pod: string; node: string }[],
-  ): Pick<Hold, "priority" | "seats" | "sinceMs"> {
-    const nodes = new Map(placements.map(({ pod, node }) => [pod, node]));
-    const seats = work.pending.flatMap((pod): [string, { pod: Pod; node: string }][] => {
+  private holdOn(work: Work, room: Room): Hold {
+    const { view, settings, now } = this.live;
+    const nodes = new Map(room.placements.map(({ pod, node }) => [pod, node]));
+    const seats = work.pending.flatMap((pod) => {
       const node = nodes.get(pod.id);
-      return node === undefined ? [] : [[pod.id, { pod, node }]];
+      return node === undefined ? [] : [[pod.id, { pod, node }] as const];
     });
-    return { priority: priorityOf(work), seats: new Map(seats), sinceMs: this.cluster.now() };
+    const hold = {
+      holder: nameOf(work),
+      purpose: room.purpose,
+      priority: priorityOf(work),
+      seats: new Map(seats),
+      sinceMs: now(),
+    };
+    if (room.purpose === "preemption") {
+      const keyOf = ({ pod, node }: Eviction): string =>
+        view.occupants.on(node).find((occupant) => occupant.pod.id === pod && !occupant.pod.terminating)?.key ?? pod;
+      return {
+        ...hold,
+        evictions: new Map(room.evictions.map((eviction) => [keyOf(eviction), eviction])),
+        backfillEndsMs: 0,
+      };
+    }
+    const before = view.holds.of(work).find(({ purpose }) => purpose === "draining");
+    // The gang has to wait for the pods in the way anyway.
+    const backfillEndsMs =
+      before?.backfillEndsMs ??
+      Math.max(room.blockedUntilMs, now() + (settings.starvation?.backfillMs ?? DEFAULT_BACKFILL_MS));
+    return { ...hold, evictions: new Map(), backfillEndsMs };
   }
 }

@@ -1,19 +1,20 @@
 // Where the service's objects come from: an API server's watches, or clients that push them.
 import type { Logger } from "pino";
-import { zoneReportKind } from "../formats/core/node-resource-topology.js";
-import { podKind } from "../formats/core/pod.js";
 import { Field } from "../formats/field.js";
 import { Inventory } from "../formats/inventory.js";
 import type { Kind } from "../formats/kind.js";
 import { CLUSTER_KINDS, KINDS } from "../formats/kinds.js";
 import { readMeta } from "../formats/meta.js";
+import { readObject, type Reading } from "../formats/reading.js";
 import { LIVE_OWNER_KINDS } from "../formats/workloads/owners.js";
 import type { KindStatus } from "../generated/topofit/v1/service.js";
 import type { KubeClient } from "../kube/client.js";
 import { Reflector, type Timing } from "../kube/reflector.js";
 import type { ApiObject } from "../kube/objects.js";
 import { InputError } from "../model/errors.js";
-import type { Cluster } from "../state/view.js";
+import { changesIn } from "../state/batch.js";
+import { put } from "../state/change.js";
+import type { ClusterView } from "../state/view.js";
 import type { Metrics } from "./metrics.js";
 
 export class Feed {
@@ -22,7 +23,7 @@ export class Feed {
   private reflectors: Reflector[] = [];
 
   constructor(
-    private readonly cluster: Cluster,
+    private readonly view: ClusterView,
     private readonly metrics: Metrics,
     private readonly log: Logger,
   ) {}
@@ -36,12 +37,12 @@ export class Feed {
   }
 
   async follow(client: KubeClient, timing: Timing, signal: AbortSignal): Promise<void> {
-    this.cluster.knowsOwners = true;
+    this.view.knowsOwners = true;
     this.reflectors = [...CLUSTER_KINDS, ...LIVE_OWNER_KINDS].map((kind) => {
       const name = kind.group ? `${kind.name}.${kind.group}` : kind.name;
       const sink = {
         put: (object: ApiObject) => this.put(kind, object),
-        delete: (id: string) => this.cluster.put(kind, id, undefined),
+        delete: (id: string) => this.view.apply(put(kind, id, undefined)),
         note: (event: string) => this.metrics.watches.inc({ kind: name, event }),
       };
       return new Reflector(client, kind, sink, timing, this.log.child({ kind: name }));
@@ -58,8 +59,7 @@ export class Feed {
     inventory.objectCount = this.objectsSeen;
     await read(inventory);
     this.objectsSeen = Math.max(this.objectsSeen, inventory.objectCount);
-    for (const { kind, id } of deletions) this.cluster.put(kind, id, undefined);
-    for (const kind of KINDS) for (const [id, value] of inventory.all(kind)) this.cluster.put(kind, id, value);
+    this.view.applyAll([...deletions.map(({ kind, id }) => put(kind, id, undefined)), ...changesIn(inventory)]);
     return inventory.warnings.list();
   }
 
@@ -69,7 +69,7 @@ export class Feed {
         group: kind.group,
         kind: kind.name,
         served: true,
-        objects: this.cluster.objects.all(kind).size,
+        objects: this.view.objects.all(kind).size,
         digest: "",
       }));
     }
@@ -83,20 +83,19 @@ export class Feed {
     const object = new Field(raw);
     const { namespace, name } = raw.metadata;
     const id = kind.namespaced ? `${namespace}/${name}` : name;
+    let reading: Reading<unknown>;
     try {
-      this.cluster.put(kind, id, kind.read(object, readMeta(object, kind.namespaced, ++this.objectsSeen)));
+      reading = readObject(kind, object, readMeta(object, kind.namespaced, ++this.objectsSeen));
     } catch (error) {
       if (!(error instanceof InputError)) throw error;
-      this.log.warn({ kind: kind.name, id, cause: error.message }, "cannot read an object, so it is left out");
-      this.metrics.unreadable.inc({ kind: kind.name });
-      this.cluster.put(kind, id, undefined);
-      const node =
-        kind === zoneReportKind
-          ? name
-          : kind === podKind
-            ? object.get("spec").get("nodeName").optionalName()
-            : undefined;
-      if (node !== undefined) this.cluster.distrust(node, kind, id);
+      reading = { value: undefined, fault: error.message };
     }
+    const { value, fault } = reading;
+    if (fault !== undefined) {
+      const outcome = value === undefined ? "it is left out" : "only a part of it counts";
+      this.log.warn({ kind: kind.name, id, cause: fault }, `cannot read an object, so ${outcome}`);
+      this.metrics.unreadable.inc({ kind: kind.name });
+    }
+    this.view.apply(put(kind, id, value));
   }
 }

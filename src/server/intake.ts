@@ -1,15 +1,17 @@
 // Turns the pods that a client submits into a queue: finds their gangs, and answers for those that need no planning.
-import type { Placement, Unplaced } from "../model/results.js";
+import type { Placement, PlaceResult, Unplaced } from "../model/results.js";
 import type { Member, PodObject } from "../formats/core/pod.js";
 import { BASE_GANG_LABEL, GROVE_GATE, POD_GANG_LABEL } from "../formats/gangs/grove.js";
 import { gangKeyOf, groupPods } from "../formats/grouping.js";
 import { toMember } from "../formats/members.js";
-import { isPending, type Pod } from "../model/pod.js";
-import { queueOf, type Work } from "../model/queue.js";
+import type { Pod } from "../model/pod.js";
+import { gangWork, type Work } from "../model/queue.js";
 import { labelOf } from "../model/selector.js";
-import type { Warnings } from "../model/warnings.js";
-import type { Cluster } from "../state/view.js";
+import { without } from "../model/surplus.js";
+import { Warnings } from "../model/warnings.js";
+import { queueIn } from "../state/backlog.js";
 import { keyOf } from "../state/occupants.js";
+import type { Live } from "./live.js";
 import type { Reservation, Reservations } from "./reservations.js";
 
 export interface Submission {
@@ -19,33 +21,34 @@ export interface Submission {
   /** If set, the pods' waiting siblings are placed too, except for these, each given with the reason. */
   readonly siblingsExcept?: ReadonlyMap<string, string> | undefined;
   readonly preempt?: boolean;
+  /** The caller would rather ask again than wait for a long search. */
+  readonly mayDefer?: boolean;
 }
 
 export interface Intake {
+  /** It may have pods that only help to choose their gang's domain. */
   readonly queue: readonly Work[];
-  /** For each pod in the queue. */
+  /** The queue without those pods. */
+  readonly realQueue: readonly Work[];
+  /** For each pod in the real queue. */
   readonly objects: ReadonlyMap<Pod, PodObject>;
-  /** The ids of pods in the queue that only help to choose their gang's domain. */
-  readonly foreseen: ReadonlySet<string>;
   /** The reservations that some of the pods have already. */
   readonly held: Reservation[];
-  readonly answered: { readonly placements: Placement[]; readonly unplaced: Unplaced[] };
-  /** Adds to the queue's refusals what the engine does not know: why members were left out, or nodes vetoed. */
-  readonly annotate: (unplaced: readonly Unplaced[]) => readonly Unplaced[];
+  /** How many of the pods need no planning. */
+  readonly answered: number;
+  readonly warnings: Warnings;
+  /** Makes the cycle's result the answer for the submitted pods. */
+  complete(made: PlaceResult): PlaceResult;
 }
 
-export function intake(
-  { pods, pinned, siblingsExcept }: Submission,
-  cluster: Cluster,
-  reservations: Reservations,
-  warnings: Warnings,
-): Intake {
-  const context = cluster.context(warnings);
+export function intake({ pods, pinned, siblingsExcept }: Submission, live: Live, reservations: Reservations): Intake {
+  const [{ view, waiting }, warnings] = [live, new Warnings()];
+  const context = view.context(warnings);
   const [placements, unplaced, held] = [[] as Placement[], [] as Unplaced[], new Set<Reservation>()];
   const submitted = new Map<Member, PodObject>();
   for (const object of pods) {
     const [key, pod] = [keyOf(object), object.meta.id];
-    const [reservation, node] = [reservations.holding(key), cluster.occupants.get(key)?.node ?? object.nodeName];
+    const [reservation, node] = [reservations.holding(key), view.occupants.get(key)?.node ?? object.nodeName];
     const obstacle = obstacleOf(object);
     if (reservation) held.add(reservation);
     if (node !== undefined) placements.push(reservation?.seats.get(key)?.placement ?? { pod, node });
@@ -56,59 +59,68 @@ export function intake(
   const known = new Map(submitted);
   const absences = new Map<string | undefined, string>();
   const schedulers = new Set(pods.map(({ awaitedScheduler }) => awaitedScheduler));
-  for (const [circle, object] of siblingsExcept ? cluster.waiting.near([...submitted.keys()]) : []) {
-    if (cluster.occupants.get(keyOf(object))) continue;
+  for (const [gangKey, object] of siblingsExcept ? waiting.near([...submitted.keys()]) : []) {
+    if (view.occupants.get(keyOf(object))) continue;
     const reason = siblingsExcept?.get(object.meta.id) ?? absenceOf(object, schedulers);
     if (reason === undefined) known.set(toMember(object, object.meta, 0, context), object);
-    else absences.set(circle, `Pod ${object.meta.id} is left out: ${reason}.`);
+    else absences.set(gangKey, `Pod ${object.meta.id} is left out: ${reason}.`);
   }
 
-  const foreseen = scaledGangsOf([...submitted.keys()], cluster).map((object) =>
+  const foreseen = scaledGangsOf([...submitted.keys()], live).map((object) =>
     toMember(object, object.meta, 0, context),
   );
   const pending = [...known.keys(), ...foreseen];
-  const { gangs, ungrouped } = groupPods([...cluster.occupants.near(pending), ...pending], context, []);
-  const { levels } = cluster.settings;
-  // A circle may hold several gangs.
-  const queue = queueOf({
-    lone: ungrouped.filter(isPending),
-    gangs: levels ? gangs.map((gang) => ({ ...gang, levels })) : gangs,
-  }).filter((work) => work.pending.some((pod) => submitted.has(pod as Member)));
-
-  const remarksOn = (work: Work): string => {
-    const vetoed = work.pending.find((pod) => cluster.bars.reasonFor(pod));
-    const veto = vetoed && `Pod ${vetoed.id} was refused a node: ${cluster.bars.reasonFor(vetoed)}.`;
-    return [absences.get(gangKeyOf(work.first as Member)), veto].flatMap((text) => (text ? ` ${text}` : [])).join("");
-  };
-  const annotate = (refused: readonly Unplaced[]): readonly Unplaced[] => {
-    if (refused.length === 0) return refused;
-    const remarks = new Map<string, string>();
-    for (const work of queue) {
-      const text = remarksOn(work);
-      for (const { id } of work.pending) remarks.set(id, text);
-    }
-    return refused.map((pod) => ({ ...pod, message: pod.message + (remarks.get(pod.pod) ?? "") }));
-  };
+  const { gangs, ungrouped } = groupPods([...view.occupants.near(pending), ...pending], context, []);
+  // Several gangs may share a gang key.
+  const queue = queueIn(view, ungrouped, gangs).filter((work) =>
+    work.pending.some((pod) => submitted.has(pod as Member)),
+  );
   const queued = new Set(queue.flatMap((work) => work.pending));
-  const objects = new Map([...known].filter(([pod]) => queued.has(pod)));
+  const [ahead, aheadIds] = [new Set<Pod>(foreseen), new Set(foreseen.map(({ id }) => id))];
+  const isReal = ({ pod }: { pod: string }): boolean => !aheadIds.has(pod);
+  const withoutForeseen = (work: Work): Work =>
+    (work.gang && ahead.size > 0 && gangWork({ ...work.gang, root: without(work.gang.root, ahead) })) || work;
   return {
     queue,
-    objects,
-    foreseen: new Set(foreseen.map(({ id }) => id)),
+    realQueue: queue.map(withoutForeseen),
+    objects: new Map([...known].filter(([pod]) => queued.has(pod))),
     held: [...held],
-    answered: { placements, unplaced },
-    annotate,
+    answered: placements.length + unplaced.length,
+    warnings,
+    complete: (made) => ({
+      ...made,
+      placements: [...placements, ...made.placements.filter(isReal)],
+      unplaced: [...unplaced, ...withAbsences(made.unplaced.filter(isReal), queue, absences)],
+      warnings: [...new Set([...warnings.list(), ...made.warnings])],
+    }),
   };
 }
 
-/** Grove lets them go only once their base gang is bound, but the base has to take the domain that holds most of them. */
-function scaledGangsOf(submitted: readonly Member[], { waiting, occupants }: Cluster): PodObject[] {
+/** Adds to refusals what the cycle does not know: why waiting members were left out. `absences` are by gang key. */
+function withAbsences(
+  refused: readonly Unplaced[],
+  queue: readonly Work[],
+  absences: ReadonlyMap<string | undefined, string>,
+): readonly Unplaced[] {
+  if (absences.size === 0) return refused;
+  const remarks = new Map<string, string | undefined>();
+  for (const { first, pending } of queue) {
+    const remark = absences.get(gangKeyOf(first as Member));
+    for (const { id } of pending) remarks.set(id, remark);
+  }
+  return refused.map((pod) =>
+    remarks.get(pod.pod) ? { ...pod, message: `${pod.message} ${remarks.get(pod.pod)}` } : pod,
+  );
+}
+
+/** Grove lets scaled gangs go only once their base gang is bound, but the base has to take the domain that holds most of them. */
+function scaledGangsOf(submitted: readonly Member[], { waiting, view: { occupants } }: Live): PodObject[] {
   const ofGrove = submitted.filter(({ labels }) => labelOf(labels, POD_GANG_LABEL) !== undefined);
   const isStarted = new Set(occupants.near(ofGrove).map(gangKeyOf));
   return waiting
     .near(ofGrove)
-    .flatMap(([circle, pod]) =>
-      !isStarted.has(circle) && pod.gate === GROVE_GATE && labelOf(pod.labels, BASE_GANG_LABEL) ? pod : [],
+    .flatMap(([gangKey, pod]) =>
+      !isStarted.has(gangKey) && pod.gate === GROVE_GATE && labelOf(pod.labels, BASE_GANG_LABEL) ? pod : [],
     );
 }
 

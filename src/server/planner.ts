@@ -1,208 +1,232 @@
 // Places the pods that a client submits. Workers plan; this thread alone commits, after checking what has changed since.
 import { status } from "@grpc/grpc-js";
-import type { Surroundings } from "../kernel/encode/rules.js";
-import { Kernel } from "../kernel/instance.js";
-import { Forecast } from "../state/forecast.js";
-import { placeQueue } from "../scheduler/cycle.js";
-import type { Solver } from "../kernel/pool.js";
-import { type NodeRanking, rankNodes } from "../kernel/decode/rank.js";
-import { Request, resourcesOf } from "../kernel/session.js";
-import type { PlaceResult } from "../model/results.js";
-import { namespaceKind } from "../formats/core/classes.js";
-import type { Member, PodObject } from "../formats/core/pod.js";
+import { type Member, podKind, type PodObject } from "../formats/core/pod.js";
+import { gangKeyOf } from "../formats/grouping.js";
 import { toMember } from "../formats/members.js";
-import { groupBy } from "../model/collections.js";
-import type { Pod } from "../model/pod.js";
-import { gangWork, loneWork, type Work } from "../model/queue.js";
-import { without } from "../model/surplus.js";
+import { Kernel } from "../kernel/instance.js";
+import type { NodeRanking } from "../kernel/session.js";
+import { loneWork, nameOf, type Work } from "../model/queue.js";
+import type { PlaceResult } from "../model/results.js";
 import { Warnings } from "../model/warnings.js";
-import type { Cluster } from "../state/view.js";
+import { Cycle } from "../scheduler/cycle.js";
+import { addTurn, emptyResult } from "../scheduler/turn.js";
+import { commit, isStale, type Plan, type Terms } from "./commit.js";
 import { Contention } from "./contention.js";
+import { Deferred, stillSearching } from "./deferred.js";
 import { type Call, RpcError } from "./errors.js";
-import { intake, type Submission } from "./intake.js";
-import { livePopulation } from "./live-population.js";
-import { keyOf } from "../state/occupants.js";
-import type { Offer, Reservation, Reservations } from "./reservations.js";
+import { FairQueue } from "./fair-queue.js";
+import { type Intake, intake, type Submission } from "./intake.js";
+import type { Live } from "./live.js";
+import { type Meanwhile, whileWatching } from "./meanwhile.js";
+import { ReplicaFeed } from "./replica-feed.js";
+import type { Reservation, Reservations } from "./reservations.js";
+import type { Workers } from "./workers.js";
 
 const MAX_ATTEMPTS = 8;
-
-export interface Terms {
-  readonly ttlMs: number;
-  /** Returns the leader's epoch, or throws if this replica may not reserve now. */
-  readonly epoch: () => string;
-}
+/** A search that needs more, some ten milliseconds' worth, is begun again where it holds up nobody. */
+const [SHORT_STEPS, SHORT_STEPS_PER_POD] = [20_000, 50];
+const PATIENT: Call = { check() {} };
 
 export interface Planned extends PlaceResult {
   readonly reservations: Reservation[];
   readonly nominations?: ReadonlyMap<string, string>;
 }
 
-interface Plan {
-  readonly result: PlaceResult;
+interface Committed {
+  readonly planned: Planned;
+  /** The work that may deserve a remedy. A node that was only avoided is no reason to evict, and neither is a pin. */
   readonly queue: readonly Work[];
-  readonly objects: ReadonlyMap<Pod, PodObject>;
-  readonly held: Reservation[];
 }
 
 export class Planner {
   /** Called when a plan had to be made again. */
   onConflict: () => void = () => {};
+  readonly replica: ReplicaFeed;
+  readonly deferred: Deferred<Planned>;
   /** A pod on its own needs no search and at most one scan, which is less than a worker's round trip costs. */
   private readonly nearby = new Kernel();
   private readonly contention: Contention;
-  private readonly forecast = new Forecast();
+  private readonly longSearches = new FairQueue();
   private lastTurn: Promise<unknown> = Promise.resolve();
 
   constructor(
-    private readonly cluster: Cluster,
+    private readonly live: Live,
     private readonly reservations: Reservations,
-    private readonly solver: Solver,
+    private readonly workers: Workers,
   ) {
-    this.contention = new Contention(cluster, this.nearby, (work) => this.requestFor([work], [], new Warnings()));
+    this.replica = new ReplicaFeed(live.view, () => workers.startReplica());
+    this.deferred = new Deferred(live.view, live.news);
+    this.contention = new Contention(live, this.replica);
   }
 
   async rank(object: PodObject, nodes: readonly string[]): Promise<NodeRanking & { warnings: string[] }> {
-    const warnings = new Warnings();
-    const pod = toMember({ ...object, nodeName: undefined }, object.meta, 0, this.cluster.context(warnings));
-    const ranking = await rankNodes(this.requestFor([loneWork(pod)], [], warnings), pod, nodes, this.solver);
+    const [{ view }, warnings] = [this.live, new Warnings()];
+    const pod = toMember({ ...object, nodeName: undefined }, object.meta, 0, view.context(warnings));
+    const ranking = await new Cycle(view, [loneWork(pod)], { warnings }).rank(pod, nodes, this.workers.short);
     return { ...ranking, warnings: warnings.list() };
   }
 
   async dryRun(submission: Submission): Promise<Planned> {
-    const { result, held, queue } = await this.plan(submission, []);
-    return this.withRemedy({ ...result, reservations: held }, queue, { preempt: !!submission.preempt, commits: false });
+    const taken = this.intake(submission);
+    const plan =
+      (await this.planShort(taken, [])) ??
+      (await this.longSearches.run(tenantOf(submission), () => this.planLong(this.intake(submission), [])));
+    const planned = { ...plan.result, reservations: plan.intake.held };
+    return this.contention.withRemedy(planned, plan.intake.realQueue, {
+      preempt: !!submission.preempt,
+      commits: false,
+    });
   }
 
-  /** Reservations take turns: two planned at once would both want the best node, and one would have to start again. */
-  reserve(submit: () => Submission, terms: Terms, call: Call): Promise<Planned> {
-    const turn = this.lastTurn.then(async () => {
+  async reserve(submit: () => Submission, terms: Terms, call: Call): Promise<Planned> {
+    const { submission, taken, gang, known, committed } = await this.inTurn(async () => {
       call.check();
       terms.epoch();
       const submission = submit();
-      const unsure: string[] = [];
-      for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-        const planned = await this.cluster.scenes.whileWatching(
-          () => this.plan(submission, unsure),
-          (plan, overtaken) => {
-            call.check();
-            const committed = this.isStale(plan, overtaken) ? undefined : this.commit(plan, terms, unsure);
-            // A node that was only avoided is no reason to evict, and neither is a pin.
-            if (!committed || unsure.length + submission.pinned.size > 0) return committed;
-            return this.withRemedy(committed, plan.queue, { preempt: !!submission.preempt, commits: true });
-          },
-        );
-        if (planned) return planned;
-        this.onConflict();
-      }
-      throw new RpcError(status.ABORTED, "the nodes kept changing while the plan was made; try again");
+      const taken = this.intake(submission);
+      const gang = submission.mayDefer ? deferrable(taken) : undefined;
+      const known = gang && this.deferred.find(gang.work);
+      const committed = known ? undefined : await this.planAndCommit(submission, terms, call, taken);
+      return { submission, taken, gang, known, committed };
     });
+    const finish = async (caller: Call): Promise<Planned> => {
+      const { planned, queue } = committed ?? (await this.searchLong(submission, terms, caller));
+      return this.contention.withRemedy(planned, queue, { preempt: !!submission.preempt, commits: true });
+    };
+    if (!gang || committed?.planned.placements.length) return finish(call);
+    const tenant = tenantOf(submission);
+    const isPatient = !this.longSearches.has(tenant) && !this.replica.queue.has(tenant);
+    const outcome = await (known ?? this.deferred.wait(gang.work, gang.names, finish(PATIENT), isPatient));
+    if (outcome !== "searching") return outcome;
+    return { ...taken.complete({ ...emptyResult(), unplaced: stillSearching(gang.work) }), reservations: [] };
+  }
+
+  /** Reservations take turns: two planned at once would both want the best node, and one would have to start again. */
+  private inTurn<T>(task: () => Promise<T>): Promise<T> {
+    const turn = this.lastTurn.then(task);
     this.lastTurn = turn.catch(() => {});
     return turn;
   }
 
-  private async plan(submission: Submission, avoided: readonly string[]): Promise<Plan> {
-    const warnings = new Warnings();
-    const { queue, objects, foreseen, held, answered, annotate } = intake(
-      submission,
-      this.cluster,
-      this.reservations,
-      warnings,
-    );
-    const solver = queue.length <= 1 && !queue[0]?.gang ? this.nearby : this.solver;
-    const made = await placeQueue(this.requestFor(queue, avoided, warnings), queue, solver);
-    const isReal = ({ pod }: { pod: string }): boolean => !foreseen.has(pod);
-    const result = {
-      ...made,
-      placements: [...answered.placements, ...made.placements.filter(isReal)],
-      unplaced: [...answered.unplaced, ...annotate(made.unplaced.filter(isReal))],
-    };
-    const withoutForeseen = (work: Work): Work => {
-      const ahead = new Set(work.pending.filter(({ id }) => foreseen.has(id)));
-      return (work.gang && ahead.size > 0 && gangWork({ ...work.gang, root: without(work.gang.root, ahead) })) || work;
-    };
-    return { result, queue: queue.map(withoutForeseen), objects, held };
-  }
-
-  private requestFor(queue: readonly Work[], avoided: readonly string[], warnings: Warnings): Request {
-    const { scenes, occupants, objects } = this.cluster;
-    const barredNodes = this.barsFor(queue, avoided);
-    const surroundings = {
-      bound: occupants,
-      repulsions: occupants.repulsions,
-      barredNodes,
-      gangs: [],
-      namespaces: objects.all(namespaceKind),
-    };
-    const scene = scenes.sceneFor(resourcesOf(queue));
-    this.forecast.update(scene, occupants, queue);
-    return new Request(scene, queue, surroundings, livePopulation(this.cluster, queue), warnings);
-  }
-
-  private barsFor(queue: readonly Work[], avoided: readonly string[]): Surroundings["barredNodes"] {
-    const { bars, holds } = this.cluster;
-    if (bars.isEmpty && avoided.length + holds.all.length === 0) return undefined;
-    const held = new Map<Pod, readonly string[]>();
-    for (const work of queue) {
-      const nodesFor = holds.barredFor(work);
-      for (const pod of work.pending) held.set(pod, nodesFor(pod));
+  /** Given a first intake, it tries only what is short, and returns undefined if that is not enough. */
+  private async planAndCommit(
+    submission: Submission,
+    terms: Terms,
+    call: Call,
+    short?: Intake,
+  ): Promise<Committed | undefined> {
+    const unsure: string[] = [];
+    for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+      const taken = (attempt === 0 && short) || this.intake(submission);
+      const outcome = await whileWatching(
+        this.live.view,
+        () => (short ? this.planShort(taken, unsure) : this.planLong(taken, unsure, true)),
+        (plan, meanwhile) => (plan ? this.commit(plan, meanwhile, submission, { terms, call, unsure }) : "long"),
+      );
+      if (outcome) return outcome === "long" ? undefined : outcome;
+      this.onConflict();
     }
-    return (pod) => {
-      const own = [...bars.nodesFor(pod), ...avoided];
-      return own.length > 0 ? [...own, ...(held.get(pod) ?? [])] : (held.get(pod) ?? own);
+    throw new RpcError(status.ABORTED, "the nodes kept changing while the plan was made; try again");
+  }
+
+  /** Searches while others reserve. Only a plan that they have overtaken is made again while they wait. */
+  private async searchLong(submission: Submission, terms: Terms, call: Call): Promise<Committed> {
+    const { view } = this.live;
+    const known = submission.pods.filter(({ meta }) => view.objects.all(podKind).has(meta.id));
+    const wanted: Call = {
+      check() {
+        call.check();
+        if (known.some(({ meta }) => !view.objects.all(podKind).has(meta.id)))
+          throw new RpcError(status.ABORTED, "a pod was deleted during the search");
+      },
+    };
+    return this.longSearches.run(tenantOf(submission), async () => {
+      wanted.check();
+      const committed = await whileWatching(
+        view,
+        async () => {
+          const plan = await this.planLong(this.intake(submission), []);
+          if (plan.result.placements.length === 0) return { plan, endTurn: (): void => {} };
+          return {
+            plan,
+            endTurn: await new Promise<() => void>((begin) => void this.inTurn(() => new Promise<void>(begin))),
+          };
+        },
+        ({ plan, endTurn }, meanwhile) => {
+          endTurn();
+          if (plan.result.placements.length > 0 && this.isOvertakenFromAfar(plan, meanwhile)) return undefined;
+          return this.commit(plan, meanwhile, submission, { terms, call: wanted, unsure: [] });
+        },
+      );
+      const again =
+        committed ?? (this.onConflict(), await this.inTurn(() => this.planAndCommit(submission, terms, wanted)));
+      if (!again) throw new RangeError("a search without a limit has reached one");
+      return again;
+    });
+  }
+
+  /** Quotas, holds and rules about other pods let a reservation on any node spoil a plan. */
+  private isOvertakenFromAfar({ intake }: Plan, { taken, holdsChanged }: Meanwhile): boolean {
+    return (taken.size > 0 || holdsChanged) && new Cycle(this.live.view, intake.queue).dependsOnOthers;
+  }
+
+  private intake(submission: Submission): Intake {
+    return intake(submission, this.live, this.reservations);
+  }
+
+  private async planShort(taken: Intake, avoided: readonly string[]): Promise<Plan | undefined> {
+    const { queue, warnings, objects } = taken;
+    const isLone = queue.length <= 1 && !queue[0]?.gang;
+    const stepLimit = isLone ? undefined : SHORT_STEPS + SHORT_STEPS_PER_POD * objects.size;
+    const [cycle, made] = [new Cycle(this.live.view, queue, { warnings, avoided, stepLimit }), emptyResult()];
+    const solver = isLone ? this.nearby : this.workers.short;
+    if (!cycle.isOneCall || !(await cycle.run(solver, (turn) => addTurn(made, turn)))) return undefined;
+    return { intake: taken, result: taken.complete(made) };
+  }
+
+  /** While others wait for its turn to end, a plan takes the threads that are free rather than queue for the long one. */
+  private async planLong(taken: Intake, avoided: readonly string[], isInTurn = false): Promise<Plan> {
+    const { queue, warnings } = taken;
+    const cycle = new Cycle(this.live.view, queue, { warnings, avoided });
+    let made = emptyResult();
+    if (cycle.isOneCall)
+      await cycle.run(isInTurn ? this.workers.short : this.workers.long, (turn) => addTurn(made, turn));
+    else
+      made = await this.replica.use(queue[0]?.first.namespace ?? "", (run) => run({ type: "turns", queue, avoided }));
+    return { intake: taken, result: taken.complete(made) };
+  }
+
+  private commit(
+    plan: Plan,
+    { touched }: Meanwhile,
+    { pinned }: Submission,
+    { terms, call, unsure }: { terms: Terms; call: Call; unsure: string[] },
+  ): Committed | undefined {
+    call.check();
+    const { live, reservations } = this;
+    const granted = isStale(plan, touched, live.view, reservations)
+      ? undefined
+      : commit(plan, terms, live.view, reservations);
+    if (typeof granted === "string") unsure.push(granted);
+    if (typeof granted !== "object") return undefined;
+    return {
+      planned: { ...plan.result, reservations: granted },
+      queue: unsure.length + pinned.size > 0 ? [] : plan.intake.realQueue,
     };
   }
+}
 
-  /** For the first work in the queue, if none of the queue was placed: its placements would be in the way. */
-  private withRemedy(planned: Planned, queue: readonly Work[], terms: Parameters<Contention["remedy"]>[2]): Planned {
-    const [work] = queue;
-    const refused = new Map(planned.unplaced.map((pod) => [pod.pod, pod]));
-    const refusal = work && refused.get(work.first.id);
-    if (!refusal || queue.some(({ pending }) => pending.some(({ id }) => !refused.has(id)))) return planned;
-    const remedy = this.contention.remedy(work, refusal, terms);
-    if (!remedy) return planned;
-    const { code, message } = remedy.refusal;
-    const own = new Set(work.pending.map(({ id }) => id));
-    const unplaced = planned.unplaced.map((pod) => (own.has(pod.pod) ? { ...pod, code, message } : pod));
-    return { ...planned, unplaced, evictions: [...remedy.evictions], nominations: remedy.nominations };
-  }
+function tenantOf({ pods }: Submission): string {
+  return pods[0]?.meta.namespace ?? "";
+}
 
-  private isStale({ result, objects, held }: Plan, overtaken: ReadonlySet<string>): boolean {
-    return (
-      result.placements.some(({ node }) => overtaken.has(node)) ||
-      [...objects.values()].some((object) => this.cluster.occupants.get(keyOf(object))) ||
-      held.some(({ id }) => !this.reservations.get(id))
-    );
-  }
-
-  /** A node whose kubelet is not sure to admit its pods is added to `unsure`, and nothing is committed. */
-  private commit({ result, queue, objects, held }: Plan, terms: Terms, unsure: string[]): Planned | undefined {
-    const epoch = terms.epoch();
-    const turns = new Map(
-      queue.flatMap((work) => work.pending.map((pod) => [pod.id, { work, pod: pod as Member }] as const)),
-    );
-    const [granted, taken] = [new Set(held), [] as Offer[][]];
-    const scores = new Map<string | undefined, number | undefined>(
-      result.gangs.map(({ gang, score }) => [gang, score]),
-    );
-    const placed = groupBy(result.placements, ({ pod }) => turns.get(pod)?.work);
-    for (const [work, placements] of placed) {
-      if (!work) continue;
-      const seats = placements.flatMap((placement) => {
-        const pod = turns.get(placement.pod)?.pod;
-        const object = pod && objects.get(pod);
-        return pod && object ? { pod, object, placement, score: scores.get(placement.gang) } : [];
-      });
-      const outcome = this.reservations.grant(epoch, seats, work.gang, terms.ttlMs);
-      if (typeof outcome === "string") {
-        this.reservations.takeBack(taken.flat());
-        unsure.push(outcome);
-        return undefined;
-      }
-      granted.add(outcome);
-      taken.push(seats);
-    }
-    for (const [work] of placed) if (work) this.cluster.holds.end(this.cluster.holds.of(work));
-    for (const reservation of held) this.reservations.renew(reservation);
-    return { ...result, reservations: [...granted] };
-  }
+/** Only one whole gang is deferred, since news of a group is what brings its caller back. */
+function deferrable({
+  realQueue: [work, ...others],
+  held,
+  answered,
+}: Intake): { work: Work; names: string[] } | undefined {
+  const gangKey = work?.gang && gangKeyOf(work.first as Member);
+  if (!work || gangKey === undefined || others.length + held.length + answered > 0) return undefined;
+  return { work, names: [...new Set([gangKey, nameOf(work)])] };
 }

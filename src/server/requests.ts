@@ -4,14 +4,17 @@ import { Field, within } from "../formats/field.js";
 import { Inventory } from "../formats/inventory.js";
 import type { Kind } from "../formats/kind.js";
 import { type Meta, readMeta } from "../formats/meta.js";
+import { readObject } from "../formats/reading.js";
 import type { File } from "../generated/topofit/v1/service.js";
 import { InputError } from "../model/errors.js";
+import { addTextFiles, type TextFile } from "../queries/crossing.js";
 
 export function readPod(text: string, field: string, position = 0): PodObject {
   return within(field, () => {
     const object = new Field(parse(text));
     object.get("kind").optionalChoice(["Pod"]);
-    return podKind.read(object, readMeta(object, true, position));
+    const meta = readMeta(object, true, position);
+    return readObject(podKind, object, meta).value ?? podKind.read(object, meta);
   });
 }
 
@@ -34,11 +37,16 @@ function parse(text: string): unknown {
   }
 }
 
+export function textFilesOf(files: readonly File[], field: string): TextFile[] {
+  return files.map(({ name, content, lenient }, index) => ({
+    name: name || `${field}[${index}]`,
+    foundInFolder: lenient,
+    bytes: Buffer.from(content?.value ?? ""),
+  }));
+}
+
 export async function addFiles(inventory: Inventory, files: readonly File[], field: string): Promise<void> {
-  for (const [index, { name, content, lenient }] of files.entries()) {
-    const read = (): Promise<Buffer> => Promise.resolve(Buffer.from(content?.value ?? ""));
-    await inventory.addSource({ name: name || `${field}[${index}]`, foundInFolder: lenient, read });
-  }
+  await addTextFiles(inventory, textFilesOf(files, field));
 }
 
 /** Reads no more of an object than which one it is. */

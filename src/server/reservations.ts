@@ -5,8 +5,8 @@ import { annotatePlacement } from "../formats/placement-annotation.js";
 import type { Reservation as ReservationMessage, Seat as SeatMessage } from "../generated/topofit/v1/service.js";
 import { at, groupBy } from "../model/collections.js";
 import type { Gang } from "../model/gang.js";
-import type { Cluster } from "../state/view.js";
-import { keyOf } from "../state/occupants.js";
+import { keyOf, uidIn } from "../state/occupants.js";
+import type { Live } from "./live.js";
 
 /** How long a confirmed pod is waited for in the watch. */
 const CONFIRMED_MS = 300_000;
@@ -28,25 +28,25 @@ export interface Reservation {
   readonly id: string;
   readonly ttlMs: number;
   readonly gang: string | undefined;
-  /** The gang's own, by which it outlasts `ttlMs`. */
+  /** The gang's own timeout, by which the reservation outlasts `ttlMs`. */
   readonly timeoutMs: number | undefined;
   /** By the pod's key. */
   readonly seats: Map<string, Seat>;
   renewedMs: number;
 }
 
-/** Room that is held for pods between their placement and the sight of their binding. */
+/** Room that is kept for pods between their placement and the sight of their binding. */
 export class Reservations {
   private readonly byId = new Map<string, Reservation>();
   private readonly byPod = new Map<string, Reservation>();
   private readonly latestOfGang = new Map<string | undefined, Reservation>();
   private made = 0;
 
-  constructor(private readonly cluster: Cluster) {
-    cluster.onPod = (key, isBound) => this.podSeen(key, isBound);
+  constructor(private readonly live: Live) {
+    live.view.observers.add({ pod: (key, isBound) => this.podSeen(key, isBound) });
   }
 
-  /** Those that still hold room. */
+  /** The reservations that still keep room. */
   get open(): Reservation[] {
     return [...new Set(this.byPod.values())];
   }
@@ -74,11 +74,14 @@ export class Reservations {
       const key = keyOf(seat.object);
       reservation.seats.set(key, { ...seat, state: "held" });
       this.byPod.set(key, reservation);
-      this.cluster.occupy({ key, pod: seat.pod, node: seat.placement.node, state: "reserved" });
+      this.live.view.apply({
+        type: "occupy",
+        occupant: { key, pod: seat.pod, node: seat.placement.node, state: "reserved" },
+      });
     }
     for (const [node, own] of groupBy(seats, ({ placement }) => placement.node)) {
       const pods = own.map(({ object, pod }) => [keyOf(object), pod] as const);
-      if (this.cluster.ledger.promise(node, pods)) continue;
+      if (this.live.ledger.promise(node, pods)) continue;
       this.takeBack(offered);
       return node;
     }
@@ -93,13 +96,13 @@ export class Reservations {
       const reservation = this.byPod.get(key);
       reservation?.seats.delete(key);
       this.byPod.delete(key);
-      this.cluster.vacate(key);
+      this.live.view.apply({ type: "vacate", key });
       if (reservation?.seats.size === 0) this.end(reservation);
     }
   }
 
   renew(reservation: Reservation): void {
-    reservation.renewedMs = this.cluster.now();
+    reservation.renewedMs = this.live.now();
   }
 
   confirm(reservation: Reservation, seats: readonly Seat[]): void {
@@ -129,7 +132,7 @@ export class Reservations {
   }
 
   tick(): void {
-    const nowMs = this.cluster.now();
+    const nowMs = this.live.now();
     for (const reservation of this.byId.values()) {
       const ageMs = nowMs - reservation.renewedMs;
       if (ageMs < lifeOf(reservation)) continue;
@@ -141,11 +144,11 @@ export class Reservations {
   describe(reservation: Reservation): ReservationMessage {
     const { id, gang, timeoutMs, renewedMs } = reservation;
     const seats = [...reservation.seats.values()];
-    const expiresInMs = Math.max(0, Math.round(renewedMs + lifeOf(reservation) - this.cluster.now()));
+    const expiresInMs = Math.max(0, Math.round(renewedMs + lifeOf(reservation) - this.live.now()));
     const describeSeat = ({ object, placement, score, state }: Seat, index: number): SeatMessage => ({
       pod: placement.pod,
       node: placement.node,
-      bindAfter: this.cluster.ledger.mustWaitFor(placement.node, keyOf(object)),
+      bindAfter: this.live.ledger.mustWaitFor(placement.node, keyOf(object)),
       confirmed: state !== "held",
       uid: object.meta.uid ?? "",
       annotations: {
@@ -155,8 +158,8 @@ export class Reservations {
           gang,
           numa: placement.numa,
           score,
-          contested: this.cluster.ledger.isContested(placement.node, keyOf(object)) || undefined,
-          next: seats.length > 1 ? keyOf(at(seats, (index + 1) % seats.length).object) : undefined,
+          contested: this.live.ledger.isContested(placement.node, keyOf(object)) || undefined,
+          next: seats.length > 1 ? uidIn(keyOf(at(seats, (index + 1) % seats.length).object)) : undefined,
         }),
       },
     });
@@ -187,19 +190,19 @@ export class Reservations {
     const seat = reservation?.seats.get(key);
     if (!reservation || !seat) return;
     this.byPod.delete(key);
-    if (isBound && this.cluster.occupants.get(key)?.node === seat.placement.node) {
+    if (isBound && this.live.view.occupants.get(key)?.node === seat.placement.node) {
       seat.state = "bound";
       return this.renew(reservation);
     }
     // Without this member where it was planned, the rest would be part of a gang, or in the wrong domain.
     reservation.seats.delete(key);
     this.release(reservation);
-    this.cluster.changes.announce("lostReservations", reservation.id);
+    this.live.news.announce("lostReservations", reservation.id);
   }
 
   private lose(reservation: Reservation, alsoConfirmed: boolean): void {
     if (this.release(reservation, alsoConfirmed).length > 0)
-      this.cluster.changes.announce("lostReservations", reservation.id);
+      this.live.news.announce("lostReservations", reservation.id);
   }
 }
 

@@ -2,7 +2,7 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { HealthImplementation } from "grpc-health-check";
-import { MAX_WORKERS, WorkerPool } from "../kernel/pool.js";
+import { MAX_WORKERS } from "../kernel/threads.js";
 import { checkCount, checkSettings, isLoadAware } from "../model/settings.js";
 import { checkLevels } from "../formats/topology/levels.js";
 import type { KubeClient } from "../kube/client.js";
@@ -12,16 +12,17 @@ import { createLog } from "../process/log.js";
 import type { ProcessOptions } from "../process/options.js";
 import { parseAddress } from "../wire/address.js";
 import { serverCredentials, type ServerTls } from "../wire/tls.js";
-import { Cluster, type ClusterSettings } from "../state/view.js";
 import { Feed } from "./feed.js";
 import { Leadership } from "./leadership.js";
 import { listenForGrpc, SERVICE_NAME } from "./listen.js";
+import { Live, type LiveSettings } from "./live.js";
 import { pollLoad } from "./load-poller.js";
 import { Metrics } from "./metrics.js";
 import { Service } from "./service.js";
 import { Transport } from "./transport.js";
+import { WorkerThreads } from "./workers.js";
 
-export interface ServeOptions extends ClusterSettings, ProcessOptions, ServerTls {
+export interface ServeOptions extends LiveSettings, ProcessOptions, ServerTls {
   readonly listen: string;
   /** Follow this API server. Without one, objects come from `paths` and from clients. */
   readonly client?: KubeClient | undefined;
@@ -55,8 +56,9 @@ export async function serve(options: ServeOptions): Promise<Running> {
 
   const log = createLog(options.logLevel);
   const metrics = new Metrics();
-  const cluster = new Cluster(options, log);
-  const feed = new Feed(cluster, metrics, log);
+  const live = new Live(options, log);
+  const { view } = live;
+  const feed = new Feed(view, metrics, log);
   const warnings = await feed.push(async (inventory) => {
     for (const path of paths) await inventory.addPath(path);
   });
@@ -73,8 +75,8 @@ export async function serve(options: ServeOptions): Promise<Running> {
     return hasSynced ? 1 : undefined;
   };
   const leadership = new Leadership(election ? () => election.currentTerm : loneTerm, client ? options.graceMs : 0);
-  const pool = new WorkerPool(options.workers);
-  const service = new Service(cluster, feed, leadership, pool, metrics);
+  const workers = new WorkerThreads(options.workers);
+  const service = new Service(live, feed, leadership, workers, metrics);
   const transport = new Transport(service, options.maxCalls, metrics, log);
   leadership.onChange = (leads) => {
     service.forgetPromises();
@@ -89,19 +91,19 @@ export async function serve(options: ServeOptions): Promise<Running> {
   metrics.gauge(
     "topofit_unsettled_pods",
     "Pods that their node's report may not show yet.",
-    () => cluster.ledger.unsettledPods,
+    () => live.ledger.unsettledPods,
   );
 
-  metrics.gauge("topofit_holds", "Gangs and pods for which nodes are being cleared.", () => cluster.holds.all.length);
+  metrics.gauge("topofit_holds", "Gangs and pods for which nodes are being cleared.", () => view.holds.all.length);
   const { load: source, loadIntervalMs: intervalMs = 30_000, loadMaxAgeMs: maxAgeMs = 300_000 } = options;
   if (isLoadAware(options)) {
     const help = "Whether nodes are scored by their requests, for want of fresh measurements.";
-    metrics.gauge("topofit_load_fallback", help, () => !cluster.settings.loadReport);
+    metrics.gauge("topofit_load_fallback", help, () => !view.settings.loadReport);
     if (source === undefined) log.warn("no source of load is set, so nodes are scored by their requests");
   }
   // Not waited for at shutdown, since a source that hangs would hold that up.
   if (isLoadAware(options) && source !== undefined)
-    void pollLoad({ source, intervalMs, maxAgeMs }, { cluster, client, log }, stopping.signal);
+    void pollLoad({ source, intervalMs, maxAgeMs }, { view, client, log }, stopping.signal);
 
   const health = new HealthImplementation();
   let lastState = "";
@@ -112,7 +114,7 @@ export async function serve(options: ServeOptions): Promise<Running> {
     lastState = state;
     health.setStatus("", isReady() ? "SERVING" : "NOT_SERVING");
     health.setStatus(SERVICE_NAME, isLeader() ? "SERVING" : "NOT_SERVING");
-    cluster.changes.announce();
+    live.news.announce();
   };
   const background = [
     client && feed.follow(client, options, stopping.signal),
@@ -127,7 +129,7 @@ export async function serve(options: ServeOptions): Promise<Running> {
     tick();
     clearInterval(ticker);
     for (const close of closers) await close();
-    await Promise.all([pool.close(), ...background.flatMap((task) => task ?? [])]);
+    await Promise.all([service.close(), workers.close(), ...background.flatMap((task) => task ?? [])]);
   };
   try {
     const grpc = await listenForGrpc(address, credentials, transport.handlers, health);

@@ -1,52 +1,50 @@
 // What each call does, apart from how it travels.
 import { status } from "@grpc/grpc-js";
-import { capacity } from "../queries/capacity.js";
-import { explain } from "../queries/explain.js";
-import { placeQueue } from "../scheduler/cycle.js";
-import type { Solver } from "../kernel/pool.js";
-import { Request } from "../kernel/session.js";
-import { isLoadAware, type Settings } from "../model/settings.js";
+import { isLoadAware } from "../model/settings.js";
 import { qualified } from "../formats/meta.js";
 import { quotasIn } from "../formats/sharing/elastic-quota.js";
 import * as v1 from "../generated/topofit/v1/service.js";
 import { InputError } from "../model/errors.js";
-import { queueOf } from "../model/queue.js";
-import type { Snapshot } from "../model/snapshot.js";
+import type { AnswerTo, Query } from "../queries/query.js";
+import { optionsOf } from "../wire/scenario.js";
 import { capacityToWire, explanationToWire, resultToWire } from "../wire/results.js";
-import type { Cluster } from "../state/view.js";
-import { snapshotFor } from "./dry-runs.js";
 import { type Call, RpcError } from "./errors.js";
 import type { Feed } from "./feed.js";
 import { Idempotency } from "./idempotency.js";
 import type { Submission } from "./intake.js";
 import type { Leadership } from "./leadership.js";
+import type { Live } from "./live.js";
 import type { Metrics } from "./metrics.js";
 import { type Planned, Planner } from "./planner.js";
-import { addFiles, Mentions, readPod, readPods } from "./requests.js";
+import { ReplicaFeed } from "./replica-feed.js";
+import { addFiles, Mentions, readPod, readPods, textFilesOf } from "./requests.js";
 import { type Reservation, Reservations, type Seat } from "./reservations.js";
 import { findStranded } from "./stranded.js";
+import type { Workers } from "./workers.js";
 
 const DEFAULT_TTL_MS = 30_000;
 const DEFAULT_AVOID_MS = 60_000;
 const MAX_TTL_MS = 3_600_000;
-/** Each copies the whole cluster. */
+/** They run one at a time, each on a fork of the whole cluster. */
 const MAX_WHOLE_CLUSTER_CALLS = 2;
 
 export class Service {
   readonly reservations: Reservations;
   private readonly planner: Planner;
+  private readonly previews: ReplicaFeed;
   private readonly answers = new Idempotency();
   private wholeClusterCalls = 0;
 
   constructor(
-    readonly cluster: Cluster,
+    readonly live: Live,
     private readonly feed: Feed,
     private readonly leadership: Leadership,
-    private readonly solver: Solver,
+    workers: Workers,
     private readonly metrics: Metrics,
   ) {
-    this.reservations = new Reservations(cluster);
-    this.planner = new Planner(cluster, this.reservations, solver);
+    this.reservations = new Reservations(live);
+    this.planner = new Planner(live, this.reservations, workers);
+    this.previews = new ReplicaFeed(live.view, () => workers.startReplica());
     this.planner.onConflict = () => metrics.conflicts.inc();
   }
 
@@ -54,12 +52,18 @@ export class Service {
   forgetPromises(): void {
     this.reservations.clear();
     this.answers.clear();
+    this.planner.deferred.clear();
   }
 
   tick(): void {
     this.reservations.tick();
     this.answers.tick();
-    this.cluster.tick();
+    this.live.view.apply({ type: "tick" });
+    for (const part of [this.planner.deferred, this.planner.replica, this.previews]) part.tick();
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.planner.replica.close(), this.previews.close()]);
   }
 
   rank({ pod, nodes }: v1.RankRequest): Promise<v1.RankResponse> {
@@ -120,7 +124,8 @@ export class Service {
           throw new RpcError(status.FAILED_PRECONDITION, `pod: ${pod.id} is bound already`);
         this.reservations.unconfirm(reservation, request.unbound);
         const nodes = request.nodes.length > 0 ? request.nodes : [placement.node];
-        this.cluster.bars.veto(pod, nodes, request.reason, this.cluster.now() + (request.avoidMs || DEFAULT_AVOID_MS));
+        const untilMs = this.live.now() + (request.avoidMs || DEFAULT_AVOID_MS);
+        this.live.view.apply({ type: "veto", pod, nodes, reason: request.reason, untilMs });
         return { pods: this.reservations.release(reservation).map(({ object }) => object), pinned: new Map() };
       };
       return { plan: await this.reserve(resubmit, this.reservationNamed(request.reservation).ttlMs, call) };
@@ -129,39 +134,32 @@ export class Service {
 
   checkGang({ pod }: v1.CheckGangRequest): v1.CheckGangResponse {
     this.requireSynced();
-    return findStranded(readPod(pod, "pod"), this.cluster);
+    return findStranded(readPod(pod, "pod"), this.live);
   }
 
   standing(): v1.Standing {
     const epoch = this.feed.synced ? this.leadership.epoch : undefined;
-    const { alignedResources, objects, holds, settings } = this.cluster;
+    const { objects, holds, settings } = this.live.view;
     return {
       epoch: epoch ?? "",
-      alignedResources: alignedResources.list(),
+      alignedResources: this.live.alignedResources.list(),
       quotaNamespaces: [...quotasIn(objects).keys()],
       contestedResources: holds.contestedResources(),
       scoresByLoad: isLoadAware(settings),
     };
   }
 
-  preview({ scenario, preempt }: v1.PreviewRequest): Promise<v1.PreviewResponse> {
-    return this.onWholeCluster(scenario, async (snapshot, settings) => {
-      const queue = queueOf(snapshot);
-      return resultToWire(await placeQueue(Request.on(snapshot, queue, settings), queue, this.solver, { preempt }));
-    });
+  async preview({ scenario, preempt }: v1.PreviewRequest): Promise<v1.PreviewResponse> {
+    return resultToWire(await this.onWholeCluster(scenario, { type: "place", preempt }));
   }
 
-  explain({ name, scenario }: v1.ExplainRequest): Promise<v1.ExplainResponse> {
+  async explain({ name, scenario }: v1.ExplainRequest): Promise<v1.ExplainResponse> {
     if (name === "") throw new InputError("name: expected namespace/name");
-    return this.onWholeCluster(scenario, async (snapshot, settings) =>
-      explanationToWire(await explain(snapshot, qualified(name), settings, this.solver)),
-    );
+    return explanationToWire(await this.onWholeCluster(scenario, { type: "explain", name: qualified(name) }));
   }
 
-  capacity({ scenario, maxCopies }: v1.CapacityRequest): Promise<v1.CapacityResponse> {
-    return this.onWholeCluster(scenario, async (snapshot, settings) =>
-      capacityToWire(await capacity(snapshot, { ...settings, maxCopies }, this.solver)),
-    );
+  async capacity({ scenario, maxCopies }: v1.CapacityRequest): Promise<v1.CapacityResponse> {
+    return capacityToWire(await this.onWholeCluster(scenario, { type: "capacity", maxCopies }));
   }
 
   push(request: v1.PushRequest): Promise<v1.PushResponse> {
@@ -184,7 +182,7 @@ export class Service {
       epoch: epoch ?? "",
       kinds: this.feed.status(),
       reservations: this.reservations.open.map((reservation) => this.reservations.describe(reservation)),
-      unsettledPods: this.cluster.ledger.unsettledPods,
+      unsettledPods: this.live.ledger.unsettledPods,
     };
   }
 
@@ -210,22 +208,21 @@ export class Service {
     };
   }
 
-  private async onWholeCluster<T>(
-    scenario: v1.Scenario | undefined,
-    answer: (snapshot: Snapshot, settings: Settings) => Promise<T>,
-  ): Promise<T> {
+  private async onWholeCluster<Q extends Query>(scenario: v1.Scenario | undefined, asked: Q): Promise<AnswerTo<Q>> {
     this.requireSynced();
     if (this.wholeClusterCalls >= MAX_WHOLE_CLUSTER_CALLS)
       throw new RpcError(status.RESOURCE_EXHAUSTED, "too many previews at once; try again");
     this.wholeClusterCalls++;
     try {
-      const { snapshot, settings } = await snapshotFor(
-        scenario,
-        this.cluster,
-        this.reservations,
-        this.feed.objectsSeen,
-      );
-      return await answer(snapshot, settings);
+      const { removeNodes, addNodes, ...given } = scenario ? optionsOf(scenario) : {};
+      const job = {
+        type: "preview",
+        query: { ...asked, removeNodes, addNodes } as Query,
+        settings: { ...this.live.view.settings, ...given, loadReport: undefined },
+        files: textFilesOf(scenario?.files ?? [], "scenario.files"),
+        objectsSeen: this.feed.objectsSeen,
+      } as const;
+      return (await this.previews.use("", (run) => run(job))) as AnswerTo<Q>;
     } finally {
       this.wholeClusterCalls--;
     }
@@ -251,6 +248,7 @@ function submissionOf(request: v1.PlaceRequest): Submission {
     pods,
     pinned,
     preempt: request.preempt,
+    mayDefer: request.mayDefer,
     siblingsExcept: request.withSiblings ? new Map(Object.entries(request.withheld)) : undefined,
   };
 }

@@ -5,17 +5,17 @@ import { readPlacement } from "../formats/placement-annotation.js";
 import type { CheckGangResponse } from "../generated/topofit/v1/service.js";
 import { mapGroups, membersOf, missingMembers } from "../model/gang.js";
 import type { Pod } from "../model/pod.js";
-import type { Cluster } from "../state/view.js";
-import { keyOf } from "../state/occupants.js";
+import { keyOf, uidIn } from "../state/occupants.js";
+import type { Live } from "./live.js";
 
 /** The bound members of this pod's gang, if they are too few to be of use. */
-export function findStranded(witness: PodObject, cluster: Cluster): CheckGangResponse {
-  const context = cluster.context();
+export function findStranded(witness: PodObject, live: Live): CheckGangResponse {
+  const context = live.view.context();
   const member = toMember(witness, witness.meta, 0, context);
-  const circle = gangKeyOf(member);
-  const occupants = cluster.occupants.inCircle(circle).filter(({ state }) => state !== "reserved");
-  const keys = new Map<Pod, string>(occupants.map(({ pod, key }) => [pod, key]));
-  const waiting = cluster.waiting.inCircle(circle);
+  const gangKey = gangKeyOf(member);
+  const occupants = live.view.occupants.inGang(gangKey).filter(({ state }) => state !== "reserved");
+  const keys = new Map<Pod, string>(occupants.map(({ pod, key }) => [pod, uidIn(key)]));
+  const waiting = live.waiting.inGang(gangKey);
   // Where a gang is all the pods that there are, the waiting ones set its minimum.
   const pods = [...occupants.map(({ pod }) => pod), ...waiting.map((pod) => toMember(pod, pod.meta, 0, context))];
   if (!pods.some(({ id }) => id === member.id)) pods.push(member);
@@ -27,7 +27,7 @@ export function findStranded(witness: PodObject, cluster: Cluster): CheckGangRes
 
   const root = mapGroups(gang.root, (group) => ({ ...group, members: group.members.filter((pod) => keys.has(pod)) }));
   const stranded = missingMembers(root) === undefined ? [] : (membersOf(root) as Member[]);
-  const unbound = new Set<string | undefined>(waiting.map(keyOf));
+  const unbound = new Set<string | undefined>(waiting.map((pod) => uidIn(keyOf(pod))));
   return {
     stranded: stranded.map((pod) => ({ pod: pod.id, uid: keys.get(pod) ?? "" })),
     interrupted: stranded.some(({ annotations }) => unbound.has(readPlacement(annotations)?.next)),

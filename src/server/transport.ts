@@ -126,7 +126,7 @@ export class Transport {
 
   private watch(stream: ServerWritableStream<WatchRequest, WatchResponse>): void {
     if (!this.admit(stream, () => stream.end())) return;
-    const unsubscribe = this.service.cluster.changes.subscribe((news) => {
+    const unsubscribe = this.service.live.news.subscribe((news) => {
       const message = { ...news, standing: news.everything ? this.service.standing() : undefined };
       return new Promise((resolve) => (stream.writable ? stream.write(message, () => resolve()) : resolve()));
     });

@@ -2,19 +2,33 @@ import { getOrCreate } from "../model/collections.js";
 import type { Pod } from "../model/pod.js";
 import type { Shape } from "../model/shape.js";
 
-/** For a node without a report, whose change would otherwise lift the hold. */
-const HOLD_MS = 300_000;
+/** How long a node without a report is avoided. A node with one is avoided until the report changes. */
+const EXCLUSION_MS = 300_000;
+
+export interface ExclusionRecords {
+  readonly until: ReadonlyMap<string, ReadonlyMap<string, number>>;
+  readonly reasons: ReadonlyMap<string, string>;
+}
 
 /** Nodes that some pods must avoid: one pod after a veto, and every pod of a shape after a kubelet refused one. */
-export class Bars {
+export class Exclusions {
   /** By pod or shape, and node: until when. */
-  private readonly bars = new Map<string, Map<string, number>>();
+  private until = new Map<string, Map<string, number>>();
 
   /** By pod: why it was last vetoed. */
-  private readonly reasons = new Map<string, string>();
+  private reasons = new Map<string, string>();
 
   get isEmpty(): boolean {
-    return this.bars.size === 0;
+    return this.until.size === 0;
+  }
+
+  get records(): ExclusionRecords {
+    return { until: this.until, reasons: this.reasons };
+  }
+
+  replace({ until, reasons }: ExclusionRecords): void {
+    this.until = new Map([...until].map(([key, nodes]) => [key, new Map(nodes)]));
+    this.reasons = new Map(reasons);
   }
 
   veto({ id }: Pod, nodes: readonly string[], reason: string, untilMs: number): void {
@@ -22,9 +36,9 @@ export class Bars {
     if (reason) this.reasons.set(id, reason);
   }
 
-  /** Another pod of its name starts afresh. */
+  /** Another pod of the same name starts afresh. */
   forget(id: string): void {
-    this.bars.delete(id);
+    this.until.delete(id);
     this.reasons.delete(id);
   }
 
@@ -32,33 +46,34 @@ export class Bars {
     return this.reasons.get(id);
   }
 
-  hold({ shape }: Pod, node: string, hasReport: boolean, nowMs: number): void {
-    this.add(demandOf(shape), node, hasReport ? Infinity : nowMs + HOLD_MS);
+  refuse({ shape }: Pod, node: string, hasReport: boolean, nowMs: number): void {
+    this.add(demandOf(shape), node, hasReport ? Infinity : nowMs + EXCLUSION_MS);
   }
 
   nodesFor({ id, shape }: Pod): string[] {
-    return [id, demandOf(shape)].flatMap((key) => [...(this.bars.get(key)?.keys() ?? [])]);
+    if (this.isEmpty) return [];
+    return [id, demandOf(shape)].flatMap((key) => [...(this.until.get(key)?.keys() ?? [])]);
   }
 
   reportChanged(name: string): void {
     this.lift((node, untilMs) => node === name && untilMs === Infinity);
   }
 
-  /** Returns the nodes whose bars have run out. */
+  /** Returns the nodes whose exclusions have run out. */
   tick(nowMs: number): string[] {
     return this.lift((_, untilMs) => untilMs <= nowMs);
   }
 
   private add(key: string, node: string, untilMs: number): void {
-    getOrCreate(this.bars, key, () => new Map<string, number>()).set(node, untilMs);
+    getOrCreate(this.until, key, () => new Map<string, number>()).set(node, untilMs);
   }
 
   private lift(isOver: (node: string, untilMs: number) => boolean): string[] {
     const lifted: string[] = [];
-    for (const [key, nodes] of this.bars) {
+    for (const [key, nodes] of this.until) {
       for (const [node, untilMs] of nodes) if (isOver(node, untilMs) && nodes.delete(node)) lifted.push(node);
       if (nodes.size > 0) continue;
-      this.bars.delete(key);
+      this.until.delete(key);
       this.reasons.delete(key);
     }
     return lifted;

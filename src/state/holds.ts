@@ -1,14 +1,15 @@
-// Nodes that are kept for waiting work: while its victims leave, or while they drain for a gang that has waited long.
-import type { Eviction } from "../model/results.js";
+// Room that is kept for waiting work: while its victims leave, or while nodes drain for a gang that has waited long.
 import type { Pod } from "../model/pod.js";
 import { CPU, isExtended, MEMORY } from "../model/quantity.js";
-import { priorityOf, type Work } from "../model/queue.js";
-import type { Changes } from "../server/changes.js";
+import type { Work } from "../model/queue.js";
+import type { Eviction } from "../model/results.js";
 
 /** Twice the longest that kube-scheduler leaves a waiting pod untried. */
 const LIFETIME_MS = 600_000;
 
 export interface Hold {
+  /** The name of the gang or pod that waits. */
+  readonly holder: string;
   readonly purpose: "preemption" | "draining";
   readonly priority: number;
   /** By pod id. */
@@ -18,103 +19,95 @@ export interface Hold {
   /** Pods that are sure to end by then may use the nodes meanwhile. */
   readonly backfillEndsMs: number;
   readonly sinceMs: number;
-  /** It is known only from a pod's nominated node, which a scheduler honours by itself. */
+  /** The hold is known only from a pod's nominated node. It keeps that pod's request free, not the whole node. */
   readonly isNomination?: boolean;
 }
 
+export function nominationOf(pod: Pod, node: string, sinceMs: number): Hold {
+  return {
+    holder: pod.id,
+    purpose: "preemption",
+    priority: pod.priority,
+    seats: new Map([[pod.id, { pod, node }]]),
+    evictions: new Map(),
+    backfillEndsMs: 0,
+    isNomination: true,
+    sinceMs,
+  };
+}
+
 export class Holds {
+  /** Grows with every change. */
+  version = 0;
   private readonly byPod = new Map<string, Hold>();
   private readonly holds = new Set<Hold>();
 
-  constructor(
-    private readonly changes: Changes,
-    private readonly now: () => number,
-  ) {}
+  constructor(private readonly onFreed: (node: string) => void) {}
 
   get all(): Hold[] {
     return [...this.holds];
   }
 
-  of({ pending }: Work): Hold[] {
-    return this.holds.size === 0 ? [] : [...new Set(pending.flatMap(({ id }) => this.byPod.get(id) ?? []))];
+  get isEmpty(): boolean {
+    return this.holds.size === 0;
   }
 
-  has(pod: string): boolean {
-    return this.byPod.has(pod);
+  of({ pending }: Work): Hold[] {
+    return this.isEmpty ? [] : [...new Set(pending.flatMap(({ id }) => this.byPod.get(id) ?? []))];
+  }
+
+  ofPod(id: string): Hold | undefined {
+    return this.byPod.get(id);
   }
 
   add(hold: Hold): void {
-    this.noting(() => {
-      for (const pod of hold.seats.keys()) this.remove(pod);
-      for (const pod of hold.seats.keys()) this.byPod.set(pod, hold);
-      this.holds.add(hold);
-    });
+    for (const pod of hold.seats.keys()) this.drop(pod);
+    for (const pod of hold.seats.keys()) this.byPod.set(pod, hold);
+    this.holds.add(hold);
+    this.version++;
   }
 
   /** For a pod that no longer waits. */
   drop(pod: string): void {
-    if (this.byPod.has(pod)) this.noting(() => this.remove(pod));
-  }
-
-  end(holds: readonly Hold[]): void {
-    if (holds.length === 0) return;
-    this.noting(() => {
-      for (const { seats } of holds) for (const pod of seats.keys()) this.remove(pod);
-    });
-  }
-
-  tick(): void {
-    this.end(this.all.filter(({ sinceMs }) => this.now() - sinceMs > LIFETIME_MS));
-  }
-
-  /** Gives, for each of the work's pods, the nodes that others hold against it. Only a higher priority overrides a hold. */
-  barredFor(work: Work): (pod: Pod) => readonly string[] {
-    const own = new Set(this.of(work));
-    const ownNodes = new Set([...own].flatMap(nodesOf));
-    const against = this.all.filter((hold) => !own.has(hold) && hold.priority >= priorityOf(work));
-    const byDeadline = new Map<number, string[]>();
-    return ({ deadlineMs = Infinity }) => {
-      const nodes =
-        byDeadline.get(deadlineMs) ??
-        [...new Set(against.filter((hold) => this.now() + deadlineMs > hold.backfillEndsMs).flatMap(nodesOf))].filter(
-          (node) => !ownNodes.has(node),
-        );
-      byDeadline.set(deadlineMs, nodes);
-      return nodes;
-    };
-  }
-
-  /** What the holders wait for. A scheduler has to ask before it gives any of that to another pod. */
-  contestedResources(): string[] {
-    const shapes = new Set(
-      this.all.flatMap(({ seats, isNomination }) =>
-        [...(isNomination ? [] : seats.values())].map(({ pod }) => pod.shape),
-      ),
-    );
-    const names = [...shapes].flatMap(({ requests }) => {
-      const devices = [...requests.keys()].filter(isExtended);
-      return devices.length > 0 ? devices : [CPU, MEMORY];
-    });
-    return [...new Set(names)].sort();
-  }
-
-  private remove(pod: string): void {
     const hold = this.byPod.get(pod);
     const seat = hold?.seats.get(pod);
     if (!hold || !seat) return;
     this.byPod.delete(pod);
     hold.seats.delete(pod);
     if (hold.seats.size === 0) this.holds.delete(hold);
-    this.changes.announce("nodes", seat.node);
+    this.version++;
+    this.onFreed(seat.node);
   }
 
-  private noting(change: () => void): void {
-    const before = this.contestedResources().join();
-    change();
-    if (this.contestedResources().join() !== before) this.changes.announce();
+  end(holds: readonly Hold[]): void {
+    for (const { seats } of holds) for (const pod of seats.keys()) this.drop(pod);
+  }
+
+  /** Takes copies, since a hold loses seats as its pods go. */
+  replace(holds: readonly Hold[]): void {
+    this.byPod.clear();
+    this.holds.clear();
+    for (const hold of holds) this.add({ ...hold, seats: new Map(hold.seats) });
+  }
+
+  /** A nomination lasts as long as its pod shows it. */
+  tick(nowMs: number): void {
+    this.end(this.all.filter(({ sinceMs, isNomination }) => !isNomination && nowMs - sinceMs > LIFETIME_MS));
+  }
+
+  /** What the holders wait for. A scheduler has to ask before it gives any of that to another pod. */
+  contestedResources(): string[] {
+    // A scheduler honours a nomination by itself.
+    const own = this.all.filter(({ isNomination }) => !isNomination);
+    const shapes = new Set(own.flatMap(({ seats }) => [...seats.values()].map(({ pod }) => pod.shape)));
+    const names = [...shapes].flatMap(({ requests }) => {
+      const devices = [...requests.keys()].filter(isExtended);
+      return devices.length > 0 ? devices : [CPU, MEMORY];
+    });
+    return [...new Set(names)].sort();
   }
 }
 
 export function nodesOf({ seats }: Hold): string[] {
-  return [...seats.values()].map(({ node }) => node);
+  return [...new Set([...seats.values()].map(({ node }) => node))];
 }

@@ -1,87 +1,179 @@
-import { at } from "../model/collections.js";
-import type { Node } from "../model/node.js";
+// The view's nodes, and their encoding for the kernel. A change is only noted, and written when a question needs it.
+import { type ZoneReport, zoneReportKind } from "../formats/core/node-resource-topology.js";
+import { nodeKind } from "../formats/core/node.js";
+import type { Store } from "../formats/kind.js";
+import { conditionOf } from "../kernel/encode/filters.js";
+import { acceleratorOf } from "../kernel/encode/mix.js";
+import { EncodedCluster, GPU_SHARES } from "../kernel/encoded-cluster.js";
+import { compareText } from "../model/collections.js";
+import { type Node, placeOf } from "../model/node.js";
 import type { Pod } from "../model/pod.js";
-import { EncodedCluster } from "../kernel/encoded-cluster.js";
-import type { Settings } from "../model/settings.js";
+import type { Work } from "../model/queue.js";
+import { labelOf, type Labels } from "../model/selector.js";
+import { needsMix, type Settings } from "../model/settings.js";
+import type { Shape } from "../model/shape.js";
+import type { ObjectChange } from "./change.js";
+import { Topologies } from "./topologies.js";
 
 /** A log may grow by this many numbers, or to several times its first length, before it is begun anew. */
 const MIN_GROWTH = 2 ** 21;
 const MAX_GROWTH_FACTOR = 4;
 /** Resources that no request names any more are dropped once there are this many. */
 const MAX_KEPT_RESOURCES = 32;
+/** With more nodes to put in or take out at once, sorting them all is quicker. */
+const MAX_SPLICES = 256;
 
-export interface SceneSource {
-  layout(): { nodes: readonly Node[]; topologies: readonly (readonly string[])[] };
-  /** The node with its present amounts and charges, given as it was when the layout was taken. */
-  current(node: Node): Node;
+export interface NodeSource {
+  settings(): Settings;
   podsOn(name: string): readonly Pod[];
+  charged(node: Node): Node;
 }
 
-/** Keeps a scene in step with a cluster. Changes are only noted, and written to the log when a request needs them. */
-export class LiveScene {
-  private scene: EncodedCluster | undefined;
+export class NodeTable {
+  readonly topologies: Topologies;
+  private encoded: EncodedCluster | undefined;
   private resources: readonly string[] = [];
   private maxLength = 0;
-  private readonly changed = new Set<string>();
-  /** Those who are planning, each with the nodes that have changed under them. */
-  private readonly planners = new Set<Set<string>>();
+  /** Nodes whose room has changed. */
+  private readonly touched = new Set<string>();
+  /** Nodes that may have come or gone, or have other labels, taints or conditions. */
+  private readonly altered = new Set<string>();
 
   constructor(
-    private readonly source: SceneSource,
-    private readonly settings: () => Settings,
-  ) {}
+    private readonly store: Store,
+    private readonly source: NodeSource,
+  ) {
+    this.topologies = new Topologies(store, () => source.settings().levels);
+  }
 
-  /** For a change in what is free on a node. */
+  /** The node with its report as the exporter wrote it. */
+  reported(name: string): Node | undefined {
+    const node = this.store.all(nodeKind).get(name);
+    return node && this.withReport(node);
+  }
+
+  /** The node, less what may be taken in its zones that its report does not show yet. */
+  charged(node: Node): Node {
+    return this.source.charged(node);
+  }
+
+  /** Every node as placement finds it, in the order of the input. */
+  all(): Node[] {
+    return this.current([...this.store.all(nodeKind).values()]);
+  }
+
+  objectChanged({ kind, id, value }: ObjectChange, before: unknown): void {
+    const faultOf = (report: unknown): string | undefined => (report as ZoneReport | undefined)?.fault;
+    if (this.topologies.objectChanged(kind)) this.startAfresh();
+    else if (this.encoded && (kind === nodeKind || (kind === zoneReportKind && faultOf(before) !== faultOf(value))))
+      this.altered.add(id);
+  }
+
   touch(name: string): void {
-    this.changed.add(name);
-    for (const overtaken of this.planners) overtaken.add(name);
+    if (this.encoded) this.touched.add(name);
   }
 
-  /** For a change in which nodes there are, or in their labels, taints or conditions. */
-  invalidate(): void {
-    this.scene = undefined;
+  /** For a change that bears on every node. */
+  startAfresh(): void {
+    this.encoded = undefined;
+    this.touched.clear();
+    this.altered.clear();
   }
 
-  sceneFor(resources: ReadonlySet<string>): EncodedCluster {
+  encodedFor(resources: ReadonlySet<string>): EncodedCluster {
     const isTracked = [...resources].every((resource) => this.resources.includes(resource));
-    if (!this.scene || !isTracked || this.scene.logLength > this.maxLength) return this.rebuild(resources);
-    for (const name of this.changed) {
-      const index = this.scene.indexOf(name);
-      if (index !== undefined) this.describe(this.scene, index);
+    const kept = this.encoded && isTracked && this.encoded.logLength <= this.maxLength ? this.encoded : undefined;
+    const encoded = kept && (this.altered.size > 0 ? this.rearrange(kept) : kept);
+    if (!encoded) return this.rebuild(resources);
+    for (const name of this.touched) {
+      const [index, node] = [encoded.indexOf(name), this.reported(name)];
+      if (index === undefined || !node) continue;
+      const labels = encoded.nodes[index]?.labels ?? node.labels;
+      encoded.describeNode(
+        index,
+        this.source.charged(labels === node.labels ? node : { ...node, labels }),
+        this.source.podsOn(name),
+      );
     }
-    this.changed.clear();
-    return this.scene;
+    this.touched.clear();
+    return (this.encoded = encoded);
   }
 
-  /** Runs `plan`, and tells `use` at once which nodes changed meanwhile. */
-  async whileWatching<Plan, T>(
-    plan: () => Promise<Plan>,
-    use: (plan: Plan, overtaken: ReadonlySet<string>) => T,
-  ): Promise<T> {
-    const overtaken = new Set<string>();
-    this.planners.add(overtaken);
-    try {
-      const made = await plan();
-      this.planners.delete(overtaken);
-      return use(made, overtaken);
-    } finally {
-      this.planners.delete(overtaken);
-    }
+  private withReport(node: Node): Node {
+    const numa = this.store.all(zoneReportKind).get(node.name);
+    if (numa?.fault !== undefined) return { ...node, hasUnreadableReport: true };
+    return numa && numa.zones.length > 0 ? { ...node, numa } : node;
+  }
+
+  private current(nodes: readonly Node[]): Node[] {
+    return this.topologies.label(nodes).map((node) => this.source.charged(this.withReport(node)));
   }
 
   private rebuild(wanted: ReadonlySet<string>): EncodedCluster {
-    const { nodes, topologies } = this.source.layout();
+    this.startAfresh();
+    const nodes = this.all().sort((a, b) => compareText(a.name, b.name));
     const kept = this.resources.length < MAX_KEPT_RESOURCES ? this.resources : [];
-    const scene = new EncodedCluster(nodes, topologies, [...kept, ...wanted], this.settings());
-    for (let index = 0; index < nodes.length; index++) this.describe(scene, index);
-    this.changed.clear();
-    this.resources = scene.tracked;
-    this.maxLength = Math.max(scene.logLength + MIN_GROWTH, scene.logLength * MAX_GROWTH_FACTOR);
-    return (this.scene = scene);
+    this.topologies.forgetLabels();
+    const encoded = EncodedCluster.of(
+      nodes,
+      (now) => this.topologies.of(now),
+      [...kept, ...wanted],
+      this.source.settings(),
+    );
+    nodes.forEach((node, index) => encoded.describeNode(index, node, this.source.podsOn(node.name)));
+    this.resources = encoded.tracked;
+    this.maxLength = Math.max(encoded.logLength + MIN_GROWTH, encoded.logLength * MAX_GROWTH_FACTOR);
+    return (this.encoded = encoded);
   }
 
-  private describe(scene: EncodedCluster, index: number): void {
-    const node = at(scene.nodes, index);
-    scene.describeNode(index, this.source.current(node), this.source.podsOn(node.name));
+  /** Undefined if the nodes have to be encoded anew. The caller describes the altered ones, which are also touched. */
+  private rearrange(encoded: EncodedCluster): EncodedCluster | undefined {
+    const { fault } = this.topologies;
+    const names = [...this.altered];
+    const present = this.current(names.flatMap((name) => this.store.all(nodeKind).get(name) ?? []));
+    if (this.topologies.fault !== fault) return undefined;
+    const [byName, labelKeys] = [new Map(present.map((node) => [node.name, node])), new Set<string>()];
+    let { nodes } = encoded;
+    let [splices, hasOtherConditions] = [0, false];
+    for (const name of names) {
+      const [index, after] = [placeOf(nodes, name), byName.get(name)];
+      const before = nodes[index]?.name === name ? nodes[index] : undefined;
+      if (before?.labels !== after?.labels) this.topologies.relabel(before?.labels, after?.labels);
+      if (before && after) {
+        for (const key of differingKeys(before.labels, after.labels)) labelKeys.add(key);
+        hasOtherConditions ||= conditionOf(before) !== conditionOf(after);
+        nodes[index] = after;
+      } else if (before ?? after) {
+        if (++splices > MAX_SPLICES) return undefined;
+        // Answers that are under way still need the old numbering.
+        if (nodes === encoded.nodes) nodes = nodes.slice();
+        nodes.splice(index, before ? 1 : 0, ...(after ? [after] : []));
+      }
+    }
+    this.altered.clear();
+    const hasShares = encoded.tracked.includes(GPU_SHARES);
+    if (needsMix(encoded.settings) && !hasShares && acceleratorOf(nodes) !== encoded.accelerator) return undefined;
+    const matters = (key: string): boolean => encoded.dependsOn(key) || this.topologies.dependsOn(key);
+    if (splices === 0 && !hasOtherConditions && ![...labelKeys].some(matters)) return encoded;
+    return encoded.rearranged({ nodes, hasOtherNames: splices > 0, labelKeys });
   }
+}
+
+/** What an encoded cluster has to track for this work. */
+export function resourcesOf(queue: readonly Work[]): Set<string> {
+  const shapes = new Set<Shape>();
+  const resources = new Set<string>();
+  for (const { pending, gang } of queue) {
+    for (const { shape } of pending) shapes.add(shape);
+    for (const resource of gang?.minResources?.keys() ?? []) resources.add(resource);
+  }
+  for (const { requests, gpuShare } of shapes) {
+    for (const resource of requests.keys()) resources.add(resource);
+    if (gpuShare) resources.add(GPU_SHARES);
+  }
+  return resources;
+}
+
+function differingKeys(a: Labels, b: Labels): string[] {
+  return a === b ? [] : Object.keys({ ...a, ...b }).filter((key) => labelOf(a, key) !== labelOf(b, key));
 }

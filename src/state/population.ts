@@ -1,47 +1,78 @@
-import { groupBy } from "../model/collections.js";
-import { type Gang, membersOf } from "../model/gang.js";
-import type { Pod } from "../model/pod.js";
-import type { Amounts } from "../model/quantity.js";
-import type { DisruptionBudget, Quota } from "../model/quota.js";
-import type { Snapshot } from "../model/snapshot.js";
-import { requestOf } from "../scheduler/quotas.js";
+// Who holds room in a view, and on what terms, as the search for room needs to know it.
+import { priorityClassKind } from "../formats/core/classes.js";
+import type { Member } from "../formats/core/pod.js";
+import { gangKeyOf, groupPods } from "../formats/grouping.js";
+import { budgetsIn } from "../formats/sharing/disruption-budget.js";
+import { getOrCreate } from "../model/collections.js";
+import { type Gang, mapGroups, membersOf } from "../model/gang.js";
+import { isPending, type Pod } from "../model/pod.js";
+import type { Work } from "../model/queue.js";
+import type { DisruptionBudget } from "../model/quota.js";
+import { matches } from "../model/selector.js";
+import type { ClusterView } from "./view.js";
 
-/** The pods that hold room, and the rules by which they share it: from a snapshot, or from a live cluster. */
 export interface Population {
-  /** By namespace. */
-  readonly quotas: ReadonlyMap<string, Quota>;
   budgets(): readonly DisruptionBudget[];
-  usedIn(namespace: string): Amounts;
-  /** No pod has a lower one. */
+  /** No pod or gang has a lower priority. */
   lowestPriority(): number;
   nowMs(): number;
   podsOn(node: string): readonly Pod[];
   gangOf(pod: Pod): Gang | undefined;
-  /** It has only been promised its room, so there is nothing to evict. */
-  isReserved(pod: Pod): boolean;
+  /** The pod is not to be evicted. One that has only been promised its room cannot be. */
+  isSpared(pod: Pod): boolean;
 }
 
-/** Time stands still at the latest start, so that the same input always gives the same answer. */
-export function populationOf({ bound, gangs, quotas, budgets }: Snapshot): Population {
-  const byNode = lazy(() => groupBy(bound, (pod) => pod.nodeName));
-  const byNamespace = lazy(() => groupBy(bound, (pod) => pod.namespace));
-  const byMember = lazy(
-    () => new Map(gangs.flatMap((gang) => membersOf(gang.root).map((pod) => [pod, gang] as const))),
-  );
-  const lowestOfGangs = (): number => gangs.reduce((least, gang) => Math.min(least, gang.priority ?? least), Infinity);
+/** It is good for one cycle, since it remembers the gangs that it has looked up. */
+export function populationOf(view: ClusterView, queue: readonly Work[], spares?: (pod: Pod) => boolean): Population {
+  const { occupants, declaredGangs } = view;
+  const byGangKey = new Map<string, Map<Pod, Gang>>();
+  const remaining = new Map<Gang, Gang>();
+  const gangsIn = (gangKey: string): Map<Pod, Gang> => {
+    const { gangs } = groupPods(
+      occupants.inGang(gangKey).map(({ pod }) => pod),
+      view.context(),
+      [],
+    );
+    return new Map(gangs.flatMap((gang) => membersOf(gang.root).map((pod) => [pod, gang] as const)));
+  };
+  const withoutDeparted = (gang: Gang): Gang => {
+    const stays = (pod: Pod): boolean => isPending(pod) || declaredGangs.get(pod.id) === gang;
+    if (membersOf(gang.root).every(stays)) return gang;
+    return { ...gang, root: mapGroups(gang.root, (group) => ({ ...group, members: group.members.filter(stays) })) };
+  };
+  let lowest: number | undefined;
   return {
-    quotas,
-    budgets: () => budgets,
-    usedIn: (namespace) => requestOf(byNamespace().get(namespace) ?? []),
-    lowestPriority: lazy(() => bound.reduce((least, pod) => Math.min(least, pod.priority), lowestOfGangs())),
-    nowMs: lazy(() => bound.reduce((latest, pod) => Math.max(latest, pod.startedMs ?? 0), 0)),
-    podsOn: (node) => byNode().get(node) ?? [],
-    gangOf: (pod) => byMember().get(pod),
-    isReserved: () => false,
+    budgets: () => budgetsLeft(view, queue),
+    lowestPriority: () => (lowest ??= lowestPriorityIn(view)),
+    nowMs: () => view.now(),
+    podsOn: (node) => occupants.podsOn(node),
+    gangOf(pod) {
+      const declared = declaredGangs.get(pod.id);
+      if (declared) return getOrCreate(remaining, declared, () => withoutDeparted(declared));
+      const gangKey = gangKeyOf(pod as Member);
+      return gangKey === undefined ? undefined : getOrCreate(byGangKey, gangKey, () => gangsIn(gangKey)).get(pod);
+    },
+    isSpared: (pod) => occupants.reserved.has(pod) || (spares?.(pod) ?? false),
   };
 }
 
-export function lazy<T>(make: () => T): () => T {
-  let made: { value: T } | undefined;
-  return () => (made ??= { value: make() }).value;
+/** A gang may name a class below its pods' own, and finding every running gang would cost a pass over all pods. */
+function lowestPriorityIn({ occupants, objects, declaredGangs }: ClusterView): number {
+  let lowest = occupants.lowestPriority;
+  for (const { priority = lowest } of declaredGangs.values()) lowest = Math.min(lowest, priority);
+  const classes = [...objects.all(priorityClassKind).values()].filter(({ value }) => value < lowest);
+  return classes.length > 0 && occupants.hasGangMembers ? Math.min(...classes.map(({ value }) => value)) : lowest;
+}
+
+/** A budget's status does not know yet of the evictions that have only been decided for other work. */
+function budgetsLeft({ holds, occupants, objects }: ClusterView, queue: readonly Work[]): DisruptionBudget[] {
+  const own = new Set(queue.flatMap((work) => holds.of(work)));
+  const doomed = holds.all
+    .flatMap((hold) => (own.has(hold) ? [] : [...hold.evictions.keys()]))
+    .flatMap((key) => occupants.get(key)?.pod ?? [])
+    .filter(({ terminating }) => !terminating);
+  return budgetsIn(objects).map((budget) => {
+    const spent = doomed.filter((pod) => pod.namespace === budget.namespace && matches(budget.selector, pod.labels));
+    return { ...budget, allowance: (bound) => budget.allowance(bound) - spent.length };
+  });
 }

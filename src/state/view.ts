@@ -1,281 +1,316 @@
-// The service's model of its cluster: objects, changed one at a time, and what follows from each change.
+// The one picture of a cluster that every decision is made on. It has one way in, `apply`.
 import { isDeepStrictEqual } from "node:util";
-import type { Logger } from "pino";
-import { Bars } from "./exclusions.js";
-import { Ledger } from "./ledger/ledger.js";
-import { LiveScene } from "./nodes.js";
-import type { Settings } from "../model/settings.js";
-import { Classes } from "../formats/core/classes.js";
+import { Classes, namespaceKind, priorityClassKind, runtimeClassKind } from "../formats/core/classes.js";
 import { zoneReportKind } from "../formats/core/node-resource-topology.js";
 import { nodeKind } from "../formats/core/node.js";
-import { podKind, type PodObject } from "../formats/core/pod.js";
+import { type Member, podKind, type PodObject } from "../formats/core/pod.js";
 import type { Context } from "../formats/gangs/format.js";
-import { gangKeyOf } from "../formats/grouping.js";
-import type { Kind } from "../formats/kind.js";
-import { GANG_KINDS } from "../formats/kinds.js";
+import type { Store } from "../formats/kind.js";
 import { toMember } from "../formats/members.js";
 import { Objects } from "../formats/objects.js";
 import { readPlacement } from "../formats/placement-annotation.js";
-import { topologiesOf } from "../formats/snapshot.js";
-import { hyperNodeKind, labelByHyperNodes } from "../formats/topology/hyper-nodes.js";
-import { topologyKinds } from "../formats/topology/levels.js";
-import { isLostOnItsPods, liveJobKind } from "../formats/workloads/job.js";
-import { LIVE_OWNER_KINDS } from "../formats/workloads/owners.js";
-import { InputError } from "../model/errors.js";
-import type { LoadReport } from "../model/load.js";
-import type { Node, NumaLayout } from "../model/node.js";
-import { mayPin } from "../model/shape.js";
+import { Session } from "../kernel/session.js";
+import { membersOf, type Gang } from "../model/gang.js";
+import type { NumaLayout } from "../model/node.js";
+import type { Work } from "../model/queue.js";
+import type { Settings } from "../model/settings.js";
 import { Warnings } from "../model/warnings.js";
-import { AlignedResources } from "../server/aligned-resources.js";
-import { Changes } from "../server/changes.js";
-import type { StarvationSettings } from "../server/contention.js";
-import { Holds } from "./holds.js";
-import { keyOf, type Occupant, Occupants } from "./occupants.js";
-import { isWaiting, Waiting } from "./waiting.js";
+import type { Change, Commitments, ObjectChange } from "./change.js";
+import { closuresFor } from "./closures.js";
+import { Exclusions } from "./exclusions.js";
+import { Forecast } from "./forecast.js";
+import { Holds, nominationOf } from "./holds.js";
+import type { Ledger } from "./ledger/ledger.js";
+import { NodeTable, resourcesOf } from "./nodes.js";
+import { keyOf, Occupants } from "./occupants.js";
+import { isWaiting } from "./waiting.js";
 
-export interface ClusterSettings extends Settings {
-  readonly levels?: readonly string[] | undefined;
-  readonly settleMs: number;
-  /** False keeps clients from being told to evict. */
-  readonly preemption?: boolean | undefined;
-  readonly starvation?: StarvationSettings | undefined;
+const ADMISSION_KINDS: readonly unknown[] = [priorityClassKind, runtimeClassKind];
+
+/** Told what follows from changes, once the view has taken them in. */
+export interface Observer {
+  object?(change: ObjectChange, before: unknown): void;
+  /** The node's room has changed. With `freed`, waiting work may fit there now. */
+  room?(node: string, freed: boolean): void;
+  /** A pod is seen bound, or gone. */
+  pod?(key: string, isBound: boolean): void;
+  /** A kubelet has refused a pod that was bound to it. */
+  refused?(pod: string, node: string): void;
+  holds?(): void;
 }
 
-export class Cluster {
-  readonly objects = new Objects();
+export interface ViewOptions {
+  /** Without a clock, time stands still at the latest start, so that the same input always gives the same answer. */
+  readonly clock?: () => number;
+  /** For a view whose reports lag behind its pods. Without a ledger, they are taken to show every bound pod. */
+  readonly ledger?: Ledger;
+}
+
+export class ClusterView {
   readonly occupants = new Occupants();
-  readonly waiting = new Waiting();
-  readonly alignedResources: AlignedResources;
-  readonly changes = new Changes();
-  readonly bars = new Bars();
+  readonly exclusions = new Exclusions();
   readonly holds: Holds;
-  readonly ledger: Ledger;
-  readonly scenes: LiveScene;
+  readonly nodes: NodeTable;
+  readonly observers = new Set<Observer>();
+  /** By the id of a member. */
+  readonly declaredGangs = new Map<string, Gang>();
   knowsOwners = false;
-  /** Told when a pod is seen bound, or gone. */
-  onPod: (key: string, isBound: boolean) => void = () => {};
-  /** By object: a node whose room is unknown because that object could not be read. */
-  private readonly unreadable = new Map<string, string>();
+  private readonly store = new Objects();
+  private readonly forecast = new Forecast();
+  private readonly ledger: Ledger | undefined;
+  private clock: (() => number) | undefined;
+  /** For a copy of a live view. A new report for a node replaces its entry. */
+  private chargedZones = new Map<string, NumaLayout>();
+  /** Shared by the pods of one batch of changes. */
+  private admission: Context | undefined;
 
   constructor(
-    public settings: ClusterSettings,
-    private readonly log: Logger,
-    readonly now: () => number = Date.now,
+    public settings: Settings,
+    { clock, ledger }: ViewOptions = {},
   ) {
-    this.alignedResources = new AlignedResources(settings);
-    this.holds = new Holds(this.changes, now);
-    const startedOn = (name: string): Occupant["pod"][] =>
-      this.occupants.on(name).flatMap(({ pod, state }) => (state === "started" ? pod : []));
-    this.ledger = new Ledger(
-      { reported: (name) => this.reported(name), startedOn, settled: (name) => this.touch(name, true) },
-      settings,
-      settings.settleMs,
-    );
-    this.scenes = new LiveScene(
-      {
-        layout: () => this.layout(),
-        current: (node) => {
-          const { allocatable, numa } = this.reported(node.name) ?? node;
-          return this.ledger.charged({ ...node, allocatable, numa });
-        },
-        podsOn: (name) => this.occupants.on(name).map(({ pod }) => pod),
+    this.clock = clock;
+    this.ledger = ledger;
+    this.holds = new Holds((node) => this.touch(node, true));
+    this.nodes = new NodeTable(this.store, {
+      settings: () => this.settings,
+      podsOn: (name) => this.occupants.podsOn(name),
+      charged: (node) => {
+        const numa = node.numa && this.chargedZones.get(node.name);
+        return numa ? { ...node, numa } : (this.ledger?.charged(node) ?? node);
       },
-      () => this.settings,
-    );
+    });
   }
 
-  setLoad(loadReport: LoadReport | undefined): void {
-    if (loadReport === this.settings.loadReport) return;
-    this.settings = { ...this.settings, loadReport };
-    this.scenes.invalidate();
+  get objects(): Store {
+    return this.store;
   }
 
-  context(warnings = new Warnings()): Context {
+  /** Whether the view follows a running cluster, or is a copy of one that does. */
+  get isLive(): boolean {
+    return this.ledger !== undefined || this.clock !== undefined;
+  }
+
+  now(): number {
+    return this.clock ? this.clock() : this.occupants.latestStartMs;
+  }
+
+  apply(...changes: readonly Change[]): void {
+    this.applyAll(changes);
+  }
+
+  applyAll(changes: Iterable<Change>): void {
+    for (const change of changes) this.applyOne(change);
+    this.admission = undefined;
+  }
+
+  /** A view of its own, for a what-if. It shares the objects and pods, which are never changed in place. */
+  fork(settings = this.settings, options: ViewOptions = {}): ClusterView {
+    const fork = new ClusterView(settings, options);
+    fork.store.copyFrom(this.store);
+    for (const occupant of this.occupants.all()) fork.occupants.set(occupant.key, occupant);
+    fork.commit({ ...this.commitments(), loadReport: settings.loadReport });
+    fork.clock = options.clock ?? fork.clock;
+    return fork;
+  }
+
+  commitments(): Commitments {
     return {
-      store: this.objects,
-      warnings,
-      classes: new Classes(this.objects, warnings),
+      reserved: [...this.occupants.reserved.values()],
+      holds: this.holds.all,
+      exclusions: this.exclusions.records,
+      zones: this.ledger?.chargedZones() ?? this.chargedZones,
+      loadReport: this.settings.loadReport,
+      nowMs: this.clock?.(),
       knowsOwners: this.knowsOwners,
     };
   }
 
-  /** Undefined deletes. */
-  put<T>(kind: Kind<T>, id: string, value: T | undefined): void {
-    if (this.unreadable.size > 0 && this.unreadable.delete(`${kind.name} ${id}`)) this.reshape();
-    const before = this.objects.put(kind, id, value);
-    const changed: Kind<unknown> = kind;
-    if (changed === podKind) return this.podChanged(before as PodObject | undefined, value as PodObject | undefined);
-    if (changed === nodeKind) return this.nodeChanged(id, before as Node | undefined, value as Node | undefined);
-    if (changed === hyperNodeKind) return this.reshape();
-    if (LIVE_OWNER_KINDS.some((owner) => owner === changed))
-      return this.ownerChanged(id, changed === liveJobKind && !before);
-    if (isDeepStrictEqual(before, value)) return;
-    if (changed === zoneReportKind)
-      this.reportChanged(id, before as NumaLayout | undefined, value as NumaLayout | undefined);
-    else if (GANG_KINDS.includes(changed)) this.changes.announce("groups", id);
-    else if (topologyKinds.some((topology) => topology === changed)) this.reshape();
-    else this.changes.announce();
+  /** What the readers of pods and gangs need. */
+  context(warnings = new Warnings()): Context {
+    return { store: this.store, warnings, classes: new Classes(this.store, warnings), knowsOwners: this.knowsOwners };
   }
 
-  /** The node takes nothing more until the object is mended or gone. */
-  distrust(node: string, kind: Kind<unknown>, id: string): void {
-    this.unreadable.set(`${kind.name} ${id}`, node);
-    this.scenes.touch(node);
-    this.reshape();
-  }
-
-  /** For a reservation. Its zones are promised separately, by the ledger. */
-  occupy(occupant: Occupant): void {
-    this.occupants.set(occupant.key, occupant);
-    this.touch(occupant.node, false);
-  }
-
-  vacate(key: string): void {
-    const occupant = this.occupants.get(key);
-    if (!occupant) return;
-    this.occupants.set(key, undefined);
-    if (occupant.state === "reserved") this.ledger.withdraw(occupant.node, key);
-    else this.ledger.left(occupant.node, key, occupant.pod, occupant.state === "started", this.now());
-    this.touch(occupant.node, true);
-  }
-
-  tick(): void {
-    this.ledger.tick(this.now());
-    this.holds.tick();
-    for (const node of this.bars.tick(this.now())) this.changes.announce("nodes", node);
-  }
-
-  reported(name: string): Node | undefined {
-    const [node, numa] = [this.objects.all(nodeKind).get(name), this.objects.all(zoneReportKind).get(name)];
-    return node && numa && numa.zones.length > 0 ? { ...node, numa } : node;
+  /** Questions to a kernel about this work, on the cluster as it is now. `avoided` nodes are closed to all of it. */
+  session(queue: readonly Work[], warnings = new Warnings(), avoided: readonly string[] = []): Session {
+    const encoded = this.nodes.encodedFor(resourcesOf(queue));
+    this.forecast.update(encoded, this.occupants, queue);
+    const surroundings = {
+      bound: this.occupants,
+      antiAffinity: this.occupants.antiAffinity,
+      gangs: () => new Set(this.declaredGangs.values()),
+      closedTo: closuresFor(this, queue, avoided),
+      namespaces: this.store.all(namespaceKind),
+    };
+    return new Session(encoded, queue, surroundings, warnings);
   }
 
   private touch(node: string, freed: boolean): void {
-    this.scenes.touch(node);
-    if (freed) this.changes.announce("nodes", node);
+    this.nodes.touch(node);
+    for (const observer of this.observers) observer.room?.(node, freed);
   }
 
-  private reshape(): void {
-    this.scenes.invalidate();
-    this.changes.announce();
+  private applyOne(change: Change): void {
+    switch (change.type) {
+      case "object":
+        return this.objectChanged(change);
+      case "occupy":
+        this.occupants.set(change.occupant.key, change.occupant);
+        return this.touch(change.occupant.node, false);
+      case "vacate":
+        return this.vacate(change.key);
+      case "hold":
+        return this.changeHolds(() => this.holds.add(change.hold));
+      case "end-holds":
+        return this.changeHolds(() => this.holds.end(change.holds));
+      case "veto":
+        return this.exclusions.veto(change.pod, change.nodes, change.reason, change.untilMs);
+      case "gangs":
+        for (const gang of change.gangs) for (const { id } of membersOf(gang.root)) this.declaredGangs.set(id, gang);
+        return;
+      case "expect":
+        return this.forecast.expect(change.queue, change.gangs);
+      case "load":
+        return this.setLoad(change.report);
+      case "commitments":
+        return this.commit(change.commitments);
+      case "settled":
+        return this.touch(change.node, true);
+      case "tick":
+        this.ledger?.tick(this.now());
+        this.changeHolds(() => this.holds.tick(this.now()));
+        for (const node of this.exclusions.tick(this.now())) this.touch(node, true);
+    }
   }
 
-  /** A Job's status changes with each of its pods, so only one that has pods waiting is news. */
-  private ownerChanged(id: string, isNewJob: boolean): void {
-    const job = this.objects.all(liveJobKind).get(id);
-    if (isNewJob && job && isLostOnItsPods(job))
-      this.log.warn({ job: id }, "a Job's topology is ignored: without the webhook, annotate its pod template instead");
-    if (!job || this.waiting.hasCircle(id)) return this.changes.announce("groups", id);
-    const { owner, namespace } = job.meta;
-    if (owner?.kind === "JobSet") this.changes.announce("groups", `${namespace}/${owner.name}`);
+  private objectChanged(change: ObjectChange): void {
+    const { kind, id, value } = change;
+    const before = this.store.put(kind, id, value);
+    if (kind === podKind) this.podChanged(before as PodObject | undefined, value as PodObject | undefined);
+    else if (isDeepStrictEqual(before, value)) return;
+    else this.otherChanged(change, before);
+    for (const observer of this.observers) observer.object?.(change, before);
   }
 
-  private nodeChanged(name: string, before: Node | undefined, after: Node | undefined): void {
-    if (isDeepStrictEqual(before, after)) return;
-    if (!before || !after || !isDeepStrictEqual({ ...before, allocatable: after.allocatable }, after))
-      this.scenes.invalidate();
-    if (!after) this.bars.reportChanged(name);
-    this.touch(name, after !== undefined);
-  }
-
-  private reportChanged(name: string, before: NumaLayout | undefined, after: NumaLayout | undefined): void {
-    if (this.alignedResources.replace(before, after)) this.changes.announce();
-    this.bars.reportChanged(name);
-    this.ledger.reportChanged(name);
-    this.touch(name, true);
+  private otherChanged(change: ObjectChange, before: unknown): void {
+    const { kind, id, value } = change;
+    this.admission = undefined;
+    this.nodes.objectChanged(change, before);
+    if (kind === zoneReportKind) {
+      this.chargedZones.delete(id);
+      this.exclusions.reportChanged(id);
+      this.ledger?.reportChanged(id);
+      this.touch(id, true);
+    } else if (kind === nodeKind) {
+      if (value === undefined) this.exclusions.reportChanged(id);
+      this.touch(id, value !== undefined);
+    } else if (this.occupants.hasUnstored && ADMISSION_KINDS.includes(kind)) {
+      // No API server has filled these pods in, so their priority and overhead follow the classes.
+      for (const pod of this.store.all(podKind).values()) if (pod.meta.uid === undefined) this.podChanged(pod, pod);
+    }
   }
 
   private podChanged(before: PodObject | undefined, after: PodObject | undefined): void {
-    const isSame = before !== undefined && after !== undefined && keyOf(before) === keyOf(after);
-    if (before && !isSame) {
+    const same = before && after && before.meta.uid === after.meta.uid ? before : undefined;
+    if (before && !same) {
       this.podLeft(keyOf(before));
-      this.bars.forget(before.meta.id);
+      this.exclusions.forget(before.meta.id);
     }
-    for (const circle of this.waiting.replace(before, after, (pod) => toMember(pod, pod.meta, 0, this.context())))
-      this.changes.announce("groups", circle);
-    this.followNomination(isSame ? before : undefined, after, before?.meta.id);
+    if (before && !(same && after && isWaiting(after))) this.endHoldOf(before);
     if (!after) return;
-    const key = keyOf(after);
-    if (after.phase === "active" && after.nodeName !== undefined) return this.podBound(key, after, after.nodeName);
-    const occupant = this.occupants.get(key);
+    const { phase, nodeName, meta } = after;
+    if (phase === "active" && nodeName !== undefined) return this.podBound(after, nodeName);
+    if (after.nominatedNode !== same?.nominatedNode && isWaiting(after)) this.followNomination(after);
+    if (!same && this.occupants.reserved.size === 0) return;
+    const occupant = this.occupants.get(keyOf(after));
     // Pushed objects may have no UID, so one that is pending again can only be a new pod of that name.
-    if (after.phase !== "active" || after.meta.terminating || (occupant && occupant.state !== "reserved"))
-      this.podLeft(key);
-    if (
-      after.phase === "refused" &&
-      after.nodeName !== undefined &&
-      (occupant || (isSame && before.phase === "active"))
-    ) {
-      this.log.warn(
-        { pod: after.meta.id, node: after.nodeName },
-        "a kubelet refused a pod; holding the node back for that shape",
-      );
-      this.bars.hold(
-        toMember(after, after.meta, 0, this.context()),
-        after.nodeName,
-        this.reported(after.nodeName)?.numa !== undefined,
-        this.now(),
-      );
-    }
+    if (phase !== "active" || meta.terminating || (occupant && occupant.state !== "reserved"))
+      this.podLeft(keyOf(after));
+    if (phase !== "refused" || nodeName === undefined || !(occupant ?? same?.phase === "active")) return;
+    const hasReport = this.nodes.reported(nodeName)?.numa !== undefined;
+    this.exclusions.refuse(this.memberOf(after), nodeName, hasReport, this.now());
+    for (const observer of this.observers) observer.refused?.(meta.id, nodeName);
   }
 
-  /** A nomination is how a hold outlives the leader that made it. */
-  private followNomination(same: PodObject | undefined, after: PodObject | undefined, formerId = ""): void {
-    if (!same || !after || !isWaiting(after)) this.holds.drop(formerId);
-    const node = after?.nominatedNode;
-    if (!after || node === undefined || node === same?.nominatedNode || !isWaiting(after)) return;
-    if (this.holds.has(after.meta.id) || this.occupants.get(keyOf(after))) return;
-    const pod = toMember(after, after.meta, 0, this.context());
-    // A scheduler keeps a plain pod's room by itself, without closing the whole node.
-    if (!after.hasOwnGate && !mayPin(pod.shape) && !pod.shape.gpuShare && gangKeyOf(pod) === undefined) return;
-    this.holds.add({
-      purpose: "preemption",
-      priority: pod.priority,
-      seats: new Map([[pod.id, { pod, node }]]),
-      evictions: new Map(),
-      backfillEndsMs: 0,
-      isNomination: true,
-      sinceMs: this.now(),
-    });
+  /** A nomination is also how a hold outlives the leader that made it. */
+  private followNomination(object: PodObject): void {
+    const { nominatedNode: node, meta } = object;
+    if (this.holds.ofPod(meta.id)?.isNomination) this.endHoldOf(object);
+    if (node === undefined || this.holds.ofPod(meta.id) || this.occupants.get(keyOf(object))) return;
+    this.changeHolds(() => this.holds.add(nominationOf(this.memberOf(object), node, this.clock?.() ?? 0)));
   }
 
-  private podBound(key: string, object: PodObject, node: string): void {
-    if (this.occupants.get(key)?.node !== node) this.vacate(key);
-    const before = this.occupants.get(key);
-    const state = object.startedMs === undefined && before?.state !== "started" ? "bound" : "started";
-    const pod = toMember(object, object.meta, 0, this.context());
+  private endHoldOf({ meta }: PodObject): void {
+    if (this.holds.ofPod(meta.id)) this.changeHolds(() => this.holds.drop(meta.id));
+  }
+
+  private changeHolds(change: () => void): void {
+    const { version } = this.holds;
+    change();
+    if (this.holds.version !== version) for (const observer of this.observers) observer.holds?.();
+  }
+
+  private podBound(object: PodObject, node: string): void {
+    const key = keyOf(object);
+    let before = this.occupants.get(key);
+    if (before && before.node !== node) before = void this.vacate(key);
+    const { startedMs } = object;
+    const state = startedMs === undefined && before?.state !== "started" ? "bound" : "started";
+    const pod = this.memberOf(object);
     this.occupants.set(key, { key, pod, node, state });
-    const promised = !before && state === "bound" && readPlacement(object.annotations) !== undefined;
-    const recharged =
+    const isRecharged =
       state !== before?.state &&
-      this.ledger.bound(node, key, pod, { startedMs: object.startedMs, promised }, this.now());
-    if (recharged || pod.shape !== before?.pod.shape)
-      this.touch(node, before !== undefined && pod.shape !== before.pod.shape);
-    this.onPod(key, true);
+      (this.ledger?.bound(
+        node,
+        key,
+        pod,
+        { startedMs, promised: !before && state === "bound" && wasPlaced(object) },
+        this.now(),
+      ) ??
+        true);
+    const isResized = before !== undefined && pod.shape !== before.pod.shape;
+    if (isRecharged || isResized || !before) this.touch(node, isResized);
+    for (const observer of this.observers) observer.pod?.(key, true);
   }
 
   private podLeft(key: string): void {
     this.vacate(key);
-    this.onPod(key, false);
+    for (const observer of this.observers) observer.pod?.(key, false);
   }
 
-  private layout(): { nodes: readonly Node[]; topologies: readonly (readonly string[])[] } {
-    const distrusted = new Set(this.unreadable.values());
-    const plain = [...this.objects.all(nodeKind).values()].map((node) =>
-      distrusted.has(node.name) ? { ...node, ready: false } : node,
-    );
-    const { levels } = this.settings;
-    try {
-      const nodes = labelByHyperNodes(plain, this.objects);
-      return { nodes, topologies: levels ? [levels] : topologiesOf(this.objects, nodes) };
-    } catch (error) {
-      if (!(error instanceof InputError)) throw error;
-      // Gangs that need a tier then wait, and other work goes on.
-      this.log.error({ cause: error.message }, "the HyperNodes form no tree, so they are ignored");
-      const others = new Objects();
-      for (const kind of topologyKinds)
-        for (const [id, topology] of this.objects.all(kind)) others.put(kind, id, topology);
-      return { nodes: plain, topologies: levels ? [levels] : topologiesOf(others, plain) };
-    }
+  private vacate(key: string): void {
+    const occupant = this.occupants.get(key);
+    if (!occupant) return;
+    const { node, pod, state } = occupant;
+    this.occupants.set(key, undefined);
+    this.declaredGangs.delete(pod.id);
+    if (state === "reserved") this.ledger?.withdraw(node, key);
+    else this.ledger?.left(node, key, pod, state === "started", this.now());
+    this.touch(node, true);
   }
+
+  private memberOf(object: PodObject): Member {
+    return toMember(object, object.meta, 0, (this.admission ??= this.context()));
+  }
+
+  private setLoad(loadReport: Settings["loadReport"]): void {
+    if (loadReport === this.settings.loadReport || isDeepStrictEqual(loadReport, this.settings.loadReport)) return;
+    this.settings = { ...this.settings, loadReport };
+    this.nodes.startAfresh();
+  }
+
+  private commit({ reserved, holds, exclusions, zones, loadReport, nowMs, knowsOwners }: Commitments): void {
+    for (const { key } of [...this.occupants.reserved.values()]) this.vacate(key);
+    for (const occupant of reserved) this.applyOne({ type: "occupy", occupant });
+    this.holds.replace(holds);
+    this.exclusions.replace(exclusions);
+    for (const node of new Set([...this.chargedZones.keys(), ...zones.keys()])) this.nodes.touch(node);
+    this.chargedZones = new Map(zones);
+    this.setLoad(loadReport);
+    this.clock = nowMs === undefined ? undefined : () => nowMs;
+    this.knowsOwners = knowsOwners;
+  }
+}
+
+function wasPlaced({ annotations }: PodObject): boolean {
+  return readPlacement(annotations) !== undefined;
 }

@@ -1,9 +1,9 @@
 // The commands' options, to and from the wire.
 import type { Settings } from "../model/settings.js";
-import type { SnapshotOptions } from "../formats/snapshot.js";
+import type { WhatIf } from "../model/what-if.js";
 import type { File, Scenario } from "../generated/topofit/v1/service.js";
 
-type Options = Settings & SnapshotOptions;
+type Options = Settings & WhatIf;
 
 export function scenarioOf(files: File[], options: Options): Scenario {
   const {

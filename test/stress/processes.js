@@ -7,13 +7,14 @@ import { CLUSTER_KINDS } from "../../dist/formats/kinds.js";
 import { InputError } from "../../dist/model/errors.js";
 import { addPlacement } from "../../dist/operator/placement/controller.js";
 import { addStatusControllers } from "../../dist/operator/status/controllers.js";
-import { Cluster } from "../../dist/state/view.js";
+import { put } from "../../dist/state/change.js";
 import { Feed } from "../../dist/server/feed.js";
 import { Leadership } from "../../dist/server/leadership.js";
+import { Live } from "../../dist/server/live.js";
 import { Metrics } from "../../dist/server/metrics.js";
 import { Service } from "../../dist/server/service.js";
 import { addWorkloadControllers } from "../../dist/workloads/controllers.js";
-import { kernel } from "../support/engine.js";
+import { workersOn } from "../support/engine.js";
 
 const [silent, metrics] = [pino({ level: "silent" }), new Metrics()];
 const GRACE_MS = 2000;
@@ -30,17 +31,19 @@ export class Network {
 
   startService() {
     const { time, api } = this;
-    const cluster = new Cluster({ settleMs: 120_000 }, silent, time.now);
-    const [feed, startMs] = [new Feed(cluster, metrics, silent), time.now()];
+    const live = new Live({ settleMs: 120_000 }, silent, time.now);
+    const [feed, startMs] = [new Feed(live.view, metrics, silent), time.now()];
     const leadership = Object.defineProperty(new Leadership(() => 1, 0), "inGrace", {
       get: () => time.now() < startMs + GRACE_MS,
     });
-    const service = (this.service = new Service(cluster, feed, leadership, kernel, metrics));
+    const service = (this.service = new Service(live, feed, leadership, workersOn(), metrics));
     const tell = (news) => time.after(time.lag(), () => this.service === service && this.link?.onNews(news));
     const ends = FOLLOWED.map((kind) =>
-      api.watch(kind.name, (id, object) => (object ? feed.put(kind, object) : cluster.put(kind, id, undefined))),
+      api.watch(kind.name, (id, object) =>
+        object ? feed.put(kind, object) : live.view.apply(put(kind, id, undefined)),
+      ),
     );
-    cluster.changes.announce = (topic, name) =>
+    live.news.announce = (topic, name) =>
       tell(topic ? { ...EVERYTHING, everything: false, [topic]: [name] } : EVERYTHING);
     time.after(GRACE_MS, () => tell(EVERYTHING));
     tell(EVERYTHING);

@@ -1,30 +1,44 @@
 // The engine on a kernel in this thread, which spares each of thousands of cases a worker's round trip.
-import { capacity as countCapacity } from "../../dist/queries/capacity.js";
-import { explain as explainWork } from "../../dist/queries/explain.js";
-import { Kernel } from "../../dist/kernel/instance.js";
-import { placeQueue } from "../../dist/scheduler/cycle.js";
-import { Request } from "../../dist/kernel/session.js";
 import { Inventory } from "../../dist/formats/inventory.js";
-import { takeSnapshot } from "../../dist/formats/snapshot.js";
-import { queueOf } from "../../dist/model/queue.js";
+import { Kernel } from "../../dist/kernel/instance.js";
+import { settingsIn } from "../../dist/model/settings.js";
+import { answer } from "../../dist/queries/query.js";
+import { Replica } from "../../dist/queries/replica.js";
+import { backlogOf } from "../../dist/state/backlog.js";
+import { viewOf } from "../../dist/state/batch.js";
 
 export const kernel = new Kernel();
 
-export function snapshotOf(objects, options) {
+function read(objects, options = {}) {
   const inventory = new Inventory();
   inventory.add(JSON.parse(JSON.stringify(objects)));
-  return takeSnapshot(inventory, options);
+  return { view: viewOf(inventory, settingsIn(options)), warnings: inventory.warnings };
 }
 
-export function place(objects, options = {}) {
-  const snapshot = snapshotOf(objects, options);
-  const queue = queueOf(snapshot);
-  return placeQueue(Request.on(snapshot, queue, options), queue, kernel, options);
+/** The view of some objects, with the work that waits in it. */
+export function snapshotOf(objects, options) {
+  const { view, warnings } = read(objects, options);
+  return { view, ...backlogOf(view, warnings), topologies: view.nodes.topologies.of(view.nodes.all()) };
 }
 
-export const explain = (name, objects, options = {}) =>
-  explainWork(snapshotOf(objects, options), `default/${name}`, options, kernel);
-export const capacity = (objects, options = {}) => countCapacity(snapshotOf(objects, options), options, kernel);
+async function ask(objects, options, query) {
+  const { view, warnings } = read(objects, options);
+  return answer(view, { ...options, ...query }, kernel, warnings);
+}
+
+export const place = (objects, options) => ask(objects, options, { type: "place" });
+export const explain = (name, objects, options) =>
+  ask(objects, options, { type: "explain", name: name.includes("/") ? name : `default/${name}` });
+export const capacity = (objects, options) => ask(objects, options, { type: "capacity" });
+
+/** A service's workers in this thread. Messages are copied as they would be for another thread. */
+export function workersOn(solver = kernel, long = solver) {
+  const startReplica = () => {
+    const replica = new Replica();
+    return { send: async (message) => structuredClone(await replica.receive(structuredClone(message))), close() {} };
+  };
+  return { short: solver, long, startReplica };
+}
 
 const bare = (id) => id.replace(/^default\//, "");
 

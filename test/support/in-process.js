@@ -1,21 +1,27 @@
 // The service's state in this process, on a clock that the tests move.
 import { pino } from "pino";
 import { PlaceResponse } from "../../dist/generated/topofit/v1/service.js";
-import { Cluster } from "../../dist/state/view.js";
 import { Feed } from "../../dist/server/feed.js";
 import { Leadership } from "../../dist/server/leadership.js";
+import { Live } from "../../dist/server/live.js";
 import { Metrics } from "../../dist/server/metrics.js";
 import { Service } from "../../dist/server/service.js";
-import { kernel } from "./engine.js";
+import { kernel, workersOn } from "./engine.js";
 import { fileOf, placing } from "./service.js";
 
 export const SETTLE_MS = 120_000;
 const [log, metrics, patient] = [pino({ level: "silent" }), new Metrics(), { check() {} }];
 
-export async function serviceOn(objects, solver = kernel, settings = {}) {
+export async function serviceOn(objects, solver = kernel, settings = {}, longSolver = solver) {
   let [nowMs, calls] = [Date.parse("2026-06-01T00:00:00Z"), 0];
-  const cluster = new Cluster({ settleMs: SETTLE_MS, ...settings }, log, () => nowMs);
-  const service = new Service(cluster, new Feed(cluster, metrics, log), new Leadership(() => 1, 0), solver, metrics);
+  const live = new Live({ settleMs: SETTLE_MS, ...settings }, log, () => nowMs);
+  const service = new Service(
+    live,
+    new Feed(live.view, metrics, log),
+    new Leadership(() => 1, 0),
+    workersOn(solver, longSolver),
+    metrics,
+  );
   const push = (objects, deletions = []) =>
     service.push({ requestId: `${++calls}`, files: [fileOf(objects)], deletions: [fileOf(deletions)] });
   await push(objects);

@@ -17,12 +17,16 @@ const LEGACY_NAMES: Record<string, NumaLayout["policy"]> = {
 export interface ZoneReport extends NumaLayout {
   /** Policy or scope values that were not understood, and so ignored. */
   readonly ignored: string | undefined;
+  /** Why the report cannot be read. Its kubelet may then refuse anything. */
+  readonly fault?: string;
 }
 
 export const zoneReportKind: Kind<ZoneReport> = {
   group: "topology.node.k8s.io",
   name: "NodeResourceTopology",
   namespaced: false,
+  isReported: true,
+  salvage: (_object, _meta, fault) => ({ policy: "none", scope: "container", zones: [], ignored: undefined, fault }),
   read(object, { annotations }) {
     const legacy = object.get("topologyPolicies").texts()[0];
     const [, legacyPolicy = "", legacyScope] = (legacy && LEGACY_POLICY.exec(legacy)) || [];

@@ -1,36 +1,55 @@
 import type { DisruptionBudget } from "../../model/quota.js";
+import type { Selector } from "../../model/selector.js";
 import { readLabelSelector } from "../core/selectors.js";
 import type { Field } from "../field.js";
 import type { Kind, Store } from "../kind.js";
 
-export const disruptionBudgetKind: Kind<Omit<DisruptionBudget, "selector"> & Partial<DisruptionBudget>> = {
+/** A count of pods, or a percentage of them that is rounded up. */
+type Portion = { readonly count: number } | { readonly percent: number };
+
+interface Stated {
+  readonly namespace: string;
+  readonly selector: Selector | undefined;
+  /** By its status, if that can be trusted. */
+  readonly allowed: number | undefined;
+  readonly minAvailable: Portion | undefined;
+  readonly maxUnavailable: Portion | undefined;
+}
+
+export const disruptionBudgetKind: Kind<Stated> = {
   group: "policy",
   name: "PodDisruptionBudget",
   namespaced: true,
-  read(object, { namespace }) {
+  read(object, { namespace, uid }) {
     const [spec, status] = [object.get("spec"), object.get("status")];
-    const [least, most] = [readShare(spec.get("minAvailable")), readShare(spec.get("maxUnavailable"))];
-    // Until its controller has seen it, the status is all zeros.
-    const isObserved = status.get("observedGeneration").present || (status.present && !least && !most);
+    const [minAvailable, maxUnavailable] = [
+      readPortion(spec.get("minAvailable")),
+      readPortion(spec.get("maxUnavailable")),
+    ];
+    // Until its controller has seen a budget, the status is all zeros.
+    const isObserved = status.get("observedGeneration").present || (status.present && !minAvailable && !maxUnavailable);
     const stated = status.get("disruptionsAllowed").optionalInteger();
-    const allowed = isObserved || !object.get("metadata").get("uid").present ? stated : undefined;
-    const fromSpec = (bound: number): number => most?.(bound) ?? bound - (least?.(bound) ?? 0);
-    const selector = readLabelSelector(spec.get("selector"));
-    return { namespace, ...(selector && { selector }), allowance: (bound) => allowed ?? fromSpec(bound()) };
+    const allowed = isObserved || uid === undefined ? stated : undefined;
+    return { namespace, selector: readLabelSelector(spec.get("selector")), allowed, minAvailable, maxUnavailable };
   },
 };
 
 /** A budget without a selector selects nothing. */
 export function budgetsIn(store: Store): DisruptionBudget[] {
-  return [...store.all(disruptionBudgetKind).values()].flatMap(({ selector, ...budget }) =>
-    selector ? { ...budget, selector } : [],
-  );
+  return [...store.all(disruptionBudgetKind).values()].flatMap((stated): DisruptionBudget[] => {
+    const { namespace, selector, allowed, minAvailable = { count: 0 }, maxUnavailable } = stated;
+    const fromSpec = (bound: number): number =>
+      maxUnavailable ? podsIn(maxUnavailable, bound) : bound - podsIn(minAvailable, bound);
+    return selector ? [{ namespace, selector, allowance: (bound) => allowed ?? fromSpec(bound()) }] : [];
+  });
 }
 
-/** A count, or a percentage that is rounded up. */
-function readShare(field: Field): ((pods: number) => number) | undefined {
+function readPortion(field: Field): Portion | undefined {
   if (!field.present) return undefined;
   const percent = typeof field.value === "string" ? /^(\d{1,3})%$/.exec(field.value)?.[1] : undefined;
-  const count = percent === undefined ? field.integer() : 0;
-  return (pods) => (percent === undefined ? count : Math.ceil((pods * Number(percent)) / 100));
+  return percent === undefined ? { count: field.integer() } : { percent: Number(percent) };
+}
+
+function podsIn(portion: Portion, pods: number): number {
+  return "count" in portion ? portion.count : Math.ceil((pods * portion.percent) / 100);
 }

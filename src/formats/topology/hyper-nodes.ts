@@ -1,9 +1,10 @@
 // Volcano's HyperNodes form a tree of their own. Each tier becomes a label on the nodes, and so a level like any other.
 import { createRequire } from "node:module";
 import type * as Re2 from "re2js";
+import { getOrCreate } from "../../model/collections.js";
 import { InputError } from "../../model/errors.js";
 import type { Node } from "../../model/node.js";
-import { type Labels, matches } from "../../model/selector.js";
+import { type Labels, matches, type Selector } from "../../model/selector.js";
 import { readLabelSelector } from "../core/selectors.js";
 import type { Field } from "../field.js";
 import type { Kind, Store } from "../kind.js";
@@ -12,7 +13,8 @@ import { MAX_LEVELS } from "../limits.js";
 interface Selection {
   readonly type: "Node" | "HyperNode";
   readonly exactName?: string;
-  readonly test?: (name: string, labels: Labels) => boolean;
+  readonly pattern?: string;
+  readonly selector?: Selector;
 }
 
 interface HyperNode {
@@ -22,15 +24,18 @@ interface HyperNode {
   readonly tier: number;
   readonly tierName: string | undefined;
   readonly selections: readonly Selection[];
+  /** It comes from a cluster, not from a manifest. */
+  readonly isStored: boolean;
 }
 
 export const hyperNodeKind: Kind<HyperNode> = {
   group: "topology.volcano.sh",
   name: "HyperNode",
   namespaced: false,
-  read: (object, { name, labels }) => ({
+  read: (object, { name, labels, uid }) => ({
     name,
     labels,
+    isStored: uid !== undefined,
     tier: object.get("spec").get("tier").integer(),
     tierName: object.get("spec").get("tierName").optionalName(),
     selections: object.get("spec").get("members").items().map(readSelection),
@@ -42,24 +47,37 @@ function readSelection(member: Field): Selection {
   const selector = member.get("selector");
   if (selector.get("exactMatch").present) return { type, exactName: selector.get("exactMatch").get("name").name() };
   if (selector.get("regexMatch").present) {
-    const pattern = compile(selector.get("regexMatch").get("pattern"));
-    return { type, test: (name) => pattern.matcher(name).find() };
+    const field = selector.get("regexMatch").get("pattern");
+    const pattern = field.name();
+    try {
+      compile(pattern);
+    } catch (error) {
+      field.fail(error instanceof Error ? error.message : "not a regular expression");
+    }
+    return { type, pattern };
   }
-  const wanted =
-    readLabelSelector(selector.get("labelMatch")) ?? selector.expected("exactMatch, regexMatch or labelMatch");
-  return { type, test: (_, labels) => matches(wanted, labels) };
+  return {
+    type,
+    selector:
+      readLabelSelector(selector.get("labelMatch")) ?? selector.expected("exactMatch, regexMatch or labelMatch"),
+  };
 }
 
 /** Go's syntax, and Go's promise that no pattern takes more than linear time. */
-function compile(pattern: Field): Re2.RE2JS {
+function compile(pattern: string): Re2.RE2JS {
   // Loaded on demand: few inputs need it, and it would slow every start.
-  const { RE2JS } = createRequire(import.meta.url)("re2js") as typeof Re2;
-  const text = pattern.name();
-  try {
-    return RE2JS.compile(text);
-  } catch (error) {
-    return pattern.fail(error instanceof Error ? error.message : "not a regular expression");
-  }
+  return (createRequire(import.meta.url)("re2js") as typeof Re2).RE2JS.compile(pattern);
+}
+
+const patterns = new WeakMap<Selection, Re2.RE2JS>();
+
+function selectedBy(selection: Selection, members: readonly { name: string; labels: Labels }[]): string[] {
+  const { exactName, pattern, selector = [] } = selection;
+  if (exactName !== undefined) return [exactName];
+  const compiled = pattern === undefined ? undefined : getOrCreate(patterns, selection, () => compile(pattern));
+  return members
+    .filter(({ name, labels }) => (compiled ? compiled.matcher(name).find() : matches(selector, labels)))
+    .map(({ name }) => name);
 }
 
 export function tierKey(tier: number): string {
@@ -101,9 +119,8 @@ function parentsOf(
 ): Map<string, HyperNode> {
   const parents = new Map<string, HyperNode>();
   for (const parent of hyperNodes) {
-    for (const { exactName, test } of parent.selections.filter((selection) => selection.type === type)) {
-      const selected = test ? members.filter(({ name, labels }) => test(name, labels)).map(({ name }) => name) : [];
-      for (const name of exactName === undefined ? selected : [exactName]) {
+    for (const selection of parent.selections.filter((selection) => selection.type === type)) {
+      for (const name of selectedBy(selection, members)) {
         const other = parents.get(name) ?? parent;
         if (other !== parent)
           throw new InputError(`HyperNode ${parent.name}: spec.members: ${type} ${name} is in ${other.name} too`);

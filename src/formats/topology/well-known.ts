@@ -5,7 +5,7 @@ import type { Node } from "../../model/node.js";
 const GEOGRAPHY = ["topology.kubernetes.io/region", "topology.kubernetes.io/zone"];
 const MAX_TOPOGRAPH_TIERS = 8;
 
-/** Each is widest first. A cluster has one provider's switch tiers. */
+/** Each family of keys is widest first. A cluster has one provider's switch tiers. */
 const FABRICS = [
   ["block", "subblock", "host"].map((level) => `cloud.google.com/gce-topology-${level}`),
   [1, 2, 3, 4].map((layer) => `topology.k8s.aws/network-node-layer-${layer}`),
@@ -23,12 +23,12 @@ const NVLINK_DOMAINS = [
   ["topology.k8s.aws/capacity-block-id"],
 ];
 
+export const WELL_KNOWN_LEVELS: ReadonlySet<string> = new Set([GEOGRAPHY, ...FABRICS, ...NVLINK_DOMAINS].flat());
+
 /** An NVLink domain joins the switch tiers where it nests in them. Otherwise it heads a second topology. */
-export function detectTopologies(nodes: readonly Node[]): string[][] {
-  const present = new Set<string>();
-  for (const { labels } of nodes) for (const key in labels) present.add(key);
+export function detectTopologies(nodes: readonly Node[], isPresent: (key: string) => boolean): string[][] {
   const firstPresent = (families: string[][]): string[] =>
-    families.map((keys) => keys.filter((key) => present.has(key))).find((keys) => keys.length > 0) ?? [];
+    families.map((keys) => keys.filter(isPresent)).find((keys) => keys.length > 0) ?? [];
   const geography = firstPresent([GEOGRAPHY]);
   const tiers = [...geography, ...firstPresent(FABRICS)];
   const nvlink = firstPresent(NVLINK_DOMAINS);

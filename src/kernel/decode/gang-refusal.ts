@@ -20,13 +20,13 @@ export interface GangRefusal {
   readonly refusal: Refusal;
 }
 
-export function readGangRefusal(answer: TapeReader, layout: GangLayout, scene: EncodedCluster): GangRefusal {
+export function readGangRefusal(answer: TapeReader, layout: GangLayout, encoded: EncodedCluster): GangRefusal {
   const { parts, gang, chain } = layout;
   const subject = at(parts, answer.next());
   const searched = answer.next() === Verdict.CannotFit;
   const obstacle: Obstacle = answer.next();
   if (obstacle === Obstacle.MinResources) {
-    const resource = at(scene.resources, answer.next());
+    const resource = at(encoded.resources, answer.next());
     const [wanted, free] = [gang.minResources?.get(resource) ?? 0, answer.next()].map((amount) =>
       formatQuantity(amount, resource),
     );
@@ -60,10 +60,10 @@ export function readGangRefusal(answer: TapeReader, layout: GangLayout, scene: E
   ];
   const lostToZones = answer.next();
   const example = at(role.pods, 0);
-  const census = readCensus(answer, example.shape, scene);
+  const census = readCensus(answer, example.shape, encoded);
   const proved = searched && chain.exact;
   const isFurther = subject.parent !== undefined;
-  const doubt = proved ? "" : ` ${doubtOf(searched, scene)}`;
+  const doubt = proved ? "" : ` ${doubtOf(searched, encoded)}`;
   const code = proved ? "cannot-fit" : "gave-up";
   if (obstacle === Obstacle.NotTogether) {
     const where = required ? `any one ${required}` : "the cluster";

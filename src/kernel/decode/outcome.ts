@@ -33,7 +33,7 @@ interface Seats {
 }
 
 interface Admission extends Pick<Placement, "numa" | "alignment" | "sharedGpu"> {
-  /** It rests on a guess of how an earlier container was split among zones. */
+  /** The zones rest on a guess of how an earlier container was split among zones. */
   readonly guessed: boolean;
 }
 
@@ -44,16 +44,15 @@ export class OutcomeReader {
   private readonly singleZones = new Map<string, NonNullable<Placement["numa"]>[]>();
 
   constructor(
-    private readonly answer: TapeReader,
-    private readonly scene: EncodedCluster,
+    private readonly encoded: EncodedCluster,
     private readonly warnings: Warnings,
   ) {}
 
-  read(layout: Layout): Outcome {
-    if (layout.kind === "gang") return this.readGang(layout);
+  read(answer: TapeReader, layout: Layout): Outcome {
+    if (layout.kind === "gang") return this.readGang(answer, layout);
     const outcome: Outcome = { placements: [], unplaced: [], gangs: [], refusals: [], steps: 0 };
     const { first, pending } = layout.work;
-    if (layout.kind === "held") {
+    if (layout.kind === "blocked") {
       const { gang, hold } = layout;
       const message = `${gang.id === first.id ? "Pod" : "Gang"} ${gang.id} is not tried: ${hold.message}.`;
       for (const pod of pending) outcome.unplaced.push(unplacedPod(pod, gang.id, { code: hold.code, message }));
@@ -62,30 +61,36 @@ export class OutcomeReader {
         outcome.gangs.push({ gang: gang.id, running, placed: 0, unplaced: pending.length, domains: [] });
       return outcome;
     }
-    const node = this.answer.next();
+    const node = answer.next();
     if (node !== NONE)
       outcome.placements.push(
-        this.placement(first, at(this.scene.nodes, node).name, undefined, this.readAdmission(first, node)),
+        this.placement(first, at(this.encoded.nodes, node).name, undefined, this.readAdmission(answer, first, node)),
       );
     else
       outcome.unplaced.push(
-        unplacedPod(first, undefined, { code: "cannot-fit", ...readCensus(this.answer, first.shape, this.scene) }),
+        unplacedPod(first, undefined, { code: "cannot-fit", ...readCensus(answer, first.shape, this.encoded) }),
       );
     return outcome;
   }
 
-  private readGang(layout: GangLayout): Outcome {
-    const { answer } = this;
+  private readGang(answer: TapeReader, layout: GangLayout): Outcome {
     const all: Seats[] = [];
     const refusals: GangRefusal[] = [];
     for (let record: GangRecord = answer.next(); record !== GangRecord.End; record = answer.next()) {
       if (record === GangRecord.Refusal) {
-        refusals.push(readGangRefusal(answer, layout, this.scene));
+        refusals.push(readGangRefusal(answer, layout, this.encoded));
       } else {
         const count = answer.integer();
         const role = at(layout.parts, answer.integer());
         const node = answer.integer();
-        all.push({ role, count, node, admission: this.readAdmission(at(role.pods, 0), node), pods: NO_PODS, first: 0 });
+        all.push({
+          role,
+          count,
+          node,
+          admission: this.readAdmission(answer, at(role.pods, 0), node),
+          pods: NO_PODS,
+          first: 0,
+        });
       }
     }
     const [score, steps] = [answer.next(), answer.next()];
@@ -99,7 +104,7 @@ export class OutcomeReader {
     });
     const placements: Placement[] = [];
     for (const { pods, first, count, node, role, admission } of all) {
-      const { name } = at(this.scene.nodes, node);
+      const { name } = at(this.encoded.nodes, node);
       for (let rank = first; rank < first + count; rank++) {
         const pod = pods[rank];
         if (pod) placements.push(this.placement(pod, name, role.gang, admission));
@@ -108,20 +113,20 @@ export class OutcomeReader {
     return { placements, unplaced, gangs: summarise(layout, seatsByRole, score), refusals, steps };
   }
 
-  private readAdmission({ shape }: Pod, node: number): Admission {
-    const sharedGpu = shape.gpuShare ? this.answer.integer() : undefined;
-    const code: Alignment = this.answer.next();
+  private readAdmission(answer: TapeReader, { shape }: Pod, node: number): Admission {
+    const sharedGpu = shape.gpuShare ? answer.integer() : undefined;
+    const code: Alignment = answer.next();
     if (code === Alignment.NotNeeded) return { sharedGpu, numa: undefined, alignment: undefined, guessed: false };
-    const layout = at(this.scene.nodes, node).numa;
-    const guessed = this.answer.next() !== 0 && layout?.policy !== "none";
-    const numa = this.readZones(shape, layout?.zones ?? []);
+    const layout = at(this.encoded.nodes, node).numa;
+    const guessed = answer.next() !== 0 && layout?.policy !== "none";
+    const numa = this.readZones(answer, shape, layout?.zones ?? []);
     const alignment = code === Alignment.Aligned ? "aligned" : "admitted";
     return { sharedGpu, numa, alignment, guessed };
   }
 
-  private readZones({ containers }: Shape, zones: readonly Zone[]): Placement["numa"] {
+  private readZones(answer: TapeReader, { containers }: Shape, zones: readonly Zone[]): Placement["numa"] {
     const only = containers.length === 1 ? containers[0] : undefined;
-    const index = only && this.answer.singleZone();
+    const index = only && answer.singleZone();
     const single = index === undefined ? undefined : zones[index];
     if (only && single) {
       // Most pods are one container in one zone, and a large gang spends much of its time on making these.
@@ -130,7 +135,7 @@ export class OutcomeReader {
     }
     let numa: Placement["numa"];
     for (const { name } of containers) {
-      const ids = this.answer.mask().map((index) => at(zones, index).id);
+      const ids = answer.mask().map((index) => at(zones, index).id);
       if (ids.length > 0) numa = { ...numa, [name]: ids };
     }
     return numa;

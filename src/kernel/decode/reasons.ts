@@ -7,9 +7,10 @@ import type { NodeCount } from "../../model/results.js";
 import type { EncodedCluster } from "../encoded-cluster.js";
 import type { TapeReader } from "../tape.js";
 
+export const CLOSED = "node(s) were held for other work, or had refused such a pod";
 const SPREAD = "node(s) didn't match pod topology spread constraints";
 const RULES: Record<number, string> = {
-  [RuleKind.Barred]: "node(s) were held for other work, or had refused such a pod",
+  [RuleKind.Closed]: CLOSED,
   [RuleKind.PortFree]: "node(s) didn't have free ports for the requested pod ports",
   [RuleKind.Spread]: SPREAD,
   [RuleKind.Affinity]: "node(s) didn't match pod affinity rules",
@@ -23,8 +24,8 @@ export function causeOf(refusal: number): Cause {
   return refusal & ((1 << CAUSE_BITS) - 1);
 }
 
-/** Empty for a node that takes the pod, and for one that the filter bars, whose reason only the host knows. */
-export function reasonsOf(refusal: number, shape: Shape, scene: EncodedCluster): string[] {
+/** Empty for a node that takes the pod, and for one that the filter leaves out, whose reason only the host knows. */
+export function reasonsOf(refusal: number, shape: Shape, encoded: EncodedCluster): string[] {
   const detail = refusal >>> CAUSE_BITS;
   const container = shape.containers[detail];
   const subject = container ? `${container.kind === "app" ? "" : "init "}container ${container.name}` : "pod";
@@ -33,7 +34,7 @@ export function reasonsOf(refusal: number, shape: Shape, scene: EncodedCluster):
     case Cause.Filtered:
       return [];
     case Cause.Insufficient:
-      return scene
+      return encoded
         .shapeOf(shape)
         .demands.flatMap((resource, bit) =>
           ((detail >>> bit) & 1) === 0 ? [] : resource === POD_SLOTS ? "Too many pods" : `Insufficient ${resource}`,
@@ -58,13 +59,13 @@ export interface Census {
   readonly message: string;
 }
 
-export function readCensus(answer: TapeReader, shape: Shape, scene: EncodedCluster): Census {
-  const counts = new Map(scene.shapeOf(shape).filter.refusals);
+export function readCensus(answer: TapeReader, shape: Shape, encoded: EncodedCluster): Census {
+  const counts = new Map(encoded.shapeOf(shape).filter.refusals);
   let available = 0;
   for (let entries = answer.next(); entries > 0; entries--) {
     const [refusal, nodes] = [answer.next(), answer.next()];
     if (refusal === Cause.None) available = nodes;
-    for (const reason of nodes > 0 ? reasonsOf(refusal, shape, scene) : [])
+    for (const reason of nodes > 0 ? reasonsOf(refusal, shape, encoded) : [])
       counts.set(reason, (counts.get(reason) ?? 0) + nodes);
   }
   const all = [...counts]
@@ -76,7 +77,7 @@ export function readCensus(answer: TapeReader, shape: Shape, scene: EncodedClust
     ...(others > 0 ? [{ reason: "node(s) had other reasons", nodes: others }] : []),
   ];
   const listed = causes.map(({ reason, nodes }) => `${nodes} ${reason}`).join(", ");
-  return { causes, message: `${available}/${scene.nodes.length} nodes are available${listed && `: ${listed}`}.` };
+  return { causes, message: `${available}/${encoded.nodes.length} nodes are available${listed && `: ${listed}`}.` };
 }
 
 export function count(number: number, noun: string): string {

@@ -5,6 +5,7 @@ import type { Pod } from "../../model/pod.js";
 import { usageOf } from "../../model/shape.js";
 import { formatQuantity, POD_SLOTS } from "../../model/quantity.js";
 import { Cause } from "../codes.js";
+import { filterRefusal } from "../../model/node-refusal.js";
 import type { GangLayout, Part } from "../encode/work.js";
 import type { Outcome } from "./outcome.js";
 import { causeOf, reasonsOf } from "./reasons.js";
@@ -65,14 +66,14 @@ export class Surveyor {
   constructor(
     answer: TapeReader,
     private readonly layout: GangLayout,
-    private readonly scene: EncodedCluster,
+    private readonly encoded: EncodedCluster,
   ) {
     const slotsOfKind: Float64Array[] = [];
     for (const role of layout.parts.filter(({ pods }) => pods.length > 0)) {
-      this.slotsOfRole.set(role, (slotsOfKind[answer.next()] ??= answer.take(scene.nodes.length)));
+      this.slotsOfRole.set(role, (slotsOfKind[answer.next()] ??= answer.take(encoded.nodes.length)));
     }
-    this.free = scene.nodes.map(() =>
-      scene.resources.map(() => ({ total: answer.next(), byZone: answer.take(answer.next()) })),
+    this.free = encoded.nodes.map(() =>
+      encoded.resources.map(() => ({ total: answer.next(), byZone: answer.take(answer.next()) })),
     );
   }
 
@@ -85,12 +86,12 @@ export class Surveyor {
         ? [{ slots, pod: at(at(roles, 0).pods, 0), pods: roles.reduce((sum, { pods }) => sum + pods.length, 0) }]
         : [],
     );
-    const chosen = new Set(placements.map(({ node }) => this.scene.indexOf(node)));
+    const chosen = new Set(placements.map(({ node }) => this.encoded.indexOf(node)));
     const anchors = inside.flatMap((part) => part.anchors);
     const { required, preferred } = focus.group;
     const level = levelOf(chain, placements.length > 0 ? (preferred ?? required) : required);
 
-    const all = [...groupBy(this.scene.nodes.keys(), (node) => hierarchy.domainOf(node, level))]
+    const all = [...groupBy(this.encoded.nodes.keys(), (node) => hierarchy.domainOf(node, level))]
       .filter(([domain]) => hierarchy.isLabelled(domain))
       .map(([domain, nodes]) => {
         const fit = kinds.map(({ slots }) => nodes.reduce((sum, node) => sum + Math.max(0, at(slots, node)), 0));
@@ -131,13 +132,13 @@ export class Surveyor {
   }
 
   private nodeFit(index: number, kinds: readonly Kind[], { pod, slots }: Kind, chosen: boolean): NodeFit {
-    const node = at(this.scene.nodes, index);
+    const node = at(this.encoded.nodes, index);
     const refusal = Math.max(0, -at(slots, index));
     const reasons =
       refusal === Cause.Filtered
-        ? [this.scene.filters.refusalOf(node, pod.shape.nodeRules)]
-        : reasonsOf(refusal, pod.shape, this.scene);
-    const requested = this.scene.resources
+        ? [filterRefusal(node, pod.shape.nodeRules)]
+        : reasonsOf(refusal, pod.shape, this.encoded);
+    const requested = this.encoded.resources
       .map((resource, i) => ({ resource, ...at(at(this.free, index), i) }))
       .filter(
         ({ resource, total }) =>

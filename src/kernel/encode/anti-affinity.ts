@@ -15,7 +15,7 @@ export function antiAffinityName(selection: PodSelection, pod: Pod): string {
 
 /** Any pod may be kept away by any other's anti-affinity. This finds those terms without a pass over all pods. */
 export class AntiAffinityIndex {
-  private readonly byName = new Map<string, { repulsion: AntiAffinityTerm; unfile: () => void }>();
+  private readonly byName = new Map<string, { term: AntiAffinityTerm; unfile: () => void }>();
   private readonly matchers = new PodMatchers<AntiAffinityTerm>();
 
   constructor(pods: Iterable<Pod> = []) {
@@ -29,10 +29,10 @@ export class AntiAffinityIndex {
   add(pod: Pod): void {
     for (const selection of pod.shape.podRules?.antiAffinity ?? []) {
       const name = antiAffinityName(selection, pod);
-      const known = this.byName.get(name)?.repulsion.owners.add(pod);
+      const known = this.byName.get(name)?.term.owners.add(pod);
       if (known) continue;
-      const repulsion = { name, topologyKey: selection.topologyKey, owners: new Set([pod]) };
-      this.byName.set(name, { repulsion, unfile: this.matchers.add([resolveTerm(selection, pod)], repulsion) });
+      const term = { name, topologyKey: selection.topologyKey, owners: new Set([pod]) };
+      this.byName.set(name, { term, unfile: this.matchers.add([resolveTerm(selection, pod)], term) });
     }
   }
 
@@ -40,7 +40,7 @@ export class AntiAffinityIndex {
     for (const selection of pod.shape.podRules?.antiAffinity ?? []) {
       const name = antiAffinityName(selection, pod);
       const known = this.byName.get(name);
-      if (!known?.repulsion.owners.delete(pod) || known.repulsion.owners.size > 0) continue;
+      if (!known?.term.owners.delete(pod) || known.term.owners.size > 0) continue;
       known.unfile();
       this.byName.delete(name);
     }

@@ -1,22 +1,18 @@
 // The rules that depend on the node alone, judged once for all the pods that share them.
 import { at, getOrCreate, groupBy } from "../../model/collections.js";
-import type { Node, Taint } from "../../model/node.js";
+import { conditionRefusal, MISMATCH } from "../../model/node-refusal.js";
+import type { Node } from "../../model/node.js";
 import { labelOf, meets, type Requirement } from "../../model/selector.js";
-import { type NodeRules, type NodeTerm, tolerates, type Toleration } from "../../model/shape.js";
+import { type NodeRules, type NodeTerm, tolerates } from "../../model/shape.js";
 import { NodeSet } from "./node-set.js";
 
 export interface Filter {
   readonly allowed: NodeSet;
   /** By node; undefined when no node is preferred over another. */
   readonly penalties: Uint16Array | undefined;
-  /** How many nodes each reason bars, a node counting for its first only. */
+  /** How many nodes each reason rules out, a node counting for its first only. */
   readonly refusals: ReadonlyMap<string, number>;
 }
-
-const NOT_READY = "node(s) were not ready";
-const CORDONED = "node(s) were unschedulable";
-const MISMATCH = "node(s) didn't match Pod's node affinity/selector";
-const CORDON: Taint = { key: "node.kubernetes.io/unschedulable", value: "", effect: "NoSchedule" };
 
 // In the proportion of kube-scheduler's default weights. Preferences about other pods add up to 400 more.
 const TAINT_PENALTY = 360;
@@ -24,9 +20,10 @@ const AFFINITY_PENALTY = 240;
 /** No label has this key, so it can stand for the node's name. */
 const NAME = "";
 
-/** Why the node's state, labels or taints bar the pod, if they do. */
-export function nodeRefusal(node: Node, rules: NodeRules): string | undefined {
-  return [...new Filters([node]).judge(rules).refusals.keys()][0];
+/** Equal for nodes that only their labels can tell apart. */
+export function conditionOf({ ready, cordoned, taints, hasUnreadableReport = false }: Node): string {
+  if (ready && !cordoned && !hasUnreadableReport && taints.length === 0) return "";
+  return JSON.stringify([ready, cordoned, hasUnreadableReport, taints]);
 }
 
 export class Filters {
@@ -35,9 +32,12 @@ export class Filters {
   private readonly byValue = new Map<string, Map<string | undefined, number[]>>();
 
   constructor(private readonly nodes: readonly Node[]) {
-    const conditionOf = ({ ready, cordoned, taints }: Node): string =>
-      ready && !cordoned && taints.length === 0 ? "" : JSON.stringify([ready, cordoned, taints]);
     this.conditions = [...groupBy(nodes.keys(), (index) => conditionOf(at(nodes, index))).values()];
+  }
+
+  /** Whether any verdict so far rests on this label. */
+  hasRead(key: string): boolean {
+    return this.byValue.has(key);
   }
 
   judge(rules: NodeRules): Filter {
@@ -53,12 +53,7 @@ export class Filters {
     return { allowed, penalties: this.penalties(rules), refusals };
   }
 
-  /** The reason for a node that `judge` bars. */
-  refusalOf(node: Node, rules: NodeRules): string {
-    return conditionRefusal(node, rules.tolerations) ?? MISMATCH;
-  }
-
-  /** By the node selector and the required node affinity. */
+  /** The nodes that meet the node selector and the required node affinity. */
   matching({ selector, required }: NodeRules): NodeSet {
     const selected = this.meetingAll(selector);
     return required
@@ -117,16 +112,4 @@ export class Filters {
     });
     return penalties;
   }
-}
-
-/** A pod that tolerates a node's being down could be bound to it, but would not start. */
-function conditionRefusal(node: Node, tolerations: readonly Toleration[]): string | undefined {
-  if (!node.ready) return NOT_READY;
-  if (node.cordoned && !tolerates(tolerations, CORDON)) return CORDONED;
-  const taint = untoleratedTaint(node, tolerations);
-  return taint && `node(s) had untolerated taint {${taint.key}: ${taint.value}}`;
-}
-
-export function untoleratedTaint({ taints }: Node, tolerations: readonly Toleration[]): Taint | undefined {
-  return taints.find((taint) => taint.effect !== "PreferNoSchedule" && !tolerates(tolerations, taint));
 }

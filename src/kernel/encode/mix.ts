@@ -9,7 +9,7 @@ import { pinnedAmount, type Shape } from "../../model/shape.js";
 import { WHOLE_GPU } from "../../model/whole-gpu.js";
 import type { EncodedCluster } from "../encoded-cluster.js";
 
-/** The kernel has a bit for each. The rarest are left out. */
+/** The kernel has a bit for each class of pod. The rarest are left out. */
 const MAX_POD_CLASSES = 64;
 const MAX_GANG_CLASSES = 8;
 const ACCELERATOR = /\/(gpu|tpu|neuron|gaudi)$/;
@@ -22,26 +22,38 @@ export function acceleratorOf(nodes: readonly Node[]): string {
   return GPU;
 }
 
-/** The operands of `Op.Mix`. A class weighs as much as it has pods. */
-export function mixOperands(scene: EncodedCluster, pods: Iterable<Pod>, gangs: Iterable<Gang>): number[] {
-  const needOf = ({ requests, gpuShare }: Shape): number =>
-    gpuShare ?? WHOLE_GPU * (requests.get(scene.accelerator) ?? 0);
+/** The work to expect. */
+export interface Mix {
+  /** How many pods have each shape. */
+  readonly counts: ReadonlyMap<Shape, number>;
+  readonly gangs: readonly Gang[];
+}
+
+export function mixOf(pods: Iterable<Pod>, gangs: readonly Gang[]): Mix {
   const counts = new Map<Shape, number>();
   for (const { shape } of pods) counts.set(shape, (counts.get(shape) ?? 0) + 1);
+  return { counts, gangs };
+}
+
+/** The operands of `Op.Mix`. A class weighs as much as it has pods. */
+export function mixOperands(encoded: EncodedCluster, { counts, gangs }: Mix): number[] {
+  const needOf = ({ requests, gpuShare }: Shape): number =>
+    gpuShare ?? WHOLE_GPU * (requests.get(encoded.accelerator) ?? 0);
   const podClasses = new Classes();
   for (const [shape, count] of counts) {
     if (needOf(shape) === 0) continue;
     const requests = [CPU, MEMORY].map((resource) => shape.requests.get(resource) ?? 0);
     // Where containers are aligned one by one, it is the one with the GPUs that decides.
-    const main = shape.containers.find((container) => container.requests.get(scene.accelerator));
+    const main = shape.containers.find((container) => container.requests.get(encoded.accelerator));
     const pins = [CPU, MEMORY].map((resource) => (main && pinnedAmount(shape, main, resource)) ?? 0);
-    podClasses.add([needOf(shape), ...requests, ...pins, scene.filterOf(shape).id], count);
+    podClasses.add([needOf(shape), ...requests, ...pins, encoded.filterOf(shape).id], count);
   }
 
   const gangClasses = new Classes();
-  const { defaultKeys } = scene.levels;
+  const { defaultKeys } = encoded.levels;
   const chain = { keys: defaultKeys, exact: true };
-  for (const group of defaultKeys.length > 0 ? [...gangs].flatMap(({ root }) => groupsOf(root)) : []) {
+  const pricesGangs = defaultKeys.length > 0 && encoded.settings.strategy === "least-fragmentation";
+  for (const group of pricesGangs ? gangs.flatMap(({ root }) => groupsOf(root)) : []) {
     const level = levelOf(chain, group.required ?? group.preferred);
     const kinds = [
       ...groupBy(level > 0 && level <= defaultKeys.length ? membersOf(group) : [], ({ shape }) => shape).values(),
@@ -50,20 +62,21 @@ export function mixOperands(scene: EncodedCluster, pods: Iterable<Pod>, gangs: I
     const [main] = kinds.sort((a, b) => bulk(b) - bulk(a));
     if (!main || main.length < 2 || bulk(main) === 0) continue;
     const { shape } = at(main, 0);
-    if (shape.gpuShare || ![...shape.requests.keys()].every((resource) => scene.resources.includes(resource))) continue;
+    if (shape.gpuShare || ![...shape.requests.keys()].every((resource) => encoded.resources.includes(resource)))
+      continue;
     gangClasses.add(
-      [scene.shapeOf(shape).id, scene.hierarchyOf(defaultKeys).id, level, main.length, needOf(shape) / WHOLE_GPU],
+      [encoded.shapeOf(shape).id, encoded.hierarchyOf(defaultKeys).id, level, main.length, needOf(shape) / WHOLE_GPU],
       main.length,
     );
   }
 
   const most = (resource: string): number =>
-    scene.nodes.reduce((most, { allocatable }) => Math.max(most, allocatable.get(resource) ?? 0), 1);
+    encoded.nodes.reduce((most, { allocatable }) => Math.max(most, allocatable.get(resource) ?? 0), 1);
   const total = Math.max(podClasses.total, gangClasses.total, 1);
   return [
-    scene.resources.indexOf(MEMORY),
+    encoded.resources.indexOf(MEMORY),
     most(CPU),
-    most(scene.accelerator),
+    most(encoded.accelerator),
     ...podClasses.commonest(MAX_POD_CLASSES, total),
     ...gangClasses.commonest(MAX_GANG_CLASSES, total),
   ];

@@ -1,6 +1,7 @@
 import type { Node, NumaLayout, Zone, ZoneResource } from "../../model/node.js";
 import type { Pod } from "../../model/pod.js";
-import { type Amounts, CPU, isExtended, isMemoryType, MAX_AMOUNT, MEMORY } from "../../model/quantity.js";
+import { entryOf, isListed, isPinned } from "../../model/pinning.js";
+import { type Amounts, CPU, isMemoryType, MAX_AMOUNT } from "../../model/quantity.js";
 import { containerTotal, type Shape } from "../../model/shape.js";
 import { NONE, Op, Policy } from "../codes.js";
 import { DEFAULT_THREADS_PER_CORE, type KubeletSettings } from "../../model/settings.js";
@@ -18,10 +19,10 @@ const UNLISTED: ZoneResource = { name: "", capacity: 0, allocatable: 0, availabl
 
 /** What the pods on a node hold. */
 export interface Load {
-  /** In the order of the scene's resources. */
+  /** In the order of the encoded cluster's resources. */
   readonly used: ArrayLike<number>;
   readonly pods: readonly Pick<Pod, "shape">[];
-  /** By device, if any pod may ask for a share: what is left of it, or undefined if it is not shared. */
+  /** By GPU, if any pod may ask for a share: what is left of it, or undefined if it is not shared. */
   readonly shares?: readonly (number | undefined)[] | undefined;
 }
 
@@ -76,34 +77,6 @@ function writeZones(tape: TapeWriter, zones: readonly Zone[], resource: string):
       .put(Math.min(allocatable, MAX_AMOUNT))
       .put(Math.min(available, MAX_AMOUNT));
   }
-}
-
-function entryOf(zone: Zone, resource: string): ZoneResource | undefined {
-  for (const entry of zone.resources) if (entry.name === resource) return entry;
-  return undefined;
-}
-
-/** An exporter lists every zone's CPUs, but as allocatable only under the static policy. A device counts if it exists. */
-export function isListed({ zones }: NumaLayout, resource: string): boolean {
-  for (const zone of zones) {
-    const entry = entryOf(zone, resource);
-    if (entry && (isExtended(resource) ? entry.capacity : entry.allocatable) > 0) return true;
-  }
-  return false;
-}
-
-export function isPinned(
-  numa: NumaLayout,
-  resource: string,
-  { cpuManagerPolicy, memoryManagerPolicy }: KubeletSettings,
-): boolean {
-  if (resource === CPU) return cpuManagerPolicy !== "none" && isListed(numa, resource);
-  if (!isMemoryType(resource)) return isExtended(resource) && isListed(numa, resource);
-  return (
-    memoryManagerPolicy !== "none" &&
-    isListed(numa, resource) &&
-    (memoryManagerPolicy === "static" || isListed(numa, MEMORY))
-  );
 }
 
 /** The report does not show groups. A zone in use is taken to be a group alone, unless a resident cannot fit in one. */

@@ -2,15 +2,16 @@
 import { at, getOrCreate } from "../../model/collections.js";
 import { InputError } from "../../model/errors.js";
 import { type Gang, type Group, groupsOf, membersOf } from "../../model/gang.js";
+import { untoleratedTaint } from "../../model/node-refusal.js";
 import { HOSTNAME } from "../../model/node.js";
 import type { Pod } from "../../model/pod.js";
+import type { Work } from "../../model/queue.js";
 import { labelOf, type Labels, NO_LABELS } from "../../model/selector.js";
 import type { HostPort, PodSelection, Spread } from "../../model/shape.js";
 import type { Warnings } from "../../model/warnings.js";
 import { NONE, Op, RuleKind } from "../codes.js";
 import type { DomainMap, EncodedCluster } from "../encoded-cluster.js";
 import type { TapeWriter } from "../tape.js";
-import { untoleratedTaint } from "./filters.js";
 import type { NodeSet } from "./node-set.js";
 import { type NamespaceLabels, PodMatchers, resolveTerm, selects, type Term } from "./pod-matchers.js";
 import { antiAffinityName, AntiAffinityIndex } from "./anti-affinity.js";
@@ -30,14 +31,22 @@ interface Counter {
 
 type Rule = readonly [kind: RuleKind, counter: number, amount: number, minDomains: number, countsSelf: number];
 
-/** The pods around the work. */
+/** A node that a pod must avoid. */
+export interface Closure {
+  readonly node: string;
+  /** The hold that closes the node, if the closure ends with it. */
+  readonly hold?: string;
+}
+
+/** What the work has to live with. */
 export interface Surroundings {
   readonly bound: Iterable<Pod>;
-  /** The anti-affinity of the bound pods, for a caller that keeps it up to date. */
-  readonly repulsions?: AntiAffinityIndex | undefined;
-  /** Nodes that a pod must avoid. */
-  readonly barredNodes?: ((pod: Pod) => readonly string[]) | undefined;
-  readonly gangs: readonly Gang[];
+  /** The anti-affinity terms of the bound pods. */
+  readonly antiAffinity: AntiAffinityIndex;
+  /** Gangs whose members count for their exclusive domains even without the labels that a webhook would give them. */
+  readonly gangs: () => Iterable<Gang>;
+  /** Pods that are given the very same list share a counter without its being compared. */
+  readonly closedTo?: ((pod: Pod) => readonly Closure[]) | undefined;
   readonly namespaces: ReadonlyMap<string, Labels>;
 }
 
@@ -50,18 +59,20 @@ export class RuleEncoder {
   private readonly labelsOf: NamespaceLabels;
   /** Whether some counter can only be filled by looking at every bound pod. */
   private countsAnyPod = false;
-  private readonly claims = new Map<Pod, Counter[]>();
+  /** By the id of an exclusive group's member: the counters of its families. Other pods count by their labels. */
+  private readonly families = new Map<string, Counter[]>();
   private readonly ruleSets = new Map<string, { id: number; operands: number[] }>();
   private readonly idOfPod = new Map<Pod, number>();
-  private readonly barred = new Map<Pod, Counter>();
-  /** Pods that are given the very same list need not have it spelt out again. */
-  private readonly barsByList = new Map<readonly string[], Counter>();
+  private readonly closed = new Map<Pod, Counter>();
+  private readonly byClosures = new Map<readonly Closure[], Counter>();
+  /** By hold: the counts that it has added. */
+  private readonly closedBy = new Map<string, (readonly [Counter, node: number])[]>();
   private countedDomains = 0;
 
   constructor(
-    private readonly scene: EncodedCluster,
-    pending: readonly Pod[],
-    { bound, repulsions, gangs, namespaces, barredNodes }: Surroundings,
+    private readonly encoded: EncodedCluster,
+    queue: readonly Work[],
+    { bound, antiAffinity, gangs, namespaces, closedTo }: Surroundings,
     warnings: Warnings,
   ) {
     this.labelsOf = (namespace: string): Labels => {
@@ -69,17 +80,24 @@ export class RuleEncoder {
         warnings.add("A namespaceSelector is judged without the labels of Namespace", namespace);
       return namespaces.get(namespace) ?? NO_LABELS;
     };
+    const pending = queue.length === 1 ? at(queue, 0).pending : queue.flatMap((work) => work.pending);
     this.amongPending = new AntiAffinityIndex(pending);
-    this.amongBound = repulsions ?? new AntiAffinityIndex(bound);
-    for (const gang of gangs) this.noteClaims(gang.root);
-    if (this.amongBound.isEmpty && this.claims.size === 0 && !barredNodes && !pending.some((pod) => pod.shape.podRules))
+    this.amongBound = antiAffinity;
+    for (const { gang } of queue) if (gang) this.noteExclusive(gang.root);
+    if (this.families.size > 0) for (const { root } of gangs()) this.noteExclusive(root);
+    if (antiAffinity.isEmpty && this.families.size === 0 && !closedTo && !pending.some((pod) => pod.shape.podRules))
       return;
 
     // Every counter has to exist before any pod can say which ones count it.
-    const rules = pending.map((pod) => [...this.barringRules(pod, barredNodes?.(pod) ?? []), ...this.rulesOf(pod)]);
+    const rules = pending.map((pod) => [...this.closureRules(pod, closedTo?.(pod) ?? []), ...this.rulesOf(pod)]);
     pending.forEach((pod, index) => this.define(pod, at(rules, index)));
     if (this.countsAnyPod)
       for (const pod of bound) this.count(pod.nodeName, [...new Set(this.countersOf(pod))], pod.terminating);
+  }
+
+  /** Whether nothing but the room on the nodes bears on the work. */
+  get isEmpty(): boolean {
+    return this.counters.size === 0;
   }
 
   idOf(pod: Pod): number {
@@ -94,14 +112,21 @@ export class RuleEncoder {
     return holding.flatMap(({ id, skipsTerminating }) => (skipsTerminating && pod.terminating ? [] : id));
   }
 
-  /** Has the indexes of the nodes that a pending pod must avoid. */
-  barredFor(pod: Pod): ReadonlyMap<number, number> | undefined {
-    return this.barred.get(pod)?.counts;
+  isClosedTo(pod: Pod, node: number): boolean {
+    return (this.closed.get(pod)?.counts.get(node) ?? 0) > 0;
+  }
+
+  /** Opens the nodes that a hold has closed. Returns the counts that a kernel has to take back. */
+  lift(hold: string): (readonly [counter: number, node: number])[] {
+    const counts = this.closedBy.get(hold) ?? [];
+    this.closedBy.delete(hold);
+    for (const [counter, node] of counts) counter.counts.set(node, (counter.counts.get(node) ?? 0) - 1);
+    return counts.map(([{ id }, node]) => [id, node]);
   }
 
   /** The counter that has to be zero in the domain that an exclusive group takes. */
-  claimOf(group: Group): number {
-    return this.claimCounter(group)?.id ?? NONE;
+  exclusiveCounterOf(group: Group): number {
+    return this.familyCounter(group)?.id ?? NONE;
   }
 
   write(tape: TapeWriter): void {
@@ -115,7 +140,7 @@ export class RuleEncoder {
     for (const { id, operands } of this.ruleSets.values()) tape.put(Op.Rules).put(id).all(operands);
   }
 
-  private claimCounter({ exclusiveAmong, required }: Group): Counter | undefined {
+  private familyCounter({ exclusiveAmong, required }: Group): Counter | undefined {
     if (!exclusiveAmong || !required) return undefined;
     const { label, namespace } = exclusiveAmong;
     const selector = [{ key: label, operator: "Exists", values: [] }] as const;
@@ -125,30 +150,36 @@ export class RuleEncoder {
     return this.selecting([term], this.byLabel(required === HOSTNAME ? undefined : required), false);
   }
 
-  private noteClaims(root: Group): void {
+  private noteExclusive(root: Group): void {
     for (const group of root.children.length > 0 || root.exclusiveAmong ? groupsOf(root) : []) {
-      const counter = this.claimCounter(group);
+      const counter = this.familyCounter(group);
       this.countsAnyPod ||= counter !== undefined;
-      if (counter) for (const pod of membersOf(group)) getOrCreate(this.claims, pod, () => []).push(counter);
+      if (counter) for (const { id } of membersOf(group)) getOrCreate(this.families, id, () => []).push(counter);
     }
   }
 
-  private barringRules(pod: Pod, nodes: readonly string[]): Rule[] {
-    if (nodes.length === 0) return [];
-    const counter = getOrCreate(this.barsByList, nodes, () =>
-      this.counter(`bars ${JSON.stringify(nodes)}`, () => this.byLabel(undefined)),
-    );
-    this.barred.set(pod, counter);
-    if (counter.counts.size === 0) for (const node of nodes) this.count(node, [counter], false);
-    return [[RuleKind.Barred, counter.id, 0, 0, 0]];
+  private closureRules(pod: Pod, closures: readonly Closure[]): Rule[] {
+    if (closures.length === 0) return [];
+    const counter = getOrCreate(this.byClosures, closures, () => {
+      const counter = this.counter(`closed ${JSON.stringify(closures)}`, () => this.byLabel(undefined));
+      for (const { node, hold } of counter.counts.size === 0 ? closures : []) {
+        const index = this.encoded.indexOf(node);
+        this.count(node, [counter], false);
+        if (hold !== undefined && index !== undefined)
+          getOrCreate(this.closedBy, hold, () => []).push([counter, index]);
+      }
+      return counter;
+    });
+    this.closed.set(pod, counter);
+    return [[RuleKind.Closed, counter.id, 0, 0, 0]];
   }
 
   /** The counters of the pods, bound or pending, whose anti-affinity keeps this one away. */
   private repelling(pod: Pod): Counter[] {
-    const counters = [this.amongBound, this.amongPending].flatMap((repulsions) =>
-      repulsions.against(pod, this.labelsOf).map(({ name, topologyKey, owners }) => {
+    const counters = [this.amongBound, this.amongPending].flatMap((index) =>
+      index.against(pod, this.labelsOf).map(({ name, topologyKey, owners }) => {
         const counter = this.counter(name, () => this.byLabel(topologyKey));
-        const needsCounting = repulsions === this.amongBound && counter.counts.size === 0;
+        const needsCounting = index === this.amongBound && counter.counts.size === 0;
         if (needsCounting) for (const owner of owners) this.count(owner.nodeName, [counter], false);
         return counter;
       }),
@@ -198,8 +229,8 @@ export class RuleEncoder {
       honoursTaints && tolerations,
     ]);
     let matching: NodeSet | undefined;
-    return this.scene.domainMapOf(name, (node, index) => {
-      if (honoursNodeAffinity && !(matching ??= this.scene.filters.matching(shape.nodeRules)).has(index))
+    return this.encoded.domainMapOf(name, keys, (node, index) => {
+      if (honoursNodeAffinity && !(matching ??= this.encoded.filters.matching(shape.nodeRules)).has(index))
         return undefined;
       if (honoursTaints && untoleratedTaint(node, tolerations)) return undefined;
       return keys.every((key) => labelOf(node.labels, key) !== undefined)
@@ -210,7 +241,9 @@ export class RuleEncoder {
 
   /** With no key, each node is a domain. */
   private byLabel(key: string | undefined): DomainMap {
-    return this.scene.domainMapOf(key ?? "", ({ name, labels }) => (key === undefined ? name : labelOf(labels, key)));
+    return this.encoded.domainMapOf(key ?? "", key === undefined ? [] : [key], ({ name, labels }) =>
+      key === undefined ? name : labelOf(labels, key),
+    );
   }
 
   private selecting(terms: readonly Term[], map: DomainMap, skipsTerminating: boolean): Counter {
@@ -233,12 +266,12 @@ export class RuleEncoder {
     });
   }
 
-  /** Apart from those of its own anti-affinity terms. */
+  /** The counters that count the pod, apart from those of its own anti-affinity terms. */
   private countersOf(pod: Pod): Counter[] {
     const ports = (pod.shape.podRules?.ports ?? [])
       .flatMap(occupiedNames)
       .flatMap((name) => this.counters.get(name) ?? []);
-    return [...ports, ...this.selected.matching(pod, this.labelsOf), ...(this.claims.get(pod) ?? [])];
+    return [...ports, ...this.selected.matching(pod, this.labelsOf), ...(this.families.get(pod.id) ?? [])];
   }
 
   private repellingOthers(pod: Pod): Counter[] {
@@ -257,7 +290,7 @@ export class RuleEncoder {
   }
 
   private count(nodeName: string | undefined, counters: readonly Counter[], terminating: boolean): void {
-    const node = counters.length > 0 ? this.scene.indexOf(nodeName) : undefined;
+    const node = counters.length > 0 ? this.encoded.indexOf(nodeName) : undefined;
     if (node === undefined) return;
     for (const { map, counts, skipsTerminating } of counters) {
       const domain = at(map.domains, node);

@@ -30,7 +30,7 @@ export interface Part {
 /** What is needed to read the kernel's answer. */
 export type Layout =
   | { readonly kind: "pod"; readonly work: Work }
-  | { readonly kind: "held"; readonly work: Work; readonly gang: Gang; readonly hold: Hold }
+  | { readonly kind: "blocked"; readonly work: Work; readonly gang: Gang; readonly hold: Hold }
   | GangLayout;
 
 export interface GangLayout {
@@ -46,7 +46,7 @@ export interface GangLayout {
 
 export class WorkEncoder {
   constructor(
-    private readonly scene: EncodedCluster,
+    private readonly encoded: EncodedCluster,
     private readonly rules: RuleEncoder,
   ) {}
 
@@ -54,22 +54,22 @@ export class WorkEncoder {
     const { gang } = work;
     if (!gang) return { kind: "pod", work };
     const hold = gang.hold ?? this.holdOf(gang, work);
-    if (hold) return { kind: "held", work, gang, hold };
-    const chain = this.scene.levels.chainFor(gang);
-    const { id: hierarchyId, hierarchy } = this.scene.hierarchyOf(chain.keys);
+    if (hold) return { kind: "blocked", work, gang, hold };
+    const chain = this.encoded.levels.chainFor(gang);
+    const { id: hierarchyId, hierarchy } = this.encoded.hierarchyOf(chain.keys);
     const parts: Part[] = [];
     this.addParts(gang.root, undefined, gang.id, parts);
     return { kind: "gang", work, gang, chain, hierarchyId, hierarchy, parts };
   }
 
-  /** Work that is held takes no turn, so it writes nothing. */
+  /** Work that is blocked takes no turn, so it writes nothing. */
   write(tape: TapeWriter, layout: Layout): void {
     if (layout.kind === "pod") this.writeKind(tape.put(Op.Pod), layout.work.first);
     else if (layout.kind === "gang") this.writeGang(tape.put(Op.Gang), layout);
   }
 
   writeKind(tape: TapeWriter, pod: Pod): void {
-    tape.put(this.scene.shapeOf(pod.shape).id).put(this.rules.idOf(pod));
+    tape.put(this.encoded.shapeOf(pod.shape).id).put(this.rules.idOf(pod));
   }
 
   writeGang(tape: TapeWriter, { work, gang, chain, hierarchyId, parts }: GangLayout): void {
@@ -88,7 +88,7 @@ export class WorkEncoder {
         .put(children.get(part)?.length ?? 0)
         .put(levelOf(chain, group.required))
         .put(levelOf(chain, group.preferred));
-      tape.put(group.minChildren).put(group.minPods).flag(group.extra).put(this.rules.claimOf(group));
+      tape.put(group.minChildren).put(group.minPods).flag(group.extra).put(this.rules.exclusiveCounterOf(group));
       tape.put(elsewhere).put(anchors.length).all(anchors);
     });
 
@@ -96,11 +96,11 @@ export class WorkEncoder {
     tape.put(runs.length / 2).all(runs);
     tape.put(gang.minResources?.size ?? 0);
     for (const [resource, amount] of gang.minResources ?? [])
-      tape.put(this.scene.resources.indexOf(resource)).put(amount);
+      tape.put(this.encoded.resources.indexOf(resource)).put(amount);
   }
 
   private kindOf(pod: Pod): number {
-    return this.scene.shapeOf(pod.shape).id * 2 ** 26 + this.rules.idOf(pod) + 1;
+    return this.encoded.shapeOf(pod.shape).id * 2 ** 26 + this.rules.idOf(pod) + 1;
   }
 
   private addParts(group: Group, parent: Part | undefined, outerGang: string, parts: Part[]): void {
@@ -108,7 +108,7 @@ export class WorkEncoder {
     const { members } = group;
     const isOneRole = this.isOneRole(members);
     const bound = isOneRole ? [] : members.filter((pod) => !isPending(pod));
-    const anchors = bound.flatMap((pod) => this.scene.indexOf(pod.nodeName) ?? []);
+    const anchors = bound.flatMap((pod) => this.encoded.indexOf(pod.nodeName) ?? []);
     const part: Part = { group, parent, gang, pods: [], anchors, elsewhere: bound.length - anchors.length };
     parts.push(part);
     for (const pods of isOneRole ? [members] : groupBy(members.filter(isPending), (pod) => this.kindOf(pod)).values())
@@ -125,14 +125,14 @@ export class WorkEncoder {
   }
 
   private holdOf(gang: Gang, { pending }: Work): Hold | undefined {
-    if (this.scene.nodes.length === 0) return { code: "incomplete", message: "there are no nodes" };
-    const fault = this.scene.levels.faultOf(gang);
+    if (this.encoded.nodes.length === 0) return { code: "incomplete", message: "there are no nodes" };
+    const fault = this.encoded.levels.faultOf(gang);
     if (fault !== undefined) return { code: "unsupported", message: fault };
     const lack = missingMembers(gang.root);
     if (lack !== undefined) return { code: "incomplete", message: lack };
     if (pending.length > MAX_GANG_PODS)
       return { code: "unsupported", message: `it has more than the limit of ${MAX_GANG_PODS} pods` };
-    const mostKinds = Math.floor(MAX_KINDS_TIMES_NODES / this.scene.nodes.length);
+    const mostKinds = Math.floor(MAX_KINDS_TIMES_NODES / this.encoded.nodes.length);
     if (pending.length <= mostKinds || new Set(pending.map((pod) => this.kindOf(pod))).size <= mostKinds)
       return undefined;
     return {

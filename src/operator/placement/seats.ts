@@ -1,4 +1,4 @@
-import { nodeRefusal } from "../../kernel/encode/filters.js";
+import { nodeRefusal } from "../../model/node-refusal.js";
 import type { Seat } from "../../generated/topofit/v1/service.js";
 import { getOrCreate } from "../../model/collections.js";
 import type { Node } from "../../model/node.js";

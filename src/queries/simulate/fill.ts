@@ -1,32 +1,26 @@
 // The experiment of Weng et al., "Beware of Fragmentation" (ATC 2023): the work is shuffled, and resampled until it
 // asks for more GPUs than there are. It arrives in that order, and never leaves.
-import { placeQueue } from "../../scheduler/cycle.js";
-import { Request } from "../../kernel/session.js";
 import type { Settings } from "../../model/settings.js";
 import { MAX_EXPANDED_PODS } from "../../formats/limits.js";
 import { at } from "../../model/collections.js";
 import { InputError } from "../../model/errors.js";
 import { mapGroups } from "../../model/gang.js";
 import type { Pod } from "../../model/pod.js";
-import { gangWork, loneWork, queueOf, type Work } from "../../model/queue.js";
-import type { Snapshot } from "../../model/snapshot.js";
-import { bySize, CURVE_STEPS, domainsOf, type Fate, meanStranded, type Run } from "./results.js";
+import { gangWork, loneWork, type Work } from "../../model/queue.js";
+import { placeQueue } from "../place.js";
+import { bySize, CURVE_STEPS, domainsOf, type Fate, meanStranded, type Run, type Trace } from "./results.js";
 import { diceFor, shuffled } from "./shuffle.js";
 import { kindsOf, strandedOn } from "./stranded.js";
 import { gpusOf, World } from "./world.js";
 
 const demandOf = ({ pending }: Work): number => pending.reduce((sum, pod) => sum + gpusOf(pod), 0);
 
-export async function fill(snapshot: Snapshot, settings: Settings, seed: number, demandPercent: number): Promise<Run> {
-  const world = new World(snapshot, settings);
+export async function fill(trace: Trace, settings: Settings, seed: number, demandPercent: number): Promise<Run> {
+  const world = new World(trace.view, settings);
   const wanted = (world.gpus * demandPercent) / 100;
-  const queue = sample(queueOf(snapshot), wanted, seed);
-  const sampled = {
-    ...snapshot,
-    lone: queue.flatMap(({ gang, first }) => (gang ? [] : first)),
-    gangs: queue.flatMap(({ gang }) => gang ?? []),
-  };
-  const result = await placeQueue(Request.on(sampled, queue, settings), queue, world.kernel);
+  const queue = sample(trace.queue, wanted, seed);
+  world.view.apply({ type: "expect", queue, gangs: queue.flatMap(({ gang }) => gang ?? []) });
+  const result = await placeQueue(world.view, queue, world.kernel);
 
   const placements = new Map(result.placements.map((placement) => [placement.pod, placement]));
   const summaries = new Map(result.gangs.map((summary) => [summary.gang, summary]));
@@ -51,7 +45,7 @@ export async function fill(snapshot: Snapshot, settings: Settings, seed: number,
     evictions: 0,
     sizes: bySize(fates),
     curve,
-    warnings: snapshot.warnings,
+    warnings: trace.warnings,
   };
 }
 

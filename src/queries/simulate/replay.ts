@@ -1,8 +1,6 @@
 // Work arrives at its creation time, waits until it fits, and leaves when its duration is over.
 import Heap from "tinyqueue";
-import { placeQueue } from "../../scheduler/cycle.js";
 import type { Settings } from "../../model/settings.js";
-import { Turns } from "../../scheduler/room/room.js";
 import { DURATION } from "../../formats/alibaba.js";
 import type { Member } from "../../formats/core/pod.js";
 import { at, getOrCreate } from "../../model/collections.js";
@@ -10,11 +8,10 @@ import { parseDuration } from "../../model/duration.js";
 import { InputError } from "../../model/errors.js";
 import { groupsOf } from "../../model/gang.js";
 import type { Pod } from "../../model/pod.js";
-import { priorityOf, queueOf, type Work } from "../../model/queue.js";
+import { priorityOf, type Work } from "../../model/queue.js";
 import { labelOf } from "../../model/selector.js";
 import type { Shape } from "../../model/shape.js";
-import type { Snapshot } from "../../model/snapshot.js";
-import { bySize, CURVE_STEPS, domainsOf, type Fate, meanStranded, type Run } from "./results.js";
+import { bySize, CURVE_STEPS, domainsOf, type Fate, meanStranded, type Run, type Trace } from "./results.js";
 import { diceFor, shuffled } from "./shuffle.js";
 import { kindsOf, type Stranded, strandedOn } from "./stranded.js";
 import { World } from "./world.js";
@@ -29,7 +26,7 @@ interface Job extends Fate {
   readonly turn: number;
   /** Jobs of one kind fit or not together, so only the first that waits is tried. */
   readonly kind: string;
-  /** Replaced when it starts again. */
+  /** The ids of its running pods. The set is replaced when the job starts again. */
   running?: Set<string> | undefined;
 }
 
@@ -45,18 +42,18 @@ export class Replay {
 
   /** The seed orders the work that arrives at the same moment. */
   constructor(
-    private readonly snapshot: Snapshot,
+    private readonly trace: Trace,
     settings: Settings,
     seed: number,
     private readonly preempts: boolean,
   ) {
-    this.world = new World(snapshot, settings);
+    this.world = new World(trace.view, settings);
     const shapes = new Map<Shape, number>();
     const arrivalOf = ({ first }: Work): number => {
       if (first.createdMs !== Infinity) return first.createdMs;
       throw new InputError(`${first.id} has no creation time, which a replay needs`);
     };
-    this.jobs = shuffled(queueOf(snapshot), diceFor(seed))
+    this.jobs = shuffled(trace.queue, diceFor(seed))
       .map((work) => ({ work, arrivalMs: arrivalOf(work) }))
       .sort((a, b) => a.arrivalMs - b.arrivalMs)
       .map(({ work, arrivalMs }, turn) => {
@@ -65,7 +62,7 @@ export class Replay {
       });
   }
 
-  /** It ends at the last arrival, since the cluster only drains from there. */
+  /** The run ends at the last arrival, since the cluster only drains from there. */
   async run(): Promise<Run> {
     const { world, jobs, departures } = this;
     const [startMs, endMs] = [at(jobs, 0).arrivalMs, at(jobs, jobs.length - 1).arrivalMs];
@@ -98,7 +95,7 @@ export class Replay {
       evictions: this.evictions,
       sizes: bySize(jobs),
       curve,
-      warnings: this.snapshot.warnings,
+      warnings: this.trace.warnings,
     };
   }
 
@@ -140,7 +137,7 @@ export class Replay {
 
   private async start(job: Job): Promise<boolean> {
     const { world } = this;
-    const { placements, gangs } = await placeQueue(world.requestFor([job.work]), [job.work], world.kernel);
+    const { placements, gangs } = await world.place(job.work);
     if (placements.length === 0) return false;
     const pods = world.start(job.work, new Map(placements.map((placement) => [placement.pod, placement])));
     job.running = new Set(pods.map(({ id }) => id));
@@ -159,9 +156,7 @@ export class Replay {
   /** Victims leave at once. Work that loses all of its pods starts again from the beginning. */
   private evictFor({ work }: Job): boolean {
     const { world } = this;
-    const victims = this.preempts
-      ? new Turns(world.requestFor([work]), () => world.kernel).preemptFor(work)?.victims
-      : undefined;
+    const victims = this.preempts ? world.victimsFor(work) : undefined;
     for (const { id } of victims ?? []) {
       const owner = this.owners.get(id);
       world.stop(id);

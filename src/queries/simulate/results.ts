@@ -4,6 +4,8 @@ import { at } from "../../model/collections.js";
 import { CAUSES, noneStranded, type Stranded } from "./stranded.js";
 
 const SIZES = [1, 2, 8, 64, Infinity];
+import type { Work } from "../../model/queue.js";
+import type { ClusterView } from "../../state/view.js";
 
 export interface SizeResult {
   /** Such as `8-63`. */
@@ -102,4 +104,11 @@ export function round(value: number | null): number | null {
 function mean(values: readonly (number | null)[]): number | null {
   const known = values.filter((value) => value !== null);
   return known.length > 0 ? known.reduce((sum, value) => sum + value) / known.length : null;
+}
+
+/** The cluster at the start, and the work that is to come. */
+export interface Trace {
+  readonly view: ClusterView;
+  readonly queue: readonly Work[];
+  readonly warnings: readonly string[];
 }

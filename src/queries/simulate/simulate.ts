@@ -1,13 +1,13 @@
 // Runs a trace under several strategies and seeds, in parallel.
 import { availableParallelism } from "node:os";
-import { Piscina } from "piscina";
-import { MAX_WORKERS, STACK_MB } from "../../kernel/pool.js";
+import { MAX_WORKERS, Threads } from "../../kernel/threads.js";
 import { checkCount, checkSettings, type Settings } from "../../model/settings.js";
 import { sourcesAt } from "../../formats/text/sources.js";
 import { at } from "../../model/collections.js";
 import { InputError } from "../../model/errors.js";
 import { meanOfRuns, round, type Run, type Simulation } from "./results.js";
-import type { RunTask, TraceFile } from "./worker.js";
+import { type Returned, type TextFile, valueOf } from "../crossing.js";
+import type { RunTask } from "./worker.js";
 
 export interface SimulateOptions extends Omit<RunTask, "files" | "seed"> {
   readonly strategies: readonly NonNullable<Settings["strategy"]>[];
@@ -29,19 +29,11 @@ export async function simulate(paths: readonly string[], options: SimulateOption
   for (const strategy of strategies) checkSettings({ ...task.settings, strategy });
   const files = await filesAt(paths);
   const total = strategies.length * seeds;
-  const filename = new URL("../queries/simulate/worker.js", import.meta.url).href;
-  const threads = Math.min(workers, total);
-  const pool = new Piscina<RunTask, Run | { fault: string }>({
-    filename,
-    minThreads: threads,
-    maxThreads: threads,
-    resourceLimits: { stackSizeMb: STACK_MB },
-    execArgv: [],
-  });
+  const pool = new Threads(new URL("../queries/simulate/worker.js", import.meta.url), Math.min(workers, total));
   let done = 0;
   const run = async (strategy: Settings["strategy"], seed: number): Promise<Run> => {
-    const result = await pool.run({ ...task, files, seed, settings: { ...task.settings, strategy } });
-    if ("fault" in result) throw new InputError(result.fault);
+    const own: RunTask = { ...task, files, seed, settings: { ...task.settings, strategy } };
+    const result = valueOf(await pool.run<Returned<Run>>(own));
     onProgress?.(++done, total);
     return result;
   };
@@ -59,13 +51,13 @@ export async function simulate(paths: readonly string[], options: SimulateOption
     });
     return { mode: task.mode, gpus, span, strategies: runs.map(summarise), warnings };
   } finally {
-    await pool.destroy();
+    await pool.close();
   }
 }
 
-/** In shared memory, so that no run copies them. */
-async function filesAt(paths: readonly string[]): Promise<TraceFile[]> {
-  const files: TraceFile[] = [];
+/** The files are put in shared memory, so that no run copies them. */
+async function filesAt(paths: readonly string[]): Promise<TextFile[]> {
+  const files: TextFile[] = [];
   for (const path of paths) {
     for (const source of await sourcesAt(path, { withCsv: true })) {
       const read = await source.read();

@@ -1,7 +1,5 @@
 // A free GPU is stranded for a kind of pod if more such pods could not use it. Over a workload, that is a share of it.
-import { Op } from "../../kernel/codes.js";
-import { rankNodes } from "../../kernel/decode/rank.js";
-import { TapeWriter } from "../../kernel/tape.js";
+import { inOrder } from "../../kernel/question.js";
 import { at, getOrCreate, groupBy } from "../../model/collections.js";
 import type { Pod } from "../../model/pod.js";
 import { CPU, GPU, MEMORY } from "../../model/quantity.js";
@@ -40,8 +38,8 @@ export function kindsOf(pods: readonly Pod[]): Kind[] {
 /** By node, for those that have any GPU free. */
 export async function strandedOn(world: World, kinds: readonly Kind[]): Promise<Map<string, Stranded>> {
   const free = new Map<string, { whole: number; parts: number[] }>();
-  for (const [name, node] of world.nodes) {
-    const pods = world.podsOn(name);
+  for (const node of world.view.nodes.all()) {
+    const [{ name }, pods] = [node, world.view.occupants.podsOn(node.name)];
     const parts = sharedGpusOn(node, pods).free.flatMap((left) =>
       left === undefined ? [] : Math.max(0, left) / WHOLE_GPU,
     );
@@ -51,24 +49,18 @@ export async function strandedOn(world: World, kinds: readonly Kind[]): Promise<
   }
   const stranded = new Map<string, Stranded>();
   for (const { pod, weight } of free.size > 0 ? kinds : []) {
-    const request = world.requestFor([loneWork(pod)]);
-    const { refused } = await rankNodes(request, pod, [...free.keys()], world.kernel);
+    const [session, names, need] = [world.view.session([loneWork(pod)]), [...free.keys()], gpusOf(pod)];
+    const counting = inOrder(names.map((name) => session.slots(session.encoded.indexOf(name) ?? 0, pod.shape)));
+    const [{ refused }, counts] = await session.ask(world.kernel, inOrder([session.rank(pod, names), counting]));
     const isByRule = (reason: string): boolean => reason.startsWith("node(s)");
-    const barred = new Set(refused.flatMap(({ reasons, nodes }) => (reasons.some(isByRule) ? nodes : [])));
-    const [tape, { scene }, need] = [new TapeWriter(), request, gpusOf(pod)];
-    for (const name of free.keys())
-      tape
-        .put(Op.Slots)
-        .put(scene.indexOf(name) ?? 0)
-        .put(scene.shapeOf(pod.shape).id);
-    const { answer } = await request.ask(world.kernel, tape);
-    for (const [name, { whole, parts }] of free) {
-      const [own, slots] = [getOrCreate(stranded, name, noneStranded), answer.next()];
+    const ruledOut = new Set(refused.flatMap(({ reasons, nodes }) => (reasons.some(isByRule) ? nodes : [])));
+    for (const [index, [name, { whole, parts }]] of [...free].entries()) {
+      const [own, slots] = [getOrCreate(stranded, name, noneStranded), at(counts, index)];
       const pieces = need < 1 ? [...parts, ...new Array<number>(whole).fill(1)] : [whole];
       const usable = pieces.reduce((sum, piece) => sum + (piece >= need ? piece : 0), 0);
       const slotsInGpus = pieces.reduce((sum, piece) => sum + Math.floor(piece / need), 0);
       own.tooFewGpus += weight * parts.reduce((sum, part) => sum + part, whole - usable);
-      if (barred.has(name)) own.rules += weight * usable;
+      if (ruledOut.has(name)) own.rules += weight * usable;
       else if (slots < slotsInGpus)
         own[limitOn(world, name, pod, slots)] += weight * usable * (1 - slots / slotsInGpus);
     }
@@ -79,9 +71,12 @@ export async function strandedOn(world: World, kinds: readonly Kind[]): Promise<
 /** What keeps the node from taking one more than this many. */
 function limitOn(world: World, name: string, { shape }: Pod, slots: number): keyof Stranded {
   const lacks = (resource: string): boolean => {
-    const used = world.podsOn(name).reduce((sum, pod) => sum + (pod.shape.requests.get(resource) ?? 0), 0);
+    const used = world.view.occupants
+      .podsOn(name)
+      .reduce((sum, pod) => sum + (pod.shape.requests.get(resource) ?? 0), 0);
     return (
-      used + (slots + 1) * (shape.requests.get(resource) ?? 0) > (world.nodes.get(name)?.allocatable.get(resource) ?? 0)
+      used + (slots + 1) * (shape.requests.get(resource) ?? 0) >
+      (world.view.nodes.reported(name)?.allocatable.get(resource) ?? 0)
     );
   };
   return lacks(CPU) ? "cpu" : lacks(MEMORY) ? "memory" : [...shape.requests.keys()].some(lacks) ? "rules" : "zones";

@@ -3,62 +3,48 @@ import type { Settings } from "../../model/settings.js";
 import { readAlibabaList } from "../../formats/alibaba.js";
 import { within } from "../../formats/field.js";
 import { Inventory } from "../../formats/inventory.js";
-import { type SnapshotOptions, takeSnapshot } from "../../formats/snapshot.js";
 import { InputError } from "../../model/errors.js";
 import { GPU } from "../../model/quantity.js";
-import { queueOf } from "../../model/queue.js";
-import type { Snapshot } from "../../model/snapshot.js";
+import { backlogOf } from "../../state/backlog.js";
+import { viewOf } from "../../state/batch.js";
+import { type Returned, type TextFile, returning } from "../crossing.js";
 import { fill } from "./fill.js";
 import { Replay } from "./replay.js";
-import type { Run, Simulation } from "./results.js";
-
-export interface TraceFile {
-  readonly name: string;
-  readonly foundInFolder: boolean;
-  readonly bytes: Uint8Array;
-}
+import type { Run, Simulation, Trace } from "./results.js";
 
 export interface RunTask {
-  readonly files: readonly TraceFile[];
-  readonly settings: Settings & Pick<SnapshotOptions, "levels">;
+  readonly files: readonly TextFile[];
+  readonly settings: Settings;
   readonly mode: Simulation["mode"];
   readonly seed: number;
   readonly demandPercent: number;
   readonly preempt: boolean;
 }
 
-let trace: Promise<Snapshot> | undefined;
+let read: Promise<Trace> | undefined;
 
-/** An error loses its class on the way to the main thread, so bad input is returned. */
-export default async function run({
-  files,
-  settings,
-  mode,
-  seed,
-  demandPercent,
-  preempt,
-}: RunTask): Promise<Run | { readonly fault: string }> {
-  try {
-    const snapshot = await (trace ??= readTrace(files, settings));
-    return await (mode === "fill"
-      ? fill(snapshot, settings, seed, demandPercent)
-      : new Replay(snapshot, settings, seed, preempt).run());
-  } catch (error) {
-    if (error instanceof InputError) return { fault: error.message };
-    throw error;
-  }
+export default function run({ files, settings, mode, seed, demandPercent, preempt }: RunTask): Promise<Returned<Run>> {
+  return returning(async () => {
+    const trace = await (read ??= readTrace(files, settings));
+    return mode === "fill"
+      ? fill(trace, settings, seed, demandPercent)
+      : new Replay(trace, settings, seed, preempt).run();
+  });
 }
 
-async function readTrace(files: readonly TraceFile[], options: SnapshotOptions): Promise<Snapshot> {
+export function ready(): void {}
+
+async function readTrace(files: readonly TextFile[], settings: Settings): Promise<Trace> {
   const inventory = new Inventory();
   for (const { name, foundInFolder, bytes } of files) {
     const buffer = Buffer.from(bytes);
     if (/\.(csv|tsv|txt)$/i.test(name)) within(name, () => inventory.add(readAlibabaList(buffer)));
     else await inventory.addSource({ name, foundInFolder, read: () => Promise.resolve(buffer) });
   }
-  const snapshot = takeSnapshot(inventory, options);
-  if (!snapshot.nodes.some(({ allocatable }) => allocatable.get(GPU)))
+  const view = viewOf(inventory, settings);
+  const { queue } = backlogOf(view, inventory.warnings);
+  if (!view.nodes.all().some(({ allocatable }) => allocatable.get(GPU)))
     throw new InputError(`the input has no node with ${GPU}`);
-  if (queueOf(snapshot).length === 0) throw new InputError("the input has no pending pods");
-  return snapshot;
+  if (queue.length === 0) throw new InputError("the input has no pending pods");
+  return { view, queue, warnings: inventory.warnings.list() };
 }

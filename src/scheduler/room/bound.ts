@@ -1,17 +1,19 @@
 // The least that clearing a domain can cost, which spares the search most domains.
 import { at } from "../../model/collections.js";
 import type { Need } from "./clearing.js";
-import type { Cost, Resident, Candidates } from "./candidates.js";
+import type { Cost, Resident, Occupancy } from "./occupancy.js";
 import type { Terms } from "./victims.js";
 
 /** Treats the domain as one node and its pods as divisible. Undefined if even so there is too little to take. */
-export function leastCost(nodes: readonly number[], need: Need, tenancy: Candidates, terms: Terms): Cost | undefined {
-  const lacking = tenancy.scene.footprintOf(need.shape).map((amount) => (amount > 0 ? amount * need.pods : -Infinity));
+export function leastCost(nodes: readonly number[], need: Need, occupancy: Occupancy, terms: Terms): Cost | undefined {
+  const lacking = occupancy.encoded
+    .footprintOf(need.shape)
+    .map((amount) => (amount > 0 ? amount * need.pods : -Infinity));
   const tiers = new Map<number, Resident[]>();
   for (const node of nodes) {
     if (!need.mayUse(node)) continue;
-    tenancy.freeOn(node).forEach((free, resource) => (lacking[resource] = at(lacking, resource) - Math.max(0, free)));
-    for (const resident of tenancy.on(node)) {
+    occupancy.freeOn(node).forEach((free, resource) => (lacking[resource] = at(lacking, resource) - Math.max(0, free)));
+    for (const resident of occupancy.on(node)) {
       if (!terms.mayTake(resident)) continue;
       const tier = tiers.get(resident.priority);
       if (tier) tier.push(resident);

@@ -2,7 +2,7 @@
 import Heap from "tinyqueue";
 import { at } from "../../model/collections.js";
 import type { Shape } from "../../model/shape.js";
-import { comparePrice, type Resident, type Candidates } from "./candidates.js";
+import { comparePrice, type Resident, type Occupancy } from "./occupancy.js";
 import type { Trials } from "./trials.js";
 import type { Terms, Victims } from "./victims.js";
 
@@ -40,9 +40,9 @@ export class Clearing {
     nodes: readonly number[],
     private readonly need: Need,
     private readonly victims: Victims,
-    private readonly context: { readonly tenancy: Candidates; readonly terms: Terms; readonly trials?: Trials },
+    private readonly context: { readonly occupancy: Occupancy; readonly terms: Terms; readonly trials?: Trials },
   ) {
-    this.wants = context.tenancy.scene.footprintOf(need.shape);
+    this.wants = context.occupancy.encoded.footprintOf(need.shape);
     for (const node of nodes) {
       if (!need.mayUse(node)) continue;
       this.states.set(node, { slots: 0, version: 0 });
@@ -103,7 +103,7 @@ export class Clearing {
   }
 
   private propose(node: number, isChecked: boolean): void {
-    const { tenancy, terms } = this.context;
+    const { occupancy, terms } = this.context;
     const { slots = 0, version = 0 } = this.states.get(node) ?? {};
     const gone = this.victims.on(node);
     const gainOf = (picks: readonly Resident[]): number =>
@@ -118,7 +118,7 @@ export class Clearing {
     if (!isChecked && this.hasZones(node) && gainOf([]) > 0) return this.propose(node, true);
 
     // As kube-scheduler does: take the cheapest until there is room, then give back the dearest that can be spared.
-    const candidates = tenancy.on(node);
+    const candidates = occupancy.on(node);
     let picks: Resident[] = [];
     let next = 0;
     for (let hasRoom = false; !hasRoom; next++) {
@@ -144,11 +144,11 @@ export class Clearing {
   }
 
   private hasZones(node: number): boolean {
-    return this.context.trials !== undefined && at(this.context.tenancy.scene.nodes, node).numa !== undefined;
+    return this.context.trials !== undefined && at(this.context.occupancy.encoded.nodes, node).numa !== undefined;
   }
 
   private slotsOn(node: number, gone: readonly Resident[], byZones: boolean): number {
-    const slots = slotsInTotals(this.context.tenancy.freeOn(node), gone, this.wants);
+    const slots = slotsInTotals(this.context.occupancy.freeOn(node), gone, this.wants);
     return slots > 0 && byZones && this.hasZones(node)
       ? (this.context.trials?.slotsOn(node, gone, this.need.shape) ?? 0)
       : slots;

@@ -1,201 +1,123 @@
-// The queue taken one turn at a time, for when a turn depends on the ones before it: through quotas, or evictions.
-import { membersOf } from "../../model/gang.js";
+// Makes room for work that has been refused. One search serves both fates of the pods in the way: evicted, or awaited.
+import type { Kernel } from "../../kernel/instance.js";
+import type { Layout, Session } from "../../kernel/session.js";
+import { lazy } from "../../model/collections.js";
 import type { Pod } from "../../model/pod.js";
-import { gangWork, nameOf, priorityOf, type Work } from "../../model/queue.js";
-import { surplusOf, without } from "../../model/surplus.js";
-import type { Layout } from "../../kernel/encode/work.js";
-import { Kernel } from "../../kernel/instance.js";
-import { type Outcome, unplacedPod } from "../../kernel/decode/outcome.js";
-import type { Solver } from "../../kernel/pool.js";
-import type { Request } from "../../kernel/session.js";
-import type { Eviction, Placement, Refusal } from "../../model/results.js";
-import { lazy } from "../../state/population.js";
-import { Quotas, requestOf } from "../quotas.js";
+import { gangWork, priorityOf, type Work } from "../../model/queue.js";
+import type { Placement } from "../../model/results.js";
+import { without } from "../../model/surplus.js";
+import type { Population } from "../../state/population.js";
+import type { HeldRoom } from "../held-room.js";
+import { minimumOf, type Quotas } from "../quotas.js";
+import { placedPods, type Turn } from "../turn.js";
+import { addInto, Occupancy } from "./occupancy.js";
 import { VictimSearch } from "./search.js";
-import { Candidates } from "./candidates.js";
-import { ANYONE, Budgets, PreemptionTerms } from "./terms.js";
-import { type Trial, Trials } from "./trials.js";
+import { ANYONE, Budgets, isPromising, PreemptionTerms } from "./terms.js";
+import { Trials } from "./trials.js";
 
 /** So that pods which have only just started, or do not say when, still differ by their size. */
 const LEAST_AGE_MS = 60_000;
 /** How long a pod without a deadline is expected to go on. */
 const OPEN_ENDED_MS = 3_600_000;
 
-export interface Turn extends Outcome {
-  /** The placements hold only once these are gone, and any pods that are leaving already. */
-  readonly victims?: readonly Pod[];
+export interface Drain {
+  readonly placements: readonly Placement[];
+  /** When the last of the pods in the way that have a deadline will have ended; 0 if none has. */
+  readonly blockedUntilMs: number;
 }
 
-export class Turns {
-  readonly quotas: Quotas;
-  readonly trials: Trials;
-  private readonly tenancy: Candidates;
-  private readonly budgets = lazy(() => new Budgets(this.tenancy));
+export class RoomMaker {
+  private readonly occupancy: Occupancy;
+  private readonly trials: Trials;
+  private readonly budgets = lazy(() => new Budgets(this.occupancy));
   /** Lone pods for which no victims were found. Until something changes, their like needs no search. */
   private readonly hopeless = new Set<string>();
 
-  /** The kernel must be in this thread, and nobody else may use it between turns. */
   constructor(
-    private readonly request: Request,
-    private readonly kernel = lazy(() => new Kernel()),
+    private readonly session: Session,
+    private readonly population: Population,
+    private readonly quotas: Quotas,
+    private readonly held: HeldRoom,
+    private readonly kernel: () => Kernel,
   ) {
-    const { scene, population } = request;
-    this.quotas = new Quotas(population.quotas, (namespace) => population.usedIn(namespace));
     const ageOf = ({ startedMs }: Pod): number =>
       LEAST_AGE_MS + (startedMs ? Math.max(0, population.nowMs() - startedMs) : 0);
-    this.tenancy = new Candidates(scene, population, ageOf);
-    this.trials = new Trials(request, this.tenancy, kernel);
+    this.occupancy = this.following(new Occupancy(session.encoded, population, ageOf));
+    this.trials = new Trials(session, this.occupancy, kernel);
   }
 
-  /** A turn that no other follows is not kept. So if it is the first too, any solver can take it. */
-  async take(given: Work, { preempt = false, last }: { preempt?: boolean; last?: Solver | undefined }): Promise<Turn> {
-    const { encoder } = this.request;
-    const work = this.afterEvictions(given);
-    const whole = encoder.layOut(work);
-    const allowed = whole.kind === "held" ? work : this.quotas.allowedOf(work);
-    const layout = allowed === work ? whole : allowed && encoder.layOut(allowed);
-    let turn: Turn | undefined = layout && (await this.place(layout, last));
-    let tried = allowed;
-    if (preempt && whole.kind !== "held" && !turn?.placements.length) {
-      const found = this.preempt(work, !last);
-      if (found) [turn, tried] = [{ ...found.trial.outcome, victims: found.victims }, found.trial.layout.work];
-    }
-    const placed = this.note(given, turn);
-    return tried === work && turn ? turn : this.withLeftOut(turn, work, tried, placed);
-  }
-
-  /** What evicting would do for work that has been refused. Nothing is kept. */
-  preemptFor(work: Work): Turn | undefined {
-    const found = this.preempt(work, false);
-    return found && { ...found.trial.outcome, victims: found.victims };
-  }
-
-  /** Where the work's minimum would go if pods left, choosing those that leave soonest. Undefined if it never fits. */
-  drainFor(work: Work): { placements: Placement[]; blockers: Pod[] } | undefined {
-    const { request } = this;
-    const [minimum, nowMs] = [minimumOf(work), request.population.nowMs()];
-    const remaining = (pod: Pod): number => Math.max(LEAST_AGE_MS, (endOf(pod) ?? nowMs + OPEN_ENDED_MS) - nowMs);
-    const tenancy = new Candidates(
-      request.scene,
-      { ...request.population, gangOf: () => undefined, isReserved: () => false },
-      remaining,
-      false,
-    );
-    const context = { tenancy, terms: ANYONE, trials: new Trials(request, tenancy, this.kernel) };
-    const found = minimum && new VictimSearch(request, request.encoder.layOut(minimum), context).run(() => undefined);
-    return found && { placements: found.trial.outcome.placements, blockers: found.victims.map(({ pod }) => pod) };
-  }
-
-  private async place(layout: Layout, last: Solver | undefined): Promise<Outcome> {
-    const { request } = this;
-    if (!last || this.trials.hasKept)
-      return this.trials.ask((tape) => request.encoder.write(tape, layout), !last).outcomes.read(layout);
-    const tape = request.newTape();
-    request.encoder.write(tape, layout);
-    return (await request.ask(last, tape)).outcomes.read(layout);
-  }
-
-  /** Only a minimum is worth evicting for. Surplus members get what room that leaves. */
-  private preempt(work: Work, keep: boolean): { trial: Trial; victims: Pod[] } | undefined {
-    const { request, tenancy, trials, quotas } = this;
+  /** Only a minimum is worth evicting for. Surplus members get what room that leaves. With `keep`, later turns find it done. */
+  evictFor(work: Work, { keep }: { keep: boolean }): Turn | undefined {
+    const { session, occupancy, trials, quotas } = this;
     const minimum = minimumOf(work);
-    const terms = minimum && new PreemptionTerms(minimum, quotas, this.budgets);
-    if (!minimum || !terms?.isPromising(request.population.lowestPriority())) return undefined;
+    if (!minimum || !isPromising(minimum, quotas, this.population)) return undefined;
+    const terms = new PreemptionTerms(minimum, quotas, this.budgets);
     const { first, gang } = work;
     const kind = [
       first.namespace,
       priorityOf(work),
-      request.scene.shapeOf(first.shape).id,
-      request.rules.idOf(first),
+      session.encoded.shapeOf(first.shape).id,
+      session.rules.idOf(first),
     ].join();
-    if (!gang && this.hopeless.has(kind)) return undefined;
+    const isLikeOthers = !gang && !this.held.isHeldFor(work);
+    if (isLikeOthers && this.hopeless.has(kind)) return undefined;
 
     const whole = (): Layout | undefined => {
       const allowed = minimum === work ? undefined : quotas.allowedOf(work);
-      return allowed && request.encoder.layOut(allowed);
+      return allowed && session.layOut(allowed);
     };
-    const found = new VictimSearch(request, request.encoder.layOut(minimum), { tenancy, terms, trials }).run(whole);
-    if (!found && !gang) this.hopeless.add(kind);
+    const found = new VictimSearch(session, session.layOut(minimum), { occupancy, terms, trials }).run(whole);
+    if (!found && isLikeOthers) this.hopeless.add(kind);
     if (!found) return undefined;
     if (keep) trials.keep(found.trial);
-    const { outcome, vacancies } = found.trial;
+    const { outcome, vacancies, layout } = found.trial;
     // A pod fits there however the victims lay, but which zone it gets depends on that.
     const unknown = new Set(vacancies.flatMap(({ node, credits }) => (credits.length > 1 ? node : [])));
     const placements = outcome.placements.map(({ numa, ...placement }) =>
-      numa && !unknown.has(request.scene.indexOf(placement.node) ?? -1) ? { ...placement, numa } : placement,
+      numa && !unknown.has(session.encoded.indexOf(placement.node) ?? -1) ? { ...placement, numa } : placement,
     );
     return {
-      trial: { ...found.trial, outcome: { ...outcome, placements } },
+      work,
+      tried: layout.work,
+      outcome: { ...outcome, placements },
       victims: found.victims.map(({ pod }) => pod),
     };
   }
 
-  private afterEvictions(work: Work): Work {
+  /** Where the work's minimum would go if pods left, choosing those that leave soonest. Undefined if it never fits. */
+  drainFor(work: Work): Drain | undefined {
+    const { session, population } = this;
+    const [minimum, nowMs] = [minimumOf(work), population.nowMs()];
+    const remaining = (pod: Pod): number => Math.max(LEAST_AGE_MS, (endOf(pod) ?? nowMs + OPEN_ENDED_MS) - nowMs);
+    const anyone = { ...population, gangOf: () => undefined, isSpared: () => false };
+    const occupancy = this.following(new Occupancy(session.encoded, anyone, remaining, false));
+    const context = { occupancy, terms: ANYONE, trials: new Trials(session, occupancy, this.kernel) };
+    const found = minimum && new VictimSearch(session, session.layOut(minimum), context).run(() => undefined);
+    if (!found) return undefined;
+    const blockedUntilMs = found.victims.reduce((latest, { pod }) => Math.max(latest, endOf(pod) ?? 0), 0);
+    return { placements: found.trial.outcome.placements, blockedUntilMs };
+  }
+
+  /** A gang may have lost running members to earlier turns. */
+  withoutEvicted(work: Work): Work {
     const { gang } = work;
-    const { evicted } = this.tenancy;
+    const { evicted } = this.occupancy;
     return (gang && evicted.size > 0 && gangWork({ ...gang, root: without(gang.root, evicted) })) || work;
   }
 
-  /** Returns the pods that were placed. */
-  private note({ pending, gang }: Work, turn: Turn | undefined): Pod[] {
-    if (!turn?.placements.length) return [];
-    const pods = new Map(pending.map((pod) => [pod.id, pod]));
-    const placed = turn.placements.flatMap(({ pod: id, node }) => {
-      const pod = pods.get(id);
-      if (pod && this.trials.hasKept) this.tenancy.notePlacement(pod, this.request.scene.indexOf(node) ?? 0, gang);
-      return pod ?? [];
-    });
-    this.quotas.charge(placed, 1);
+  notePlaced(turn: Turn): void {
+    for (const [pod, { node }] of placedPods(turn))
+      this.occupancy.notePlacement(pod, this.session.encoded.indexOf(node) ?? 0, turn.work.gang);
     this.hopeless.clear();
-    return placed;
   }
 
-  /** Adds the members that were not tried: for their quota, or because only the minimum was sure to fit. */
-  private withLeftOut(turn: Turn | undefined, work: Work, tried: Work | undefined, placed: readonly Pod[]): Turn {
-    const { gang, first } = work;
-    const triedPods = new Set(tried?.pending);
-    const leftOut = work.pending.filter((pod) => !triedPods.has(pod));
-    const isStart = placed.length === 0 && !tried;
-    const minimum = isStart ? minimumOf(work) : undefined;
-    const waiting = minimum?.pending ?? (placed.length > 0 ? leftOut : work.pending);
-    const [name, request] = [`${gang && gang.id !== first.id ? "Gang" : "Pod"} ${nameOf(work)}`, requestOf(waiting)];
-    const refusal: Refusal =
-      this.quotas.shortfalls(first.namespace, request).length > 0
-        ? this.quotas.refusal(minimum ? name : `${name}, for its further members,`, first.namespace, request)
-        : { code: "cannot-fit", message: `${name} starts without this member, for which there is no room left.` };
-    const { placements = [], unplaced = [], gangs = [], refusals = [], steps = 0, victims } = turn ?? {};
-    const own = gangs.find((summary) => summary.gang === gang?.id);
-    const running = gang ? membersOf(gang.root).length - work.pending.length : 0;
-    const summary =
-      gang && gang.id !== first.id && (own ?? { gang: gang.id, running, placed: 0, unplaced: 0, domains: [] });
-    return {
-      placements,
-      unplaced: [...unplaced, ...leftOut.map((pod) => unplacedPod(pod, gang?.id, refusal))],
-      gangs: [
-        ...(summary ? [{ ...summary, unplaced: summary.unplaced + leftOut.length }] : []),
-        ...gangs.filter((other) => other !== own),
-      ],
-      refusals,
-      steps,
-      ...(victims && { victims }),
-    };
+  private following(occupancy: Occupancy): Occupancy {
+    this.held.follow((node, amounts, sign) => addInto(occupancy.freeOn(node), amounts, sign));
+    return occupancy;
   }
 }
 
-export function evictionsOf({ victims = [] }: Turn, work: Work): Eviction[] {
-  return victims.flatMap(({ id, nodeName = "", terminating }) =>
-    terminating ? [] : { pod: id, node: nodeName, for: nameOf(work) },
-  );
-}
-
-/** When its kubelet will stop it, if it has a deadline and has started. */
-export function endOf({ startedMs, deadlineMs }: Pod): number | undefined {
+/** When the pod's kubelet will stop it, if it has a deadline and has started. */
+function endOf({ startedMs, deadlineMs }: Pod): number | undefined {
   return startedMs && deadlineMs !== undefined ? startedMs + deadlineMs : undefined;
-}
-
-/** Undefined for a gang that has its minimum already. */
-function minimumOf(work: Work): Work | undefined {
-  const { gang } = work;
-  const surplus = new Set(gang ? surplusOf(gang.root).flat() : []);
-  return gang && surplus.size > 0 ? gangWork({ ...gang, root: without(gang.root, surplus) }) : work;
 }

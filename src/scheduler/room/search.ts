@@ -2,11 +2,10 @@
 import Heap from "tinyqueue";
 import { at, groupBy } from "../../model/collections.js";
 import { levelOf } from "../../model/levels.js";
-import type { Layout } from "../../kernel/encode/work.js";
-import type { Request } from "../../kernel/session.js";
+import type { Layout, Session } from "../../kernel/session.js";
 import { leastCost } from "./bound.js";
 import { Clearing, type Need, slotsInTotals } from "./clearing.js";
-import { comparePrice, type Cost, type Resident, type Candidates } from "./candidates.js";
+import { comparePrice, type Cost, type Resident, type Occupancy } from "./occupancy.js";
 import type { Trial, Trials } from "./trials.js";
 import { type Terms, Victims } from "./victims.js";
 
@@ -26,24 +25,21 @@ export class VictimSearch {
   private readonly domains: readonly Nodes[];
 
   constructor(
-    request: Request,
+    session: Session,
     private readonly layout: Layout,
-    private readonly context: { readonly tenancy: Candidates; readonly terms: Terms; readonly trials: Trials },
+    private readonly context: { readonly occupancy: Occupancy; readonly terms: Terms; readonly trials: Trials },
   ) {
-    const { tenancy, terms } = context;
-    const { scene } = request;
-    this.victims = new Victims(tenancy, terms);
-    const kinds = [...groupBy(layout.work.pending, (pod) => scene.shapeOf(pod.shape).id).values()];
-    const bulk = (pods: (typeof kinds)[number]): number => pods.length * tenancy.shareOf(at(pods, 0).shape);
+    const { occupancy, terms } = context;
+    const { encoded } = session;
+    this.victims = new Victims(occupancy, terms);
+    const kinds = [...groupBy(layout.work.pending, (pod) => encoded.shapeOf(pod.shape).id).values()];
+    const bulk = (pods: (typeof kinds)[number]): number => pods.length * occupancy.sizeOf(at(pods, 0).shape);
     const pods = kinds.reduce((most, kind) => (bulk(kind) > bulk(most) ? kind : most));
     const { shape } = at(pods, 0);
-    const { allowed } = scene.shapeOf(shape).filter;
-    const barred = pods.map((pod) => request.rules.barredFor(pod));
-    const [first] = barred;
-    const isBarred = (node: number): boolean =>
-      first !== undefined && first.has(node) && barred.every((own) => own?.has(node));
-    this.need = { shape, pods: pods.length, mayUse: (node) => allowed.has(node) && !isBarred(node) };
-    this.domains = domainsFor(layout, scene.nodes.length);
+    const { allowed } = encoded.shapeOf(shape).filter;
+    const isClosed = (node: number): boolean => pods.every((pod) => session.rules.isClosedTo(pod, node));
+    this.need = { shape, pods: pods.length, mayUse: (node) => allowed.has(node) && !isClosed(node) };
+    this.domains = domainsFor(layout, encoded.nodes.length);
   }
 
   /** On success the terms count the victims as gone. `whole` is the work with its surplus members, as far as allowed. */
@@ -72,10 +68,10 @@ export class VictimSearch {
 
   /** The domains that could have room by their nodes' totals, cheapest first. One is estimated once its bound leads. */
   private *byEstimate(isWorthTrying: (cost: Cost) => boolean): Generator<Nodes, void, void> {
-    const { tenancy, terms } = this.context;
+    const { occupancy, terms } = this.context;
     if (this.domains.length === 1) return yield at(this.domains, 0);
     const bounds = this.domains.flatMap((nodes, index) => {
-      const bound = leastCost(nodes, this.need, tenancy, terms);
+      const bound = leastCost(nodes, this.need, occupancy, terms);
       return bound ? { ...bound, nodes, index, isEstimated: false } : [];
     });
     const heap = new Heap(bounds, (a, b) => comparePrice(a, b) || a.index - b.index);
@@ -84,7 +80,7 @@ export class VictimSearch {
         yield next.nodes;
         continue;
       }
-      const hasRoom = new Clearing(next.nodes, this.need, this.victims, { tenancy, terms }).reach(this.need.pods);
+      const hasRoom = new Clearing(next.nodes, this.need, this.victims, { occupancy, terms }).reach(this.need.pods);
       if (hasRoom) heap.push({ ...next, ...this.victims.cost, isEstimated: true });
       this.victims.clear();
     }
@@ -107,9 +103,9 @@ export class VictimSearch {
 
   /** For when the estimates mislead, as they do where rules about other pods are in the way. */
   private anywhere(): Found | undefined {
-    const { scene } = this.context.tenancy;
+    const { encoded } = this.context.occupancy;
     for (const candidate of this.candidatesOn(this.domains.flat())) this.victims.add(candidate);
-    const node = scene.indexOf(this.attempt()?.outcome.placements[0]?.node);
+    const node = encoded.indexOf(this.attempt()?.outcome.placements[0]?.node);
     this.victims.clear();
     const nodes = node === undefined ? undefined : this.domains.find((domain) => domain.includes(node));
     return nodes && this.within(nodes);
@@ -127,9 +123,9 @@ export class VictimSearch {
 
   /** A quota can be freed on any node. */
   private meetTerms(): boolean {
-    const { terms, tenancy } = this.context;
+    const { terms, occupancy } = this.context;
     let helps = terms.unmet();
-    const candidates = helps ? this.candidatesOn([...tenancy.scene.nodes.keys()]) : [];
+    const candidates = helps ? this.candidatesOn([...occupancy.encoded.nodes.keys()]) : [];
     while (helps) {
       const isHelpful = helps;
       const index = candidates.findIndex(
@@ -143,9 +139,9 @@ export class VictimSearch {
   }
 
   private candidatesOn(nodes: Nodes): Resident[] {
-    const { tenancy, terms } = this.context;
+    const { occupancy, terms } = this.context;
     const isOpen = (resident: Resident): boolean => !this.victims.has(resident) && terms.mayTake(resident);
-    return nodes.flatMap((node) => tenancy.on(node).filter(isOpen)).sort(comparePrice);
+    return nodes.flatMap((node) => occupancy.on(node).filter(isOpen)).sort(comparePrice);
   }
 
   private finish(trial: Trial | undefined, nodes: Nodes): Found | undefined {
@@ -157,20 +153,20 @@ export class VictimSearch {
 
   /** Gives back every victim that the work can do without, dearest first. */
   private spare(first: Trial, nodes: Nodes): void {
-    const { tenancy, terms } = this.context;
+    const { occupancy, terms } = this.context;
     const { victims, need } = this;
-    const wants = tenancy.scene.footprintOf(need.shape);
+    const wants = occupancy.encoded.footprintOf(need.shape);
     const slots = new Map<number, number>();
     let total = 0;
     const recount = (node: number): void => {
-      const now = slotsInTotals(tenancy.freeOn(node), victims.on(node), wants);
+      const now = slotsInTotals(occupancy.freeOn(node), victims.on(node), wants);
       total += now - (slots.get(node) ?? 0);
       slots.set(node, now);
     };
     for (const node of nodes) if (need.mayUse(node)) recount(node);
 
     const hostsOf = ({ outcome }: Trial): Set<number | undefined> =>
-      new Set(outcome.placements.map(({ node }) => tenancy.scene.indexOf(node)));
+      new Set(outcome.placements.map(({ node }) => occupancy.encoded.indexOf(node)));
     const inDomain = new Set<number | undefined>(nodes);
     let hosts = hostsOf(first);
     /** Changes the picks from `before`, which are all of one gang's or just some, to `after`, if the work still fits. */

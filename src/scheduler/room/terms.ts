@@ -1,14 +1,15 @@
 // Who may be evicted for whom.
-import { getOrCreate, groupBy } from "../../model/collections.js";
+import { getOrCreate, groupBy, lazy } from "../../model/collections.js";
 import type { Pod } from "../../model/pod.js";
 import type { Amounts } from "../../model/quantity.js";
 import { priorityOf, type Work } from "../../model/queue.js";
 import type { DisruptionBudget } from "../../model/quota.js";
 import { matches } from "../../model/selector.js";
 import { usageOf } from "../../model/shape.js";
-import { lazy } from "../../state/population.js";
-import { type Quotas, requestOf } from "../quotas.js";
-import type { Resident, Candidates } from "./candidates.js";
+import { type Population, populationOf } from "../../state/population.js";
+import type { ClusterView } from "../../state/view.js";
+import { minimumOf, Quotas, requestOf } from "../quotas.js";
+import type { Resident, Occupancy } from "./occupancy.js";
 import type { Terms } from "./victims.js";
 
 /** For finding the nodes that will drain soonest. Nobody is evicted, so no rule applies. */
@@ -20,11 +21,11 @@ export class Budgets {
   private readonly left = new Map<DisruptionBudget, number>();
   private readonly bound: () => Map<string, Pod[]>;
 
-  constructor({ scene, population }: Candidates) {
+  constructor({ encoded, population }: Occupancy) {
     this.byNamespace = groupBy(population.budgets(), ({ namespace }) => namespace);
     this.bound = lazy(() =>
       groupBy(
-        scene.nodes.flatMap(({ name }) => population.podsOn(name)).filter((pod) => !population.isReserved(pod)),
+        encoded.nodes.flatMap(({ name }) => population.podsOn(name)).filter((pod) => !population.isSpared(pod)),
         ({ namespace }) => namespace,
       ),
     );
@@ -47,6 +48,23 @@ export class Budgets {
   }
 }
 
+/** False if it is plain, without a look at any node, that nobody may be evicted for this minimum of some work. */
+export function isPromising(minimum: Work, quotas: Quotas, population: Population): boolean {
+  return (
+    minimum.pending.every(({ preempts }) => preempts) &&
+    (reclaims(minimum, quotas) || population.lowestPriority() < priorityOf(minimum))
+  );
+}
+
+export function mayEvictFor(view: ClusterView, work: Work): boolean {
+  const minimum = minimumOf(work);
+  return minimum !== undefined && isPromising(minimum, Quotas.in(view), populationOf(view, [work]));
+}
+
+function reclaims({ first: { namespace }, pending }: Work, quotas: Quotas): boolean {
+  return quotas.covers(namespace) && quotas.isWithinMin(namespace, requestOf(pending));
+}
+
 /**
  * Work within its quota's min takes back what other quotas have borrowed, at any priority. Work beyond it takes from
  * lower priorities of its own namespace, and work without a quota from lower priorities that have none.
@@ -67,12 +85,7 @@ export class PreemptionTerms implements Terms {
     this.priority = priorityOf(work);
     this.request = requestOf(work.pending);
     this.hasQuota = quotas.covers(this.namespace);
-    this.reclaims = this.hasQuota && quotas.isWithinMin(this.namespace, this.request);
-  }
-
-  /** False if it is plain, without a look at any node, that nobody may be taken. */
-  isPromising(lowestPriority: number): boolean {
-    return this.work.pending.every(({ preempts }) => preempts) && (this.reclaims || lowestPriority < this.priority);
+    this.reclaims = reclaims(work, quotas);
   }
 
   mayTake({ pod, gang, priority }: Resident): boolean {

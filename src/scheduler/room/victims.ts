@@ -3,7 +3,7 @@ import { getOrCreate } from "../../model/collections.js";
 import type { Gang } from "../../model/gang.js";
 import type { Pod } from "../../model/pod.js";
 import { fallingWith } from "../../model/surplus.js";
-import type { Cost, Resident, Candidates } from "./candidates.js";
+import type { Cost, Resident, Occupancy } from "./occupancy.js";
 
 /** Whose pods a search may take. It is told of every change, so that it can keep count. */
 export interface Terms {
@@ -25,7 +25,7 @@ export class Victims {
   private readonly byNode = new Map<number, Resident[]>();
 
   constructor(
-    private readonly tenancy: Candidates,
+    private readonly occupancy: Occupancy,
     private readonly terms: Terms,
   ) {}
 
@@ -84,8 +84,8 @@ export class Victims {
   }
 
   private fallingWith(gang: Gang, picked: Pod): Resident[] {
-    const goes = (pod: Pod): boolean => pod === picked || this.pods.has(pod) || this.tenancy.evicted.has(pod);
-    return fallingWith(gang.root, goes).flatMap((pod) => this.tenancy.residentOf(pod) ?? []);
+    const goes = (pod: Pod): boolean => pod === picked || this.pods.has(pod) || this.occupancy.evicted.has(pod);
+    return fallingWith(gang.root, goes).flatMap((pod) => this.occupancy.residentOf(pod) ?? []);
   }
 }
 

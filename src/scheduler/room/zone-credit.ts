@@ -4,7 +4,7 @@ import type { NumaLayout } from "../../model/node.js";
 import type { Pod } from "../../model/pod.js";
 import { isMemoryType } from "../../model/quantity.js";
 import { type Container, pinnedAmount } from "../../model/shape.js";
-import { isPinned } from "../../kernel/encode/node.js";
+import { isPinned } from "../../model/pinning.js";
 import type { KubeletSettings } from "../../model/settings.js";
 
 /** By zone and then by resource, flat. */

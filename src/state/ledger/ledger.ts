@@ -2,31 +2,31 @@
 import { getOrCreate, groupBy } from "../../model/collections.js";
 import type { Node, NumaLayout } from "../../model/node.js";
 import type { Pod } from "../../model/pod.js";
-import { type Container, mayPin, pinnedAmount, type Shape } from "../../model/shape.js";
-import { isPinned } from "../../kernel/encode/node.js";
+import { mayPin, pinnedAmount } from "../../model/shape.js";
+import { isPinned, pinsAny } from "../../model/pinning.js";
 import type { KubeletSettings } from "../../model/settings.js";
 import { type Arrival, OrderFollower } from "../../kernel/orders.js";
 import { type Event, PodHistory, type Trace } from "./pod-history.js";
 
 interface Charge {
   readonly pod: Pod;
-  /** It reaches the kubelet after every pod of a lower batch. */
+  /** The pod reaches the kubelet after every pod of a lower batch. */
   batch: number;
-  /** topofit has promised that it will start. */
+  /** topofit has promised that the pod will start. */
   readonly promised: boolean;
   bound: boolean;
-  /** It stands for the pod's leaving, which a report can lag behind too. */
+  /** The charge stands for the pod's leaving, which a report can lag behind too. */
   leaves: boolean;
   /** The pod has left since, and matters only for the pods that it may have steered. */
   gone: boolean;
-  /** Its start or its leaving, once that has happened. */
+  /** The pod's start or its leaving, once that has happened. */
   event: Event | undefined;
   reportChangedSinceBound: boolean;
 }
 
 interface Sighting {
   readonly startedMs: number | undefined;
-  /** topofit placed it, perhaps under another leader. */
+  /** topofit placed the pod, perhaps under another leader. */
   readonly promised: boolean;
 }
 
@@ -40,7 +40,7 @@ interface Account {
 
 /** What the ledger needs to know of the cluster. */
 export interface Nodes {
-  /** With its report as the exporter wrote it. */
+  /** The node with its report as the exporter wrote it. */
   reported(name: string): Node | undefined;
   startedOn(name: string): readonly Pod[];
   /** Called when some of a node's charges have ended. */
@@ -75,13 +75,24 @@ export class Ledger {
     return { ...node, numa: account.least?.layout };
   }
 
+  /** By node: the zones of those that have unsettled pods, as `charged` gives them. */
+  chargedZones(): Map<string, NumaLayout> {
+    const zones = new Map<string, NumaLayout>();
+    for (const [name, account] of this.accounts) {
+      const node = arrivalsIn(account) > 0 ? this.nodes.reported(name) : undefined;
+      const numa = node && this.charged(node).numa;
+      if (numa) zones.set(name, numa);
+    }
+    return zones;
+  }
+
   /**
    * Promises the node to pods that fit it in this order. They arrive together if every order works, and otherwise each
    * waits for those before it. Returns false, with some perhaps charged, if even that is not sure to work.
    */
   promise(name: string, pods: readonly (readonly [key: string, pod: Pod])[]): boolean {
     const node = this.nodes.reported(name);
-    const pinning = pods.filter(([, { shape }]) => node?.numa && this.pins(node.numa, shape, shape.containers));
+    const pinning = pods.filter(([, { shape }]) => node?.numa && pinsAny(node.numa, shape, this.kubelet));
     if (!node || pinning.length === 0) return true;
     const account = this.accountOf(name);
     for (const [key, pod] of pinning) this.charge(account, key, pod, true);
@@ -150,7 +161,7 @@ export class Ledger {
   left(name: string, key: string, pod: Pod, hadStarted: boolean, nowMs: number): void {
     const account = this.accountOf(name);
     const charge = account.charges.get(key);
-    // It may have been admitted without its start being seen.
+    // The pod may have been admitted without its start being seen.
     if (charge && !hadStarted) charge.event = account.history.record({ pod, started: true, atMs: nowMs });
     if (!charge && !hadStarted) return;
     const event = account.history.record({ pod, started: false, atMs: nowMs });
@@ -191,7 +202,7 @@ export class Ledger {
     }));
   }
 
-  /** It joins the last batch, unless all of that has started. */
+  /** The charge joins the last batch, unless all of that has started. */
   private charge(account: Account, key: string, pod: Pod, promised: boolean): Charge {
     let batch = 0;
     for (const other of account.charges.values())
@@ -236,9 +247,10 @@ export class Ledger {
     const { value, exclusiveOnly } = numa.fingerprint;
     const counts = ({ shape }: Trace): boolean =>
       !exclusiveOnly ||
-      this.pins(
+      pinsAny(
         numa,
         shape,
+        this.kubelet,
         shape.containers.filter(({ kind }) => kind !== "init"),
       );
     const later = account.history.eventsAfter(value, this.nodes.startedOn(name), counts);
@@ -252,14 +264,6 @@ export class Ledger {
     account.least = undefined;
     dropHarmless(account);
     this.nodes.settled(name);
-  }
-
-  private pins(numa: NumaLayout, shape: Shape, containers: readonly Container[]): boolean {
-    return containers.some((container) =>
-      [...container.requests.keys()].some(
-        (resource) => pinnedAmount(shape, container, resource) !== undefined && isPinned(numa, resource, this.kubelet),
-      ),
-    );
   }
 
   /** Whether the report shows at least as much in use as the node's started pods have pinned. */

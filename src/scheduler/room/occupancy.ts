@@ -10,16 +10,16 @@ import type { Population } from "../../state/population.js";
 
 export interface Resident {
   readonly pod: Pod;
-  /** Its index in the scene. */
+  /** The node's index in the encoded cluster. */
   readonly node: number;
-  /** In the order of the scene's resources. */
+  /** In the order of the encoded cluster's resources. */
   readonly amounts: readonly number[];
   readonly gang: Gang | undefined;
-  /** Its gang's, if it has one. */
+  /** The gang's priority, or else the pod's. */
   readonly priority: number;
-  /** What evicting it alone loses. */
+  /** The work that is lost by evicting this pod alone. */
   readonly work: number;
-  /** That, and the work of the members that would fall with it. */
+  /** The pod's own work, and that of the members that would fall with it. */
   readonly price: number;
 }
 
@@ -38,54 +38,55 @@ interface GangFacts {
 }
 
 /** So that a pod which requests nothing is not free to evict. */
-const LEAST_SHARE = 1e-3;
+const LEAST_SIZE = 1e-3;
 /** Just enough that, of like members, the last goes first: rank 0 is often the leader. */
 const SENIORITY_BONUS = 1e-9;
 const typicalSizes = new WeakMap<EncodedCluster, Map<string, number>>();
 
-export class Candidates {
+export class Occupancy {
   readonly evicted = new Set<Pod>();
   /** By node: the shapes of the pods that earlier turns put there, in order. */
   readonly arrivals = new Map<number, Shape[]>();
   private readonly residents: (Resident[] | undefined)[] = [];
   private readonly free: (number[] | undefined)[] = [];
-  private readonly shares = new Map<Shape, number>();
+  private readonly sizes = new Map<Shape, number>();
   private readonly gangs = new Map<Gang, GangFacts>();
-  /** Gangs that have been given new members, and nodes whose zones are no longer known. */
-  private readonly untouchable = new Set<Gang | number>();
+  /** The ids of gangs that have been given new members, and nodes whose zones are no longer known. */
+  private readonly untouchable = new Set<string | number>();
 
   constructor(
-    readonly scene: EncodedCluster,
+    readonly encoded: EncodedCluster,
     readonly population: Population,
     private readonly weightOf: Weight,
     private readonly heedsPriority = true,
   ) {}
 
-  /** Those that could be evicted, cheapest first. */
+  /** The pods that could be evicted, cheapest first. */
   on(node: number): readonly Resident[] {
     const residents = (this.residents[node] ??= this.admitResidents(node));
     if (this.evicted.size + this.untouchable.size === 0) return residents;
     return residents.filter(
-      ({ pod, gang }) => !this.evicted.has(pod) && !this.untouchable.has(node) && !(gang && this.untouchable.has(gang)),
+      ({ pod, gang }) =>
+        !this.evicted.has(pod) && !this.untouchable.has(node) && !(gang && this.untouchable.has(gang.id)),
     );
   }
 
-  /** Undefined for a pod on a node that is not in the scene. */
+  /** Undefined for a pod on a node that is not in the encoded cluster. */
   residentOf(pod: Pod): Resident | undefined {
-    const node = this.scene.indexOf(pod.nodeName);
+    const node = this.encoded.indexOf(pod.nodeName);
     if (node === undefined) return undefined;
     return (this.residents[node] ??= this.admitResidents(node)).find((resident) => resident.pod === pod);
   }
 
-  /** The node's totals, in the order of the scene's resources. */
+  /** The node's totals, in the order of the encoded cluster's resources. */
   freeOn(node: number): number[] {
     return (this.free[node] ??= this.measure(node));
   }
 
   notePlacement(pod: Pod, node: number, gang: Gang | undefined): void {
-    addInto(this.freeOn(node), this.scene.footprintOf(pod.shape), -1);
+    addInto(this.freeOn(node), this.encoded.footprintOf(pod.shape), -1);
     getOrCreate(this.arrivals, node, () => []).push(pod.shape);
-    if (gang) this.untouchable.add(gang);
+    if (gang) this.untouchable.add(gang.id);
   }
 
   noteEviction({ pod, node, amounts }: Resident): void {
@@ -97,45 +98,45 @@ export class Candidates {
     this.untouchable.add(node);
   }
 
-  /** The most that it takes of any resource of a typical node. */
-  shareOf(shape: Shape): number {
-    let share = this.shares.get(shape);
-    if (share !== undefined) return share;
-    share = LEAST_SHARE;
+  /** The most that the shape takes of any resource of a typical node. */
+  sizeOf(shape: Shape): number {
+    let size = this.sizes.get(shape);
+    if (size !== undefined) return size;
+    size = LEAST_SIZE;
     for (const [resource, amount] of usageOf(shape))
-      if (resource !== POD_SLOTS) share = Math.max(share, amount / this.typicalSize(resource));
-    this.shares.set(shape, share);
-    return share;
+      if (resource !== POD_SLOTS) size = Math.max(size, amount / this.typicalSize(resource));
+    this.sizes.set(shape, size);
+    return size;
   }
 
   private measure(node: number): number[] {
-    const { name, allocatable } = at(this.scene.nodes, node);
-    const free = this.scene.resources.map((resource) => allocatable.get(resource) ?? 0);
-    for (const { shape } of this.population.podsOn(name)) addInto(free, this.scene.footprintOf(shape), -1);
+    const { name, allocatable } = at(this.encoded.nodes, node);
+    const free = this.encoded.resources.map((resource) => allocatable.get(resource) ?? 0);
+    for (const { shape } of this.population.podsOn(name)) addInto(free, this.encoded.footprintOf(shape), -1);
     return free;
   }
 
   private admitResidents(node: number): Resident[] {
     const residents: Resident[] = [];
-    for (const pod of this.population.podsOn(at(this.scene.nodes, node).name)) {
+    for (const pod of this.population.podsOn(at(this.encoded.nodes, node).name)) {
       const gang = pod.terminating ? undefined : this.population.gangOf(pod);
       const facts = gang && getOrCreate(this.gangs, gang, () => this.factsOf(gang));
       if (!pod.terminating && !(facts?.isEvictable ?? this.isEvictable(pod))) continue;
       const work = this.workOf(pod) * (1 + SENIORITY_BONUS * (facts?.seniority.get(pod) ?? 0));
       const priority = pod.terminating ? -Infinity : this.heedsPriority ? (facts?.priority ?? pod.priority) : 0;
       const price = work + (facts?.collateral.get(pod) ?? 0);
-      residents.push({ pod, node, amounts: this.scene.footprintOf(pod.shape), gang, priority, work, price });
+      residents.push({ pod, node, amounts: this.encoded.footprintOf(pod.shape), gang, priority, work, price });
     }
     return residents.sort(comparePrice);
   }
 
   /** A node's own pods would only come back. */
   private isEvictable(pod: Pod): boolean {
-    return pod.owner?.kind !== "DaemonSet" && pod.owner?.kind !== "Node" && !this.population.isReserved(pod);
+    return pod.owner?.kind !== "DaemonSet" && pod.owner?.kind !== "Node" && !this.population.isSpared(pod);
   }
 
   private workOf(pod: Pod): number {
-    return pod.terminating ? 0 : this.shareOf(pod.shape) * this.weightOf(pod);
+    return pod.terminating ? 0 : this.sizeOf(pod.shape) * this.weightOf(pod);
   }
 
   private factsOf(gang: Gang): GangFacts {
@@ -157,10 +158,10 @@ export class Candidates {
   }
 
   private typicalSize(resource: string): number {
-    const sizes = getOrCreate(typicalSizes, this.scene, () => new Map<string, number>());
+    const sizes = getOrCreate(typicalSizes, this.encoded, () => new Map<string, number>());
     return getOrCreate(sizes, resource, () => {
       let [sum, count] = [0, 0];
-      for (const { allocatable } of this.scene.nodes) {
+      for (const { allocatable } of this.encoded.nodes) {
         const size = allocatable.get(resource) ?? 0;
         if (size > 0) [sum, count] = [sum + size, count + 1];
       }

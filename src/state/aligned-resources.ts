@@ -1,4 +1,4 @@
-import { isPinned } from "../kernel/encode/node.js";
+import { isPinned } from "../model/pinning.js";
 import type { KubeletSettings } from "../model/settings.js";
 import type { NumaLayout } from "../model/node.js";
 

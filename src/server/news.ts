@@ -1,6 +1,6 @@
 import type { WatchResponse } from "../generated/topofit/v1/service.js";
 
-export type News = Omit<WatchResponse, "standing">;
+type Bulletin = Omit<WatchResponse, "standing">;
 type Topic = "nodes" | "groups" | "lostReservations";
 
 const MAX_NAMES = 1000;
@@ -13,7 +13,7 @@ class Subscription {
   private busy = false;
 
   /** `send` resolves when the reader can take more. */
-  constructor(private readonly send: (changes: News) => Promise<void>) {}
+  constructor(private readonly send: (bulletin: Bulletin) => Promise<void>) {}
 
   add(topic?: Topic, name = ""): void {
     if (topic && this.names[topic].size < MAX_NAMES) this.names[topic].add(name);
@@ -25,7 +25,7 @@ class Subscription {
   private async flush(): Promise<void> {
     const { nodes, groups, lostReservations } = this.names;
     while (this.everything || nodes.size + groups.size + lostReservations.size > 0) {
-      const changes = {
+      const bulletin = {
         nodes: [...nodes],
         groups: [...groups],
         lostReservations: [...lostReservations],
@@ -33,18 +33,18 @@ class Subscription {
       };
       for (const names of Object.values(this.names)) names.clear();
       this.everything = false;
-      await this.send(changes);
+      await this.send(bulletin);
     }
     this.busy = false;
   }
 }
 
 /** News after which waiting work may fit. */
-export class Changes {
+export class News {
   private readonly subscriptions = new Set<Subscription>();
 
   /** Returns what ends the subscription. */
-  subscribe(send: (changes: News) => Promise<void>): () => void {
+  subscribe(send: (bulletin: Bulletin) => Promise<void>): () => void {
     const subscription = new Subscription(send);
     this.subscriptions.add(subscription);
     subscription.add();

@@ -1,0 +1,36 @@
+// Why one node's state, taints or labels keep a pod off it, in kube-scheduler's words.
+import type { Node, Taint } from "./node.js";
+import { matches, meets } from "./selector.js";
+import { type NodeRules, type NodeTerm, tolerates, type Toleration } from "./shape.js";
+
+const NOT_READY = "node(s) were not ready";
+const UNREADABLE = "node(s) had a NodeResourceTopology that cannot be read";
+const CORDONED = "node(s) were unschedulable";
+export const MISMATCH = "node(s) didn't match Pod's node affinity/selector";
+const CORDON: Taint = { key: "node.kubernetes.io/unschedulable", value: "", effect: "NoSchedule" };
+
+export function nodeRefusal(node: Node, { tolerations, selector, required }: NodeRules): string | undefined {
+  // Unlike an empty label selector, an empty term matches nothing.
+  const meetsTerm = ({ labels, name }: NodeTerm): boolean =>
+    labels.length + name.length > 0 && matches(labels, node.labels) && name.every((each) => meets(each, node.name));
+  const isSelected = matches(selector, node.labels) && (required?.some(meetsTerm) ?? true);
+  return conditionRefusal(node, tolerations) ?? (isSelected ? undefined : MISMATCH);
+}
+
+/** A pod that tolerates a node's being down could be bound to it, but would not start. */
+export function conditionRefusal(node: Node, tolerations: readonly Toleration[]): string | undefined {
+  if (!node.ready) return NOT_READY;
+  if (node.hasUnreadableReport) return UNREADABLE;
+  if (node.cordoned && !tolerates(tolerations, CORDON)) return CORDONED;
+  const taint = untoleratedTaint(node, tolerations);
+  return taint && `node(s) had untolerated taint {${taint.key}: ${taint.value}}`;
+}
+
+export function untoleratedTaint({ taints }: Node, tolerations: readonly Toleration[]): Taint | undefined {
+  return taints.find((taint) => taint.effect !== "PreferNoSchedule" && !tolerates(tolerations, taint));
+}
+
+/** The reason for a node that a filter leaves out. */
+export function filterRefusal(node: Node, rules: NodeRules): string {
+  return conditionRefusal(node, rules.tolerations) ?? MISMATCH;
+}

@@ -1,0 +1,53 @@
+// The questions that can be asked of a whole view. The commands, the library and the service all ask them here.
+import type { Solver } from "../kernel/pool.js";
+import type { PlaceResult } from "../model/results.js";
+import type { Warnings } from "../model/warnings.js";
+import type { WhatIf } from "../model/what-if.js";
+import { backlogOf } from "../state/backlog.js";
+import type { ClusterView } from "../state/view.js";
+import { applyWhatIf } from "../state/what-if.js";
+import { capacity, type CapacityResult } from "./capacity.js";
+import { explain, type Explanation } from "./explain.js";
+import { placeBacklog } from "./place.js";
+
+/** Plain data, so that it can go to a worker. */
+export type Query = WhatIf &
+  (
+    | { readonly type: "place"; readonly preempt?: boolean | undefined; readonly progress?: Int32Array | undefined }
+    | { readonly type: "explain"; readonly name: string }
+    | { readonly type: "capacity"; readonly maxCopies?: number | undefined }
+  );
+
+interface Answers {
+  readonly place: PlaceResult;
+  readonly explain: Explanation;
+  readonly capacity: CapacityResult;
+}
+
+export type AnswerTo<Q extends Query> = Answers[Q["type"]];
+
+/** Where a query's `progress` has the turns that are over, and the length of the queue. */
+export const [TURNS_OVER, TURNS_IN_ALL] = [0, 1];
+
+/** The view must be the query's own, such as a fork, since a what-if changes it. */
+export function answer<Q extends Query>(
+  view: ClusterView,
+  query: Q,
+  solver: Solver,
+  warnings: Warnings,
+): Promise<AnswerTo<Q>>;
+export function answer(view: ClusterView, query: Query, solver: Solver, warnings: Warnings): Promise<AnswerTo<Query>> {
+  applyWhatIf(view, query);
+  const backlog = backlogOf(view, warnings);
+  switch (query.type) {
+    case "place": {
+      const { preempt, progress } = query;
+      if (progress) Atomics.store(progress, TURNS_IN_ALL, backlog.queue.length);
+      return placeBacklog(view, backlog.queue, solver, { preempt, progress, warnings, isNewCluster: true });
+    }
+    case "explain":
+      return explain(view, backlog, query.name, solver, warnings);
+    case "capacity":
+      return capacity(view, backlog.queue, query.maxCopies, solver, warnings);
+  }
+}

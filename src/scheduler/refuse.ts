@@ -1,0 +1,81 @@
+// Says why pods wait, where the kernel does not know all of it: quotas, holds and vetoes.
+import { unplacedPod } from "../kernel/decode/outcome.js";
+import type { Outcome } from "../kernel/session.js";
+import { compareText } from "../model/collections.js";
+import { membersOf } from "../model/gang.js";
+import { nameOf, type Work } from "../model/queue.js";
+import type { Refusal } from "../model/results.js";
+import { abridge } from "../model/warnings.js";
+import { heldAgainst, holdsAgainst } from "../state/closures.js";
+import { type Hold, nodesOf } from "../state/holds.js";
+import type { ClusterView } from "../state/view.js";
+import type { HeldRoom } from "./held-room.js";
+import { minimumOf, type Quotas, requestOf } from "./quotas.js";
+import type { Turn } from "./turn.js";
+
+const NAMES_SHOWN = 3;
+
+/** The turn with every pod that waits in its outcome. What has been placed must be charged to the quotas already. */
+export function explainWaiting(turn: Turn, view: ClusterView, quotas: Quotas, held: HeldRoom): Turn {
+  const outcome = turn.tried === turn.work ? turn.outcome : withLeftOut(turn, quotas);
+  const remarks = remarksOn(turn, view, held);
+  const unplaced = remarks
+    ? outcome.unplaced.map((pod) => ({ ...pod, message: pod.message + remarks }))
+    : outcome.unplaced;
+  return { ...turn, outcome: { ...outcome, unplaced } };
+}
+
+/** What the work's own holds are waiting for, to follow its refusal. */
+export function remarkOnHolds(holds: readonly Hold[]): string {
+  const made = holds.filter(({ isNomination }) => !isNomination);
+  if (made.length === 0) return "";
+  const until = made.some(({ purpose }) => purpose === "draining") ? "enough pods" : "the evicted pods";
+  return ` It holds ${abridge([...new Set(made.flatMap(nodesOf))], NAMES_SHOWN)} until ${until} have left.`;
+}
+
+function remarksOn({ work, outcome }: Turn, view: ClusterView, held: HeldRoom): string {
+  const { exclusions, holds } = view;
+  if (exclusions.isEmpty && holds.isEmpty) return "";
+  const vetoed = work.pending.find((pod) => exclusions.reasonFor(pod));
+  const isShortOfRoom = outcome.unplaced.some(({ code }) => code === "cannot-fit" || code === "gave-up");
+  const holders = isShortOfRoom ? holdersAgainst(work, view, held) : [];
+  return [
+    vetoed ? ` Pod ${vetoed.id} was refused a node: ${exclusions.reasonFor(vetoed)}.` : "",
+    holders.length > 0 ? ` Room is held for ${abridge(holders, NAMES_SHOWN)}.` : "",
+    outcome.placements.length === 0 ? remarkOnHolds(holds.of(work)) : "",
+  ].join("");
+}
+
+function holdersAgainst(work: Work, view: ClusterView, held: HeldRoom): string[] {
+  const closing = new Set(heldAgainst(view, work, work.first).map(({ hold }) => hold));
+  return holdsAgainst(view, work)
+    .filter((hold) => held.isOpen(hold) && (hold.isNomination || closing.has(hold.holder)))
+    .map(({ holder }) => holder)
+    .sort(compareText);
+}
+
+/** Adds the members that were not tried: for their quota, or because only the minimum was sure to fit. */
+function withLeftOut({ work, tried, outcome }: Turn, quotas: Quotas): Outcome {
+  const { gang, first } = work;
+  const triedPods = new Set(tried?.pending);
+  const leftOut = work.pending.filter((pod) => !triedPods.has(pod));
+  const minimum = tried ? undefined : minimumOf(work);
+  const waiting = minimum?.pending ?? (outcome.placements.length > 0 ? leftOut : work.pending);
+  const [name, request] = [`${gang && gang.id !== first.id ? "Gang" : "Pod"} ${nameOf(work)}`, requestOf(waiting)];
+  const refusal: Refusal =
+    quotas.shortfalls(first.namespace, request).length > 0
+      ? quotas.refusal(minimum ? name : `${name}, for its further members,`, first.namespace, request)
+      : { code: "cannot-fit", message: `${name} starts without this member, for which there is no room left.` };
+  const own = outcome.gangs.find((summary) => summary.gang === gang?.id);
+  const running = gang ? membersOf(gang.root).length - work.pending.length : 0;
+  const summary =
+    gang && gang.id !== first.id && (own ?? { gang: gang.id, running, placed: 0, unplaced: 0, domains: [] });
+  return {
+    ...outcome,
+    unplaced: [...outcome.unplaced, ...leftOut.map((pod) => unplacedPod(pod, gang?.id, refusal))],
+    gangs: [
+      ...(summary ? [{ ...summary, unplaced: summary.unplaced + leftOut.length }] : []),
+      ...outcome.gangs.filter((other) => other !== own),
+    ],
+  };
+}

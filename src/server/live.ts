@@ -1,0 +1,94 @@
+// The service's view, with what only a running cluster needs beside it: the ledger, the waiting pods, and news for clients.
+import type { Logger } from "pino";
+import { type ZoneReport, zoneReportKind } from "../formats/core/node-resource-topology.js";
+import { nodeKind } from "../formats/core/node.js";
+import { podKind, type PodObject } from "../formats/core/pod.js";
+import { GANG_KINDS } from "../formats/kinds.js";
+import { toMember } from "../formats/members.js";
+import { isLostOnItsPods, liveJobKind } from "../formats/workloads/job.js";
+import { LIVE_OWNER_KINDS } from "../formats/workloads/owners.js";
+import { type Settings, settingsIn } from "../model/settings.js";
+import { AlignedResources } from "../state/aligned-resources.js";
+import type { ObjectChange } from "../state/change.js";
+import { Ledger } from "../state/ledger/ledger.js";
+import { ClusterView } from "../state/view.js";
+import { Waiting } from "../state/waiting.js";
+import type { StarvationSettings } from "./contention.js";
+import { News } from "./news.js";
+
+export interface LiveSettings extends Settings {
+  readonly settleMs: number;
+  /** False keeps clients from being told to evict. */
+  readonly preemption?: boolean | undefined;
+  readonly starvation?: StarvationSettings | undefined;
+}
+
+export class Live {
+  readonly view: ClusterView;
+  readonly ledger: Ledger;
+  readonly waiting = new Waiting();
+  readonly alignedResources: AlignedResources;
+  readonly news = new News();
+  private contested = "";
+
+  constructor(
+    readonly settings: LiveSettings,
+    private readonly log: Logger,
+    readonly now: () => number = Date.now,
+  ) {
+    this.alignedResources = new AlignedResources(settings);
+    this.ledger = new Ledger(
+      {
+        reported: (name) => this.view.nodes.reported(name),
+        startedOn: (name) => this.view.occupants.on(name).flatMap(({ pod, state }) => (state === "started" ? pod : [])),
+        settled: (name) => this.view.apply({ type: "settled", node: name }),
+      },
+      settings,
+      settings.settleMs,
+    );
+    this.view = new ClusterView(settingsIn(settings), { clock: now, ledger: this.ledger });
+    this.view.occupants.indexAll();
+    this.view.nodes.topologies.onFault = (cause) =>
+      log.error({ cause }, "the HyperNodes form no tree, so they are ignored");
+    this.view.observers.add({
+      object: (change, before) => this.objectChanged(change, before),
+      room: (node, freed) => freed && this.news.announce("nodes", node),
+      refused: (pod, node) => log.warn({ pod, node }, "a kubelet refused a pod; holding the node back for that shape"),
+      holds: () => this.holdsChanged(),
+    });
+  }
+
+  private objectChanged({ kind, id, value }: ObjectChange, before: unknown): void {
+    const { news } = this;
+    if (kind === podKind) {
+      const memberOf = (pod: PodObject): ReturnType<typeof toMember> => toMember(pod, pod.meta, 0, this.view.context());
+      for (const gangKey of this.waiting.replace(
+        before as PodObject | undefined,
+        value as PodObject | undefined,
+        memberOf,
+      ))
+        news.announce("groups", gangKey);
+    } else if (kind === zoneReportKind) {
+      if (this.alignedResources.replace(before as ZoneReport | undefined, value as ZoneReport | undefined))
+        news.announce();
+    } else if (LIVE_OWNER_KINDS.some((owner) => owner === kind)) this.ownerChanged(id, kind === liveJobKind && !before);
+    else if (GANG_KINDS.includes(kind)) news.announce("groups", id);
+    else if (kind !== nodeKind) news.announce();
+  }
+
+  /** A Job's status changes with each of its pods, so only one that has pods waiting is news. */
+  private ownerChanged(id: string, isNewJob: boolean): void {
+    const job = this.view.objects.all(liveJobKind).get(id);
+    if (isNewJob && job && isLostOnItsPods(job))
+      this.log.warn({ job: id }, "a Job's topology is ignored: without the webhook, annotate its pod template instead");
+    if (!job || this.waiting.hasGang(id)) return this.news.announce("groups", id);
+    const { owner, namespace } = job.meta;
+    if (owner?.kind === "JobSet") this.news.announce("groups", `${namespace}/${owner.name}`);
+  }
+
+  private holdsChanged(): void {
+    const before = this.contested;
+    this.contested = this.view.holds.contestedResources().join();
+    if (this.contested !== before) this.news.announce();
+  }
+}

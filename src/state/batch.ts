@@ -1,0 +1,25 @@
+// Objects that have been read, as changes to a view.
+import { podKind } from "../formats/core/pod.js";
+import type { Kind, Store } from "../formats/kind.js";
+import { KINDS } from "../formats/kinds.js";
+import { LIVE_OWNER_KINDS } from "../formats/workloads/owners.js";
+import { checkSettings, type Settings } from "../model/settings.js";
+import { type ObjectChange, put } from "./change.js";
+import { ClusterView } from "./view.js";
+
+/** Every kind that a view can hold. Pods come last, so that each is read once, with its classes and its node known. */
+export const VIEW_KINDS: readonly Kind<unknown>[] = [
+  ...new Set([...KINDS, ...LIVE_OWNER_KINDS].filter((kind) => kind !== podKind)),
+  podKind,
+];
+
+export function* changesIn(store: Store): Generator<ObjectChange> {
+  for (const kind of VIEW_KINDS) for (const [id, value] of store.all(kind)) yield put(kind, id, value);
+}
+
+export function viewOf(store: Store, settings: Settings): ClusterView {
+  checkSettings(settings);
+  const view = new ClusterView(settings);
+  view.applyAll(changesIn(store));
+  return view;
+}

@@ -1,0 +1,73 @@
+// The nodes that pending pods must avoid: those that other work holds, and those that have refused them.
+import type { Closure, Surroundings } from "../kernel/encode/rules.js";
+import { getOrCreate } from "../model/collections.js";
+import { pinsAny } from "../model/pinning.js";
+import type { Pod } from "../model/pod.js";
+import { GPU } from "../model/quantity.js";
+import { priorityOf, type Work } from "../model/queue.js";
+import { mayPin } from "../model/shape.js";
+import { type Hold, nodesOf } from "./holds.js";
+import type { ClusterView } from "./view.js";
+
+/** Undefined if no node is closed to anyone. */
+export function closuresFor(
+  view: ClusterView,
+  queue: readonly Work[],
+  avoided: readonly string[],
+): Surroundings["closedTo"] {
+  const { exclusions, holds } = view;
+  if (exclusions.isEmpty && holds.isEmpty && avoided.length === 0) return undefined;
+  const lists = new Map<string, Closure[]>();
+  const byPod = new Map<Pod, Closure[]>();
+  for (const work of queue) {
+    const own = holds.of(work);
+    for (const pod of work.pending) {
+      const excluded = exclusions.nodesFor(pod);
+      const likeness = [
+        priorityOf(work),
+        own[0]?.holder,
+        pod.deadlineMs,
+        mayPin(pod.shape),
+        usesGpus(pod),
+        ...excluded,
+      ];
+      const make = (): Closure[] => [
+        ...[...excluded, ...avoided].map((node) => ({ node })),
+        ...heldAgainst(view, work, pod),
+      ];
+      byPod.set(pod, getOrCreate(lists, likeness.join(), make));
+    }
+  }
+  return (pod) => byPod.get(pod) ?? [];
+}
+
+/** The holds of others that bear on the work. Only a higher priority overrides one. */
+export function holdsAgainst({ holds }: ClusterView, work: Work): Hold[] {
+  const own = new Set(holds.of(work));
+  return holds.all.filter((hold) => !own.has(hold) && hold.priority >= priorityOf(work));
+}
+
+export function heldAgainst(view: ClusterView, work: Work, pod: Pod): Closure[] {
+  const ownNodes = new Set(view.holds.of(work).flatMap(nodesOf));
+  const endsMs = view.now() + (pod.deadlineMs ?? Infinity);
+  return holdsAgainst(view, work)
+    .filter((hold) => (hold.isNomination ? mayTakeItsPlace(view, hold, pod) : endsMs > hold.backfillEndsMs))
+    .flatMap((hold) => nodesOf(hold).flatMap((node) => (ownNodes.has(node) ? [] : { node, hold: hold.holder })));
+}
+
+/** A node's totals do not keep a zone, or a part of one GPU, for a nominated pod. */
+function mayTakeItsPlace(view: ClusterView, { seats }: Hold, rival: Pod): boolean {
+  return [...seats.values()].some(({ pod: { shape }, node }) => {
+    const numa = view.nodes.reported(node)?.numa;
+    const needsZone =
+      numa !== undefined &&
+      numa.policy !== "none" &&
+      numa.policy !== "best-effort" &&
+      pinsAny(numa, shape, view.settings);
+    return (needsZone && mayPin(rival.shape)) || (shape.gpuShare !== undefined && usesGpus(rival));
+  });
+}
+
+function usesGpus({ shape }: Pod): boolean {
+  return shape.gpuShare !== undefined || (shape.requests.get(GPU) ?? 0) > 0;
+}

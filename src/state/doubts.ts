@@ -1,0 +1,84 @@
+// What a dry run warns of in the cluster as a whole. Each is a reason why its answer may not be the cluster's.
+import { zoneReportKind } from "../formats/core/node-resource-topology.js";
+import { nodeKind } from "../formats/core/node.js";
+import { podKind } from "../formats/core/pod.js";
+import { GANG_KINDS } from "../formats/kinds.js";
+import { elasticQuotaKind, quotasIn } from "../formats/sharing/elastic-quota.js";
+import { hyperNodeKind } from "../formats/topology/hyper-nodes.js";
+import { checkLevels } from "../formats/topology/levels.js";
+import { InputError } from "../model/errors.js";
+import { type Gang, membersOf, missingMembers } from "../model/gang.js";
+import type { Node } from "../model/node.js";
+import { isListed } from "../model/pinning.js";
+import { isPending } from "../model/pod.js";
+import { CPU, MEMORY } from "../model/quantity.js";
+import type { Settings } from "../model/settings.js";
+import type { Warnings } from "../model/warnings.js";
+import type { ClusterView } from "./view.js";
+
+export function warnOfCluster(view: ClusterView, warnings: Warnings): void {
+  const { objects, settings } = view;
+  for (const [name, { ignored, policy, zones, fault }] of objects.all(zoneReportKind)) {
+    if (!objects.all(nodeKind).has(name)) warnings.add("There is no node for the NodeResourceTopology", name);
+    if (fault !== undefined)
+      warnings.add("Nothing is placed on a node whose NodeResourceTopology cannot be read", name);
+    if (ignored !== undefined)
+      warnings.add(`The topology manager setting "${ignored}" is unknown, so it is ignored on`, name);
+    if (zones.length === 0 && policy !== "none")
+      warnings.add("No zone of type Node is listed, so NUMA admission is not checked on", name);
+  }
+  const nodes = view.nodes.all();
+  if (nodes.length === 0) warnings.add("The input has no nodes");
+  for (const { name, allocatable } of nodes)
+    if (allocatable.size === 0) warnings.add("status.allocatable is empty, so nothing fits on", name);
+  warnOfHyperNodes(view, warnings);
+  warnOfSettings(nodes, settings, warnings);
+  const quotas = quotasIn(objects);
+  for (const { id, namespace } of objects.all(elasticQuotaKind).values())
+    if (quotas.get(namespace)?.id !== id) warnings.add("Only a namespace's oldest ElasticQuota counts, and not", id);
+}
+
+/** Only pods are placed, so a gang that lacks them would otherwise pass for one with nothing to do. */
+export function warnOfGangs({ objects, occupants }: ClusterView, gangs: readonly Gang[], warnings: Warnings): void {
+  for (const node of occupants.occupiedNodes) {
+    for (const { pod } of objects.all(nodeKind).has(node) ? [] : occupants.on(node))
+      warnings.add("Bound to a node that is not in the input", `${pod.id} (${node})`);
+  }
+  for (const { id, root } of gangs) {
+    if (!membersOf(root).some(isPending) && missingMembers(root))
+      warnings.add("Below its minimum, with no pending pod to place", id);
+  }
+  if (objects.all(podKind).size > 0 || gangs.length > 0) return;
+  for (const kind of GANG_KINDS) {
+    for (const id of objects.all(kind).keys()) warnings.add("The input has no pods for", `${kind.name} ${id}`);
+  }
+}
+
+/** A broken tree in the user's own manifests is theirs to mend. */
+function warnOfHyperNodes({ nodes, objects, isLive }: ClusterView, warnings: Warnings): void {
+  const { fault } = nodes.topologies;
+  if (fault === undefined) return;
+  if (!isLive && [...objects.all(hyperNodeKind).values()].some(({ isStored }) => !isStored))
+    throw new InputError(fault);
+  warnings.add("The HyperNodes form no tree, so they are ignored", fault);
+}
+
+function warnOfSettings(nodes: readonly Node[], settings: Settings, warnings: Warnings): void {
+  if (settings.levels) checkLevels(settings.levels);
+  for (const key of settings.levels ?? [])
+    if (!nodes.some(({ labels }) => Object.hasOwn(labels, key))) warnings.add("No node has the label of level", key);
+  const forced = [
+    ...(settings.cpuManagerPolicy === "static" ? [CPU] : []),
+    ...(settings.memoryManagerPolicy === "static" ? [MEMORY] : []),
+  ];
+  for (const resource of forced) {
+    for (const { name, numa } of nodes) {
+      if (numa && !isListed(numa, resource))
+        warnings.add(`No zone reports allocatable ${resource}, so its alignment is not checked on`, name);
+    }
+  }
+  for (const resource of Object.keys(settings.weights ?? {})) {
+    if (!nodes.some(({ allocatable }) => allocatable.has(resource)))
+      warnings.add("No node has the weighted resource", resource);
+  }
+}

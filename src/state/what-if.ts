@@ -1,0 +1,105 @@
+import { InputError } from "../model/errors.js";
+import { emptied, HOSTNAME, type Node } from "../model/node.js";
+import { type Labels, matches, selectorOf } from "../model/selector.js";
+import { zoneReportKind } from "../formats/core/node-resource-topology.js";
+import { nodeKind } from "../formats/core/node.js";
+import { podKind, type PodObject } from "../formats/core/pod.js";
+import type { WhatIf } from "../model/what-if.js";
+import { type Change, put } from "./change.js";
+import { ClusterView } from "./view.js";
+import { changesIn } from "./batch.js";
+
+const MAX_COPIES = 100_000;
+
+export function applyWhatIf(view: ClusterView, { removeNodes = [], addNodes = [] }: WhatIf): void {
+  if (removeNodes.length + addNodes.length === 0) return;
+  const nodes = view.nodes.all();
+  const pods = [...view.objects.all(podKind).values()].filter(({ phase }) => phase === "active");
+  const removed = new Set(removeNodes.flatMap((target) => select(nodes, target)).map(({ name }) => name));
+  view.applyAll([...removals(view, removed, pods), ...additions(nodes, addNodes, pods)]);
+}
+
+/** The same nodes with no pod on them, and nothing reserved or held. */
+export function emptyClusterLike(view: ClusterView): ClusterView {
+  const empty = new ClusterView(view.settings);
+  for (const change of changesIn(view.objects)) {
+    if (change.kind === podKind) break;
+    if (change.kind !== nodeKind && change.kind !== zoneReportKind) empty.apply(change);
+  }
+  empty.applyAll(view.nodes.all().map((node) => put(nodeKind, node.name, emptied(node))));
+  return empty;
+}
+
+function* removals(view: ClusterView, names: ReadonlySet<string>, pods: readonly PodObject[]): Generator<Change> {
+  for (const name of names) {
+    yield* [put(nodeKind, name, undefined), put(zoneReportKind, name, undefined)];
+    for (const { key, state } of view.occupants.on(name)) if (state === "reserved") yield { type: "vacate", key };
+  }
+  for (const pod of pods) {
+    if (pod.nodeName !== undefined && names.has(pod.nodeName))
+      yield put(podKind, pod.meta.id, isTiedToNode(pod) || pod.meta.terminating ? undefined : unpinned(pod));
+  }
+}
+
+function* additions(
+  nodes: readonly Node[],
+  wanted: NonNullable<WhatIf["addNodes"]>,
+  pods: readonly PodObject[],
+): Generator<Change> {
+  const names = new Set(nodes.map(({ name }) => name));
+  for (const { like, count, labels } of wanted) {
+    if (typeof like !== "string") throw new InputError("each of addNodes must be { like, count }");
+    if (!Number.isInteger(count) || count < 1 || count > MAX_COPIES)
+      throw new InputError(`the copies of ${like} must number 1 to ${MAX_COPIES}`);
+    const [original] = select(nodes, like).map(emptied);
+    const daemons = pods.filter((pod) => pod.nodeName === like && isTiedToNode(pod));
+    for (let serial = 1, made = 0; original && made < count; serial++) {
+      const name = `${like}-copy-${serial}`;
+      if (names.has(name)) continue;
+      names.add(name);
+      made++;
+      yield put(nodeKind, name, {
+        ...original,
+        name,
+        labels: { ...original.labels, ...labels, [HOSTNAME]: name },
+        cordoned: false,
+        ready: true,
+        taints: original.taints.filter(isPermanent),
+      });
+      for (const pod of daemons) {
+        const id = `${pod.meta.id}-${name}`;
+        yield put(podKind, id, { ...pod, nodeName: name, meta: { ...pod.meta, id } });
+      }
+    }
+  }
+}
+
+function select(nodes: readonly Node[], target: string | Labels): Node[] {
+  const selector = typeof target === "string" ? undefined : selectorOf(target);
+  const selected = nodes.filter(({ name, labels }) => (selector ? matches(selector, labels) : name === target));
+  if (selected.length > 0) return selected;
+  if (typeof target === "string") throw new InputError(`no node is named ${target}`);
+  const labels = Object.entries(target).map((pair) => pair.join("="));
+  throw new InputError(`no node has the labels ${labels.join(",")}`);
+}
+
+/** Kueue and others pin a pod to its node by a selector, which the pod that replaces it would not have. */
+function unpinned(pod: PodObject): PodObject {
+  const { shape } = pod.spec;
+  const selector = shape.nodeRules.selector.filter(({ key }) => key !== HOSTNAME);
+  if (!pod.meta.owner || selector.length === shape.nodeRules.selector.length) return { ...pod, nodeName: undefined };
+  return {
+    ...pod,
+    nodeName: undefined,
+    spec: { ...pod.spec, shape: { ...shape, nodeRules: { ...shape.nodeRules, selector } } },
+  };
+}
+
+function isTiedToNode({ meta }: PodObject): boolean {
+  return meta.owner?.kind === "DaemonSet" || meta.owner?.kind === "Node";
+}
+
+/** Taints that describe the original's present condition are not copied. */
+function isPermanent({ key }: { key: string }): boolean {
+  return !key.startsWith("node.kubernetes.io/");
+}
