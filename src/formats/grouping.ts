@@ -87,8 +87,8 @@ export function groupPods(pods: readonly Member[], context: Context, workloadKin
 /** A name that all pods of one gang share, found without looking up any other object. Others may share it too. */
 export function gangKeyOf(pod: Member): string | undefined {
   for (const format of GANG_FORMATS) {
-    const circle = format.gangKeyOf(pod);
-    if (circle !== undefined) return circle;
+    const gangKey = format.gangKeyOf(pod);
+    if (gangKey !== undefined) return gangKey;
   }
   return annotatedGangKeyOf(pod);
 }

@@ -15,7 +15,7 @@ import { elasticQuotaKind } from "./sharing/elastic-quota.js";
 import { hyperNodeKind } from "./topology/hyper-nodes.js";
 import { topologyKinds } from "./topology/levels.js";
 import { deploymentKind, statefulSetKind } from "./workloads/apps.js";
-import type { Workload } from "./workloads/expansion.js";
+import type { WorkloadKind } from "./workloads/expansion.js";
 import { jobSetKind } from "./workloads/job-set.js";
 import { jobKind } from "./workloads/job.js";
 import { leaderWorkerSetKind } from "./workloads/leader-worker-set.js";
@@ -25,7 +25,7 @@ import { podCliqueKind, podCliqueSetKind, scalingGroupKind } from "./workloads/p
 export const GANG_FORMATS: readonly GangFormat[] = [grove, native, coscheduling, kai, volcano];
 
 /** Owners come before the kinds that they own. */
-export const WORKLOAD_KINDS: readonly Kind<Workload>[] = [
+export const WORKLOAD_KINDS: readonly WorkloadKind[] = [
   podCliqueSetKind,
   jobSetKind,
   leaderWorkerSetKind,

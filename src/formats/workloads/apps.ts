@@ -1,17 +1,25 @@
 // Deployments and StatefulSets. Their replicas wait one by one unless an annotation makes a gang of them.
 import { isConstrained } from "../../model/gang.js";
 import { labelOf, matches, type Selector } from "../../model/selector.js";
-import { type Member, readPodTemplate } from "../core/pod.js";
+import { type Member, readPodTemplate, type Template } from "../core/pod.js";
 import { readLabelSelector } from "../core/selectors.js";
 import { annotatedConstraint } from "../gangs/format.js";
 import { STATEFUL_INDEX } from "../gangs/rank.js";
-import type { Kind } from "../kind.js";
 import type { Meta } from "../meta.js";
-import type { Expansion, ImpliedGang, Workload } from "./expansion.js";
+import type { Expansion, ImpliedGang, Workload, WorkloadKind } from "./expansion.js";
 import { LWS_NAME } from "./leader-worker-set.js";
 import { asksForGang, workloadGroup } from "./pod-sets.js";
 
-function appsKind(kind: "Deployment" | "StatefulSet"): Kind<Workload> {
+interface Replicated extends Workload {
+  readonly count: number;
+  readonly selector: Selector;
+  readonly template: Template;
+  /** The first ordinal. */
+  readonly start: number;
+  readonly hasVolumes: boolean;
+}
+
+function appsKind(kind: "Deployment" | "StatefulSet"): WorkloadKind<Replicated> {
   return {
     group: "apps",
     name: kind,
@@ -26,51 +34,55 @@ function appsKind(kind: "Deployment" | "StatefulSet"): Kind<Workload> {
       return {
         meta,
         size: count,
-        expand(expansion) {
-          const { store, warnings } = expansion.context;
-          if (expansion.hasExpanded("LeaderWorkerSet", `${meta.namespace}/${labelOf(meta.labels, LWS_NAME)}`))
-            return [];
-          const existing = podsOf(kind, meta, selector, expansion);
-          if (hasVolumes && existing.length < count)
-            warnings.add("Placement does not check the persistent volume claims of", meta.id);
-          const isOutdated = ({ shape }: Member): boolean =>
-            [...template.spec.shape.requests].some(([name, amount]) => (shape.requests.get(name) ?? 0) < amount);
-          if (existing.some(isOutdated))
-            warnings.add("Pods that exist are kept, though the template now asks for more, in", `${kind} ${meta.id}`);
-          const members = expansion.fill({
-            workload: meta,
-            kind,
-            count,
-            existing,
-            indexLabel: STATEFUL_INDEX,
-            nextIndex: (index) => Math.max(index, start),
-            describe(index) {
-              const name = `${meta.name}-${index}`;
-              const identity = { [STATEFUL_INDEX]: String(index), "statefulset.kubernetes.io/pod-name": name };
-              return { name, template, labels: kind === "StatefulSet" ? identity : {} };
-            },
-          });
-          const { annotations } = template;
-          const gangOf = (id: string, pods: readonly Member[]): ImpliedGang => ({
-            id,
-            members: pods,
-            build: () => ({
-              id,
-              root: workloadGroup(
-                id,
-                meta.annotations,
-                [{ name: meta.name, members: pods, annotations, firstIndex: start }],
-                store,
-              ),
-            }),
-          });
-          if (!asksForGang(meta.annotations) && !asksForGang(annotations)) return [];
-          // Kueue admits a Deployment's pods one by one.
-          const isWhole =
-            kind === "StatefulSet" || asksForGang(meta.annotations) || isConstrained(annotatedConstraint(annotations));
-          return isWhole ? [gangOf(meta.id, members)] : members.map((pod) => gangOf(pod.id, [pod]));
-        },
+        count,
+        selector,
+        template,
+        start,
+        hasVolumes,
       };
+    },
+    expand({ meta, count, selector, template, start, hasVolumes }, expansion) {
+      const { store, warnings } = expansion.context;
+      if (expansion.hasExpanded("LeaderWorkerSet", `${meta.namespace}/${labelOf(meta.labels, LWS_NAME)}`)) return [];
+      const existing = podsOf(kind, meta, selector, expansion);
+      if (hasVolumes && existing.length < count)
+        warnings.add("Placement does not check the persistent volume claims of", meta.id);
+      const isOutdated = ({ shape }: Member): boolean =>
+        [...template.spec.shape.requests].some(([name, amount]) => (shape.requests.get(name) ?? 0) < amount);
+      if (existing.some(isOutdated))
+        warnings.add("Pods that exist are kept, though the template now asks for more, in", `${kind} ${meta.id}`);
+      const members = expansion.fill({
+        workload: meta,
+        kind,
+        count,
+        existing,
+        indexLabel: STATEFUL_INDEX,
+        nextIndex: (index) => Math.max(index, start),
+        describe(index) {
+          const name = `${meta.name}-${index}`;
+          const identity = { [STATEFUL_INDEX]: String(index), "statefulset.kubernetes.io/pod-name": name };
+          return { name, template, labels: kind === "StatefulSet" ? identity : {} };
+        },
+      });
+      const { annotations } = template;
+      const gangOf = (id: string, pods: readonly Member[]): ImpliedGang => ({
+        id,
+        members: pods,
+        build: () => ({
+          id,
+          root: workloadGroup(
+            id,
+            meta.annotations,
+            [{ name: meta.name, members: pods, annotations, firstIndex: start }],
+            store,
+          ),
+        }),
+      });
+      if (!asksForGang(meta.annotations) && !asksForGang(annotations)) return [];
+      // Kueue admits a Deployment's pods one by one.
+      const isWhole =
+        kind === "StatefulSet" || asksForGang(meta.annotations) || isConstrained(annotatedConstraint(annotations));
+      return isWhole ? [gangOf(meta.id, members)] : members.map((pod) => gangOf(pod.id, [pod]));
     },
   };
 }

@@ -16,8 +16,11 @@ export interface Workload {
   readonly meta: Meta;
   /** The most pods that it stands for, so that an absurd count is refused before any is made. */
   readonly size: number;
-  /** Its pods that are in none of the gangs returned wait on their own. */
-  expand(expansion: Expansion): ImpliedGang[];
+}
+
+export interface WorkloadKind<T extends Workload = Workload> extends Kind<T> {
+  /** The workload's pods that are in none of the gangs returned wait on their own. */
+  expand(workload: T, expansion: Expansion): ImpliedGang[];
 }
 
 /** A gang that a workload or its annotations imply. A PodGroup that its pods name has the last word on its minimum. */
@@ -66,19 +69,19 @@ export class Expansion {
     private readonly pods: readonly Member[],
   ) {}
 
-  run(kind: Kind<Workload>): ImpliedGang[] {
+  run(kind: WorkloadKind): ImpliedGang[] {
     return [...this.context.store.all(kind).values()].flatMap((workload) => {
       this.expanded.add(`${kind.name} ${workload.meta.id}`);
       if (workload.meta.terminating) return [];
       this.checkRoom(workload.size, kind.name, workload.meta);
-      return workload.expand(this);
+      return kind.expand(workload, this);
     });
   }
 
-  runAround(kind: Kind<Workload>, workload: Workload): ImpliedGang[] {
+  runAround(kind: WorkloadKind, workload: Workload): ImpliedGang[] {
     this.isPartial = true;
     this.checkRoom(workload.size, kind.name, workload.meta);
-    return workload.expand(this);
+    return kind.expand(workload, this);
   }
 
   /** Owners are expanded before the workloads that they own, which then have nothing to add. */

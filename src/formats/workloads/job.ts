@@ -5,9 +5,8 @@ import { succeededPods } from "../core/succeeded.js";
 import type { Field } from "../field.js";
 import { namesOwnLevel, pointsToOwner } from "../gangs/format.js";
 import { COMPLETION_INDEX, indexAt } from "../gangs/rank.js";
-import type { Kind } from "../kind.js";
 import type { Meta } from "../meta.js";
-import type { Expansion, Workload } from "./expansion.js";
+import type { Expansion, Workload, WorkloadKind } from "./expansion.js";
 import { asksForGang, statedMinimum, workloadGroup } from "./pod-sets.js";
 
 const JOB_NAME = "batch.kubernetes.io/job-name";
@@ -122,37 +121,31 @@ export function jobPods(
 }
 
 /** A Job is a gang only if it asks to be, by a topology annotation or by being in a Kueue queue. */
-export const jobKind: Kind<Workload & { readonly job: JobSpec }> = {
+export const jobKind: WorkloadKind<Workload & { readonly job: JobSpec }> = {
   group: "batch",
   name: "Job",
   namespaced: true,
   read(object, meta) {
     const job = readJobSpec(object.get("spec"), object.get("status"));
-    const { annotations } = job.template;
     return {
       meta,
       job,
       size: widthOf(job),
-      expand(expansion) {
-        const owner =
-          labelOf(meta.labels, JOB_SET_NAME) ?? (meta.owner?.kind === "JobSet" ? meta.owner.name : undefined);
-        if (expansion.hasExpanded("JobSet", `${meta.namespace}/${owner}`)) return [];
-        const members = jobPods(expansion, meta, "Job", meta.name, job, NO_LABELS);
-        const isQueued = labelOf(meta.labels, "kueue.x-k8s.io/queue-name") !== undefined;
-        if (!isQueued && !asksForGang(meta.annotations) && !asksForGang(annotations)) return [];
-        const build = (): Group =>
-          withMinimum(
-            workloadGroup(
-              meta.id,
-              meta.annotations,
-              [{ name: meta.name, members, annotations }],
-              expansion.context.store,
-            ),
-            statedMinimum(meta.annotations),
-          );
-        return [{ id: meta.id, members, build: () => ({ id: meta.id, root: build() }) }];
-      },
     };
+  },
+  expand({ meta, job }, expansion) {
+    const owner = labelOf(meta.labels, JOB_SET_NAME) ?? (meta.owner?.kind === "JobSet" ? meta.owner.name : undefined);
+    if (expansion.hasExpanded("JobSet", `${meta.namespace}/${owner}`)) return [];
+    const members = jobPods(expansion, meta, "Job", meta.name, job, NO_LABELS);
+    const { annotations } = job.template;
+    const isQueued = labelOf(meta.labels, "kueue.x-k8s.io/queue-name") !== undefined;
+    if (!isQueued && !asksForGang(meta.annotations) && !asksForGang(annotations)) return [];
+    const build = (): Group =>
+      withMinimum(
+        workloadGroup(meta.id, meta.annotations, [{ name: meta.name, members, annotations }], expansion.context.store),
+        statedMinimum(meta.annotations),
+      );
+    return [{ id: meta.id, members, build: () => ({ id: meta.id, root: build() }) }];
   },
 };
 

@@ -4,16 +4,15 @@ import { isPending } from "../../model/pod.js";
 import { labelOf } from "../../model/selector.js";
 import type { Member } from "../core/pod.js";
 import { notFound } from "../gangs/format.js";
-import type { Kind } from "../kind.js";
-import type { Expansion, ImpliedGang, Workload } from "./expansion.js";
+import type { Expansion, ImpliedGang, WorkloadKind } from "./expansion.js";
 import { jobSetKind } from "./job-set.js";
 import { JOB_SET_NAME, jobKind, liveJobKind } from "./job.js";
 import { leaderWorkerSetKind, LWS_NAME } from "./leader-worker-set.js";
 
 interface OwnerKind {
-  readonly given: Kind<Workload>;
+  readonly given: WorkloadKind;
   /** The same, kept apart so that a dry run does not add the pods that it lacks. */
-  readonly live: Kind<Workload>;
+  readonly live: WorkloadKind;
   readonly nameIn: (pod: Member) => string | undefined;
 }
 

@@ -25,7 +25,7 @@ import {
   readSet,
   topologyNameOf,
 } from "./clique-layout.js";
-import type { Expansion, ImpliedGang, Workload } from "./expansion.js";
+import type { Expansion, ImpliedGang, Workload, WorkloadKind } from "./expansion.js";
 
 function liveSizeKind(name: string): Kind<number> {
   return {
@@ -38,7 +38,7 @@ function liveSizeKind(name: string): Kind<number> {
 export const podCliqueKind = liveSizeKind("PodClique");
 export const scalingGroupKind = liveSizeKind("PodCliqueScalingGroup");
 
-export const podCliqueSetKind: Kind<Workload> = {
+export const podCliqueSetKind: WorkloadKind<Workload & { readonly replicas: number; readonly set: PodCliqueSet }> = {
   group: "grove.io",
   name: "PodCliqueSet",
   namespaced: true,
@@ -48,20 +48,22 @@ export const podCliqueSetKind: Kind<Workload> = {
     return {
       meta,
       size: replicas * podsPerReplica(set),
-      expand(expansion) {
-        const { store, warnings } = expansion.context;
-        if (replicas === 0 && meta.uid === undefined)
-          warnings.add("spec.replicas is 0, which is also its default, so no pods come of PodCliqueSet", meta.id);
-        const hasPodGang = (pod: Member): boolean => podGangOf(pod, store) !== undefined;
-        const running = groupBy(expansion.labelled(meta.namespace, SET_LABEL, meta.name).filter(hasPodGang), (pod) =>
-          labelOf(pod.labels, SET_REPLICA_LABEL),
-        );
-        return Array.from({ length: replicas }, (_, index) => index).flatMap((index) => {
-          const members = running.get(String(index));
-          return members ? lostConstraint(set, index, members, store) : expandReplica(set, index, expansion);
-        });
-      },
+      replicas,
+      set,
     };
+  },
+  expand({ meta, replicas, set }, expansion) {
+    const { store, warnings } = expansion.context;
+    if (replicas === 0 && meta.uid === undefined)
+      warnings.add("spec.replicas is 0, which is also its default, so no pods come of PodCliqueSet", meta.id);
+    const hasPodGang = (pod: Member): boolean => podGangOf(pod, store) !== undefined;
+    const running = groupBy(expansion.labelled(meta.namespace, SET_LABEL, meta.name).filter(hasPodGang), (pod) =>
+      labelOf(pod.labels, SET_REPLICA_LABEL),
+    );
+    return Array.from({ length: replicas }, (_, index) => index).flatMap((index) => {
+      const members = running.get(String(index));
+      return members ? lostConstraint(set, index, members, store) : expandReplica(set, index, expansion);
+    });
   },
 };
 
