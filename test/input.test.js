@@ -6,6 +6,7 @@ import { after, test } from "node:test";
 import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { dump } from "js-yaml";
+import { readAlibabaList } from "../dist/formats/alibaba.js";
 import { InputError, Topofit } from "../dist/index.js";
 import { nodesOf, place } from "./support/engine.js";
 import { gang, node, object, pod, podGang, RACK, racks, range, zoneReport } from "./support/objects.js";
@@ -47,7 +48,9 @@ const spellings = {
   "a byte order mark and CRLF": `\ufeff${yaml.replaceAll("\n", "\r\n")}`,
   "UTF-16": Buffer.from(`\ufeff${json}`, "utf16le"),
   "big-endian UTF-16": Buffer.from(`\ufeff${yaml}`, "utf16le").swap16(),
-  "UTF-16 without a mark": Buffer.from(yaml, "utf16le"),
+  "JSON and then YAML": `${JSON.stringify(objects[0])}\n---\n${dump(objects.slice(1))}`,
+  "a large JSON List and then YAML": `${JSON.stringify({ ...list, items: padding })}\n---\n${yaml}`,
+  "a large JSON List in UTF-16": Buffer.from(`\ufeff${JSON.stringify([...padding, ...objects])}`, "utf16le"),
   "unrelated kinds": `${yaml}---\n${dump(object("longhorn.io/v1beta2", "Node", "x-a-0", { spec: 7 }))}---\n${dump(object("v1", "Service", "s"))}`,
 };
 for (const [name, text] of Object.entries(spellings)) {
@@ -125,14 +128,23 @@ const faults = [
     /the API server answered with an error: pods is forbidden$/,
   ],
   [json.slice(0, -40), /^text: line \d+: invalid JSON: .*cut short/],
-  ['{\n"kind": "List",\n"items": [\n{"kind": "Pod"\n"spec": {}}]}', /^text: line 5: invalid JSON: Expected ','/],
+  ['{\n"kind": "List",\n"items": [\n{"kind": "Pod"\n"spec": {}}]}', /^text: line 5: invalid JSON: comma expected$/],
+  ['{\n// note\n"kind": "Pod"}', /^text: line 2: invalid JSON: invalid comment token$/],
+  [
+    `[${padding.map((item) => JSON.stringify(item)).join(",\n")},\n{"a": @}]`,
+    /^text: line 3001: invalid JSON: invalid symbol/,
+  ],
+  [`${JSON.stringify(node("n"))}\n---\nkind: Pod\nspec:\n\tcontainers: []`, /^text: line 5: invalid YAML/],
+  ["{kind: Pod}\n---\nkind: Pod\nkind: Node", /^text: line 4: invalid YAML: duplicated/],
   ["kind: Pod\nspec:\n\tcontainers: []", /^text: line 3: invalid YAML/],
   ["kind: Pod\nkind: Node", /line 2: invalid YAML: .*is a `---` missing/],
   ["[".repeat(1e6), /nested deeper than the limit of 100$/],
   [`a: ${"[".repeat(1e6)}`, /invalid YAML: .*100/],
   [bomb, /aliases expand it by more than the limit/],
   ["a: &a [*a]", /aliases nest it deeper than the limit/],
-  [gzipSync(yaml), /compressed with gzip/],
+  [gzipSync(yaml), /is it compressed/],
+  [Buffer.from(yaml, "utf16le"), /another encoding than UTF-8/],
+  [Buffer.from(json, "utf16le"), /text in another encoding/],
 ];
 for (const [input, message] of faults) {
   test(`bad input is named: ${message.source}`, async () => {
@@ -143,6 +155,18 @@ for (const [input, message] of faults) {
     );
   });
 }
+
+for (const label of ["Total", "total", "Grand Total", "Gesamt", "合计"]) {
+  test(`a trace's row of totals, labelled ${label}, is refused`, () => {
+    const csv = `sn,cpu_milli,memory_mib,gpu\na,1000,10,1\nb,2000,20,2\n${label},3000,30,3\n`;
+    assert.throws(() => readAlibabaList(Buffer.from(csv)), /line 4: .*remove any row of totals$/);
+  });
+}
+
+test("a trace's node may be as large as the others together", () => {
+  const csv = "sn,cpu_milli,memory_mib,gpu\na,1000,10,1\nb,1000,10,1\nc,2000,20,2\n";
+  assert.equal(readAlibabaList(Buffer.from(csv)).length, 3);
+});
 
 test("a file beyond the size limit is refused without being read", async () => {
   const file = path.join(folder, "huge.json");

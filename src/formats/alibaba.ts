@@ -9,6 +9,8 @@ import { textOf, toUtf8 } from "./text/encoding.js";
 export const DURATION = "topofit.io/duration";
 const MODEL = "nvidia.com/gpu.product";
 const HEADER = /^.*cpu_milli.*$/im;
+/** The row that a spreadsheet adds to sum up the others. Left in, it would double the cluster or the work. */
+const SUMMARY = /^((grand|sub)[ -]?)?(totals?|sum):?$/i;
 const POD_SLOTS = 110;
 
 type Row = Readonly<Record<string, string | undefined>>;
@@ -18,12 +20,27 @@ export function readAlibabaList(bytes: Buffer): object[] {
   const text = textOf(utf8, 0, utf8.length, "it").replace(/\r\n?/g, "\n");
   // A spreadsheet may put a title, or its choice of separator, above the header.
   const header = HEADER.exec(text);
-  if (!header) throw new InputError("expected a header with the column cpu_milli");
+  if (!header) throw new InputError("expected UTF-8 text with a header that has the column cpu_milli");
   const linesAbove = text.slice(0, header.index).split("\n").length - 1;
   const delimiter = [",", ";", "\t", "|"].find((mark) => header[0].includes(mark)) ?? ",";
   const rows = rowsOf(text.slice(header.index), delimiter, linesAbove);
-  return rows.map(({ record, info }) =>
+  const objects = rows.map(({ record, info }) =>
     within(`line ${linesAbove + info.lines}`, () => ("sn" in record ? nodeOf(record) : podOf(record))),
+  );
+  const [last, others] = [rows.at(-1), rows.slice(0, -1).map(({ record }) => record)];
+  if (last && sumsUp(last.record, others))
+    throw new InputError(
+      `line ${linesAbove + last.info.lines}: it is the sum of the rows above; remove any row of totals`,
+    );
+  return objects;
+}
+
+/** A row of totals may be labelled in any language. Its name is then no Kubernetes name, and its amounts are sums. */
+function sumsUp(row: Row, others: readonly Row[]): boolean {
+  const isSum = (column: string): boolean =>
+    count(row, column) === others.reduce((sum, other) => sum + count(other, column), 0);
+  return (
+    others.length > 1 && /[^a-z0-9.-]/.test(row["sn"] ?? row["name"] ?? "") && isSum("cpu_milli") && isSum("memory_mib")
   );
 }
 
@@ -90,8 +107,11 @@ function amountsOf(row: Row): object {
 }
 
 function name(row: Row, column: string): string {
-  if (row[column]) return row[column];
-  throw new InputError(`${column}: missing; expected a name`);
+  const text = row[column];
+  if (!text) throw new InputError(`${column}: missing; expected a name`);
+  if (SUMMARY.test(text) || /\s/.test(text))
+    throw new InputError(`${column}: expected a name, found "${text.slice(0, 40)}"; remove any row of totals`);
+  return text;
 }
 
 /** `12.000` is twelve in one country and twelve thousand in another, so separators are refused. */

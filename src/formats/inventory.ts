@@ -61,7 +61,7 @@ export class Inventory extends Objects {
 
   async addSource(source: Source, onProgress?: (objects: number) => void): Promise<void> {
     try {
-      for (const document of await readDocuments(await source.read())) {
+      for await (const document of readDocuments(await source.read())) {
         if (source.foundInFolder && !isManifest(document))
           this.warnings.add("Not a Kubernetes manifest, so skipped", source.name);
         else this.addDocument(document, onProgress);

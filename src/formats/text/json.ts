@@ -1,5 +1,7 @@
 // Reads JSON values one after another, and a List's items a batch at a time. A dump of a large cluster is longer than
 // the longest string, and objects that are dropped while young cost the garbage collector next to nothing.
+import { createRequire } from "node:module";
+import type * as Jsonc from "jsonc-parser";
 import { InputError } from "../../model/errors.js";
 import { MAX_NESTING } from "../limits.js";
 import type { Document } from "./document.js";
@@ -10,6 +12,7 @@ const BATCH_BYTES = 2 ** 15;
 const [QUOTE, BACKSLASH, COMMA, NEWLINE, SPACE] = [0x22, 0x5c, 0x2c, 0x0a, 0x20];
 const [OPEN_LIST, CLOSE_LIST, OPEN_MAPPING, CLOSE_MAPPING] = [0x5b, 0x5d, 0x7b, 0x7d];
 const ITEMS_KEY = /"items"\s*:\s*$/;
+const DOCUMENT_MARKER = Buffer.from("---");
 const BYTE_ORDER_MARK = Buffer.from("\ufeff");
 
 /** The text may still be YAML in flow style. */
@@ -20,8 +23,13 @@ export function looksLikeJson(bytes: Buffer): boolean {
   return first === OPEN_MAPPING || first === OPEN_LIST;
 }
 
-export function* readJson(bytes: Buffer): Generator<Document> {
+/** Returns where the JSON ends: at the end of the bytes, or at a `---` that YAML follows. */
+export function* readJson(bytes: Buffer): Generator<Document, number> {
   for (let start = skipBlanks(bytes, 0); start < bytes.length;) {
+    if (isAt(bytes, start, DOCUMENT_MARKER)) {
+      if (!looksLikeJson(bytes.subarray(start + DOCUMENT_MARKER.length))) return start;
+      start = skipBlanks(bytes, start + DOCUMENT_MARKER.length);
+    }
     const { end, cuts } = outline(bytes, start);
     const [open, close] = [cuts[0], cuts.at(-1)];
     if (open === undefined || close === undefined) {
@@ -33,6 +41,7 @@ export function* readJson(bytes: Buffer): Generator<Document> {
     }
     start = skipBlanks(bytes, end);
   }
+  return bytes.length;
 }
 
 function* batches(bytes: Buffer, cuts: readonly number[]): Generator<readonly unknown[]> {
@@ -47,10 +56,14 @@ function* batches(bytes: Buffer, cuts: readonly number[]): Generator<readonly un
 function skipBlanks(bytes: Buffer, start: number): number {
   while (start < bytes.length) {
     if ((bytes[start] ?? 0) <= SPACE) start++;
-    else if (bytes.subarray(start, start + 3).equals(BYTE_ORDER_MARK)) start += 3;
+    else if (isAt(bytes, start, BYTE_ORDER_MARK)) start += BYTE_ORDER_MARK.length;
     else break;
   }
   return start;
+}
+
+function isAt(bytes: Buffer, start: number, mark: Buffer): boolean {
+  return bytes[start] === mark[0] && bytes.subarray(start, start + mark.length).equals(mark);
 }
 
 /** Finds where a value ends and, in its list of items, the brackets and some of the commas between items. */
@@ -100,26 +113,26 @@ function attempt(text: string, bytes: Buffer, locate: (position: number) => [num
   try {
     return JSON.parse(text);
   } catch (error) {
-    const message = error instanceof Error ? error.message : String(error);
-    const position = /at position (\d+)/.exec(message)?.[1];
-    const [byte, characters] = locate(position === undefined ? positionOfExcerpt(text, message) : Number(position));
-    const passed = bytes.toString("utf8", byte, byte + 3 * Math.max(0, characters)).slice(0, characters);
-    const cause = message.replace(/ in JSON at position.*|, (\.\.\.)?".* is not valid JSON$/s, "");
-    throw syntaxError(bytes, byte + Buffer.byteLength(passed), cause);
+    // `JSON.parse` gives no position as data. The parser that does is slower, so only a faulty file loads it.
+    const { visit, printParseErrorCode } = createRequire(import.meta.url)("jsonc-parser") as typeof Jsonc;
+    const onError = (code: Jsonc.ParseErrorCode, position: number): never => {
+      const [byte, characters] = locate(position);
+      const passed = bytes.toString("utf8", byte, byte + 3 * Math.max(0, characters)).slice(0, characters);
+      const cause = printParseErrorCode(code)
+        .replace(/\B[A-Z]/g, " $&")
+        .toLowerCase();
+      throw syntaxError(bytes, byte + Buffer.byteLength(passed), cause);
+    };
+    visit(text, { onError }, { disallowComments: true });
+    throw error;
   }
-}
-
-/** For an unexpected token, V8 quotes ten characters on either side instead of giving the position. */
-function positionOfExcerpt(text: string, message: string): number {
-  const excerpt = /, \.\.\."(.*)"(\.\.\.)? is not valid JSON$/s.exec(message)?.[1];
-  return excerpt === undefined ? 0 : text.indexOf(excerpt) + 10;
 }
 
 function syntaxError(bytes: Buffer, at: number, cause: string): JsonSyntaxError {
   return new JsonSyntaxError(`line ${lineOf(bytes, at)}: invalid JSON: ${cause}`);
 }
 
-function lineOf(bytes: Buffer, offset: number): number {
+export function lineOf(bytes: Buffer, offset: number): number {
   let line = 1;
   for (let at = 0; at < offset; at++) if (bytes[at] === NEWLINE) line++;
   return line;

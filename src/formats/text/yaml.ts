@@ -10,7 +10,7 @@ const keptAsText = ["bool", "int", "float", "timestamp", "binary"].map((name) =>
 );
 const schema = FAILSAFE_SCHEMA.withTags(nullCoreTag, mergeTag, keptAsText);
 
-export function readYaml(bytes: Buffer): Document[] {
+export function readYaml(bytes: Buffer, firstLine: number): Document[] {
   const text = textOf(bytes, 0, bytes.length, "the YAML").replace(/^\ufeff/gm, "");
   try {
     const values = loadAll(text, { schema, maxDepth: MAX_NESTING, maxTotalMergeKeys: MAX_ALIASED_VALUES });
@@ -20,13 +20,14 @@ export function readYaml(bytes: Buffer): Document[] {
     if (!(error instanceof YAMLException)) throw error;
     const hint = hintFor(error, text);
     throw new InputError(
-      `${error.mark ? `line ${error.mark.line + 1}: ` : ""}invalid YAML: ${error.reason}${hint ? `; ${hint}` : ""}`,
+      `${error.mark ? `line ${error.mark.line + firstLine}: ` : ""}invalid YAML: ${error.reason}${hint ? `; ${hint}` : ""}`,
     );
   }
 }
 
 /** The usual slips of text that was pasted or joined. */
 function hintFor({ reason, mark }: YAMLException, text: string): string | undefined {
+  if (text.includes("\0")) return "is it compressed, or text in another encoding than UTF-8?";
   if (reason.includes("duplicated")) return "is a `---` missing between two objects?";
   if (reason.includes("complex keys") && text.includes("{{")) return "is it a template that has not been rendered?";
   const position = mark?.position ?? 0;
