@@ -6,6 +6,7 @@ import { fileURLToPath } from "node:url";
 import { load } from "js-yaml";
 import { place } from "../dist/index.js";
 import { job, node, object, pod, range } from "./support/objects.js";
+import { startService } from "./support/service.js";
 
 const cwd = fileURLToPath(new URL("..", import.meta.url));
 const { bin } = JSON.parse(readFileSync(`${cwd}/package.json`, "utf8"));
@@ -13,6 +14,7 @@ const EXAMPLE = "examples/gpu-cluster";
 const run = (line, objects) =>
   spawnSync(process.execPath, [bin.topofit, ...line.split(" ")], {
     cwd,
+    env: { ...process.env, KUBECONFIG: "absent-kubeconfig", KUBERNETES_SERVICE_HOST: "" },
     encoding: "utf8",
     input: JSON.stringify(objects ?? []),
   });
@@ -36,6 +38,13 @@ const statuses = [
   [`explain lab/train -f ${EXAMPLE}`, [], 0, /^$/],
   [`explain lab/train -f ${EXAMPLE} --remove-node example.com/rack=r2`, [], 3, /^$/],
   [`capacity -f ${EXAMPLE} --weights cpu=2,nvidia.com/gpu=10`, [], 0, /^$/],
+  ["place --live -f -", [node("n")], 2, /^error: absent-kubeconfig: there is no such kubeconfig\n$/],
+  ["place --context a --server 127.0.0.1:1", [], 2, /cannot be used with/],
+  [`explain train -n lab -f ${EXAMPLE}`, [], 0, /^$/],
+  [`explain job/train -n lab -f ${EXAMPLE}`, [], 0, /^$/],
+  [`explain job.batch/train -n lab -f ${EXAMPLE}`, [], 0, /^$/],
+  [`explain job/train -f ${EXAMPLE}`, [], 2, /For KIND\/NAME, give the namespace with -n\n$/],
+  ["explain job/train -f -", [node("n"), pod("train", { namespace: "job" })], 3, /^$/],
   ["capacity --help", [], 0, /^$/],
 ];
 for (const [line, objects, status, stderr] of statuses) {
@@ -51,6 +60,27 @@ test("JSON, YAML and the library give the same result", async () => {
   const { warnings: _warnings, ...result } = await place({ paths: [`${cwd}/${EXAMPLE}`] });
   assert.deepEqual(JSON.parse(run(`place -f ${EXAMPLE} -o json`).stdout), result);
   assert.deepEqual(load(run(`place -f ${EXAMPLE} -o yaml`).stdout), result);
+});
+
+test("-n is the namespace of the objects that name none, here and through a service", async (t) => {
+  const service = await startService("--no-cluster");
+  t.after(() => service.stop());
+  const items = [node("n", { has: { gpu: 3 } }), job("j", 1), pod("p", { namespace: "own" })];
+  for (const source of ["", ` --server ${service.address}`]) {
+    const { placements } = JSON.parse(run(`place -n lab -o json -f -${source}`, { kind: "List", items }).stdout);
+    assert.deepEqual(
+      placements.map(({ pod }) => pod),
+      ["lab/j-0", "own/p"],
+    );
+  }
+});
+
+test("as kubectl's plugin, it is called by that name", () => {
+  const { stdout } = spawnSync(process.execPath, [bin["kubectl-topofit"], "place", "--help"], {
+    cwd,
+    encoding: "utf8",
+  });
+  assert.match(stdout, /^Usage: kubectl topofit place /);
 });
 
 test("a name from the input cannot control the terminal", () => {

@@ -6,6 +6,7 @@ import { InputError } from "../model/errors.js";
 
 export interface FollowingFlags {
   readonly kubeconfig?: string;
+  readonly context?: string;
   readonly lease?: string;
   readonly leaseDuration: number;
   readonly watchTimeout: number;
@@ -43,8 +44,8 @@ export function timingOf({
   return { leaseMs: leaseDuration, watchMs: watchTimeout, discoveryMs: discoveryInterval };
 }
 
-export function hasCluster({ kubeconfig }: FollowingFlags): boolean {
-  return !!(kubeconfig ?? process.env["KUBERNETES_SERVICE_HOST"]);
+export function hasCluster({ kubeconfig, context }: FollowingFlags): boolean {
+  return !!(kubeconfig ?? context ?? process.env["KUBERNETES_SERVICE_HOST"]);
 }
 
 /** `start` resolves to what stops it. */

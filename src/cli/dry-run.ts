@@ -19,12 +19,10 @@ import {
 import { toJson, toYaml, writeReport } from "./output.js";
 import { placeTable } from "./place-table.js";
 import { Progress } from "./progress.js";
+import { addClusterFlags, inputOf, type SourceFlags, subjectOf, withKindHint } from "./source.js";
 import { printable } from "./table.js";
 
-interface Flags extends EngineFlags, WhatIfFlags, ClientTls {
-  readonly filename?: string[];
-  readonly kubeconfig?: string;
-  readonly server?: string;
+interface Flags extends SourceFlags, EngineFlags, WhatIfFlags, ClientTls {
   readonly output: "table" | "json" | "yaml";
   readonly pods?: boolean;
   readonly report?: string;
@@ -33,7 +31,8 @@ interface Flags extends EngineFlags, WhatIfFlags, ClientTls {
 
 const PLACE_HELP = `
 Examples:
-  topofit place --kubeconfig ~/.kube/config -f job.yaml
+  topofit place
+  topofit place --live -n lab -f job.yaml
   topofit place -f cluster.yaml -f job.yaml
   helm template my-chart | topofit place -f dump/ -
   topofit place -f dump/ --levels example.com/block,example.com/rack -o json
@@ -43,6 +42,7 @@ Exit status: 0 all placed, 3 some not placed, 2 bad input or usage, 1 anything e
 
 const EXPLAIN_HELP = `
 Examples:
+  topofit explain job/train -n lab
   topofit explain lab/train -f dump/
   topofit explain lab/train -f dump/ --add-node gpu-a1=2
 
@@ -52,7 +52,7 @@ const CAPACITY_HELP = `
 Each workload is counted by itself, on the cluster as it is. A copy is all of its members.
 
 Examples:
-  topofit capacity -f cluster.yaml -f job.yaml
+  topofit capacity --live -f job.yaml
   topofit capacity -f cluster.yaml -f job.yaml --remove-node gpu-a1 -o json`;
 
 export function addDryRunCommands(program: Command): void {
@@ -62,21 +62,14 @@ export function addDryRunCommands(program: Command): void {
       .description(description)
       .addHelpText("after", help)
       .option("-f, --filename <path...>", "Kubernetes objects: YAML or JSON files, folders, or - for standard input")
+      .option("-n, --namespace <name>", "for objects and names that give none (default: the context's, or default)")
       .addOption(
         new Option("-o, --output <format>", "the form of the result")
           .choices(["table", "json", "yaml"])
           .default("table"),
       );
     for (const option of own) added.addOption(option);
-    added
-      .optionsGroup("A live cluster:")
-      .option("--kubeconfig <file>", "add this cluster's objects")
-      .addOption(
-        new Option("--server <host:port>", "ask a running service, about its cluster and any files").conflicts(
-          "kubeconfig",
-        ),
-      );
-    return addWhatIfFlags(addEngineFlags(addClientTlsFlags(added)));
+    return addWhatIfFlags(addEngineFlags(addClientTlsFlags(addClusterFlags(added))));
   };
 
   command(
@@ -105,14 +98,19 @@ export function addDryRunCommands(program: Command): void {
   });
 
   command("explain", "Say why one pod or gang goes where it goes, or does not fit.", EXPLAIN_HELP)
-    .argument("<namespace/name>", "a pending pod, a gang or a workload; give it before -f")
+    .argument(
+      "<name>",
+      "a pending pod, gang or workload: NAME, NAMESPACE/NAME, or with -n KIND/NAME; give it before -f",
+    )
     .showHelpAfterError("The name comes before -f. Run with --help for the options and examples.")
     .action(async (name: string, flags: Flags) => {
       const { verdict } = await run(
         flags,
-        (topofit, input, options) => topofit.explain(name, input, options),
+        async (topofit, input, options) => topofit.explain(await subjectOf(name, input), input, options),
         explainTable,
-      );
+      ).catch((error: unknown) => {
+        throw withKindHint(error, name, flags);
+      });
       process.exitCode = verdict === "placed" ? Exit.Success : Exit.NotAllPlaced;
     });
 
@@ -138,9 +136,9 @@ async function run<Result extends { readonly warnings: readonly string[] }>(
   table: (result: Result) => string,
 ): Promise<Result> {
   const flags = await withConfiguration(given);
-  const { filename: paths, kubeconfig, server } = flags;
+  const { server } = flags;
   if (server && given.load) throw new InputError("--load cannot be used with --server, which has its own source");
-  if (!paths && !kubeconfig && !server) throw new InputError("nothing to read: give -f, --kubeconfig or --server");
+  const input = await inputOf(flags);
   const topofit = server
     ? new (await import("../wire/remote.js")).Remote(server, flags)
     : new Topofit({ ...flags, isOneOff: true });
@@ -148,7 +146,7 @@ async function run<Result extends { readonly warnings: readonly string[] }>(
   try {
     const onRead = (objects: number): void => progress.show(`Reading: ${objects} objects`);
     const options = { ...flags, removeNodes: flags.removeNode, addNodes: flags.addNode, onRead };
-    const result = await ask(topofit, { paths, kubeconfig }, options, progress).finally(() => progress.clear());
+    const result = await ask(topofit, input, options, progress).finally(() => progress.clear());
     const { warnings, ...shown } = result;
     for (const warning of warnings) console.error(`warning: ${printable(warning)}`);
     process.stdout.write(

@@ -18,7 +18,7 @@ const HELP = `
 Pods with the scheduling gate topofit.io/placement are placed by the service, pinned to their nodes and let go.
 
 Example:
-  topofit operator --server 127.0.0.1:7443 --kubeconfig ~/.kube/config`;
+  topofit operator --server 127.0.0.1:7443 --context my-cluster`;
 
 export function addOperatorCommand(program: Command): void {
   const command = program
@@ -27,7 +27,8 @@ export function addOperatorCommand(program: Command): void {
     .addHelpText("after", HELP)
     .requiredOption("--server <host:port,...>", "the service")
     .option("--kubeconfig <file>", "the cluster; in a pod, its own by default")
-    .option("--namespace <name>", "where plans and the webhook's certificate are kept (default: its own)")
+    .option("--context <name>", "the cluster, by a context of the kubeconfig")
+    .option("-n, --namespace <name>", "where plans and the webhook's certificate are kept (default: its own)")
     .addOption(durationOption("--gang-timeout", "for binding a placed gang, unless its PodGroup says", "1m"))
     .option("--no-status", "leave PodGroup, PodGang and ElasticQuota statuses to another controller")
     .option("--workloads", "run Grove's PodCliqueSets, on a cluster without its operator")
@@ -63,10 +64,10 @@ export function addOperatorCommand(program: Command): void {
 }
 
 async function run(flags: Flags): Promise<void> {
-  if (!hasCluster(flags)) throw new InputError("not in a cluster: give --kubeconfig");
+  if (!hasCluster(flags)) throw new InputError("not in a cluster: give --kubeconfig or --context");
   if (flags.gangTimeout < 1000) throw new InputError("--gang-timeout must be at least 1s");
   const timing = timingOf(flags);
   const { operate } = await import("../operator/operator.js");
-  const client = await (await import("../kube/client.js")).KubeClient.connect(flags.kubeconfig);
+  const client = await (await import("../kube/client.js")).KubeClient.connect(flags.kubeconfig, flags.context);
   await runUntilSignalled(() => operate({ ...flags, ...timing, client, gangTimeoutMs: flags.gangTimeout }));
 }

@@ -22,10 +22,10 @@ interface Flags extends EngineFlags, FollowingFlags, Pick<ServeOptions, "listen"
 }
 
 const HELP = `
-In a pod, with none of --kubeconfig, -f and --no-cluster, it follows the pod's own cluster.
+In a pod, with none of --kubeconfig, --context, -f and --no-cluster, it follows the pod's own cluster.
 
 Examples:
-  topofit serve --listen 127.0.0.1:7443 --kubeconfig ~/.kube/config
+  topofit serve --listen 127.0.0.1:7443 --context my-cluster
   topofit serve --listen 127.0.0.1:7443 -f examples/gpu-cluster
   topofit serve --listen 0.0.0.0:7443 --lease topofit --http-listen 0.0.0.0:9090 \\
     --tls-cert tls.crt --tls-key tls.key --tls-client-ca ca.crt`;
@@ -37,6 +37,7 @@ export function addServeCommand(program: Command): void {
     .addHelpText("after", HELP)
     .requiredOption("--listen <host:port>", "the gRPC address")
     .addOption(new Option("--kubeconfig <file>", "follow this cluster").conflicts(["filename", "cluster"]))
+    .addOption(new Option("--context <name>", "follow this context's cluster").conflicts(["filename", "cluster"]))
     .option("-f, --filename <path...>", "start from these objects instead; clients may push more")
     .option("--no-cluster", "start with no objects; clients push them")
     .option("--max-calls <n>", "calls in progress beyond which more are refused", count, 1024);
@@ -54,7 +55,8 @@ export function addServeCommand(program: Command): void {
 async function run(given: Flags): Promise<void> {
   const flags = await withConfiguration(given);
   const follows = flags.cluster && !flags.filename;
-  if (follows && !hasCluster(flags)) throw new InputError("not in a cluster: give --kubeconfig, -f or --no-cluster");
+  if (follows && !hasCluster(flags))
+    throw new InputError("not in a cluster: give --kubeconfig, --context, -f or --no-cluster");
   if (!follows && flags.lease) throw new InputError("--lease needs a cluster to hold the Lease");
   if (flags.maxCalls < 1) throw new InputError("--max-calls must be at least 1");
   const timing = timingOf(flags);
@@ -64,7 +66,9 @@ async function run(given: Flags): Promise<void> {
   setFlagsFromString("--optimize-for-size");
   // Loaded only now, since they take longer than a whole dry run.
   const { serve } = await import("../server/serve.js");
-  const client = follows ? await (await import("../kube/client.js")).KubeClient.connect(flags.kubeconfig) : undefined;
+  const client = follows
+    ? await (await import("../kube/client.js")).KubeClient.connect(flags.kubeconfig, flags.context)
+    : undefined;
   await runUntilSignalled(async () => {
     const running = await serve({
       ...flags,

@@ -27,6 +27,11 @@ export class Inventory extends Objects {
   objectCount = 0;
   private readonly resolved = new Map<unknown, Map<unknown, Kind<unknown> | null>>();
 
+  /** `namespace` is that of the objects that name none. */
+  constructor(readonly namespace = DEFAULT_NAMESPACE) {
+    super();
+  }
+
   /** Reads a file, a folder, or with `-` standard input. */
   async addPath(path: string, onProgress?: (objects: number) => void): Promise<void> {
     for (const source of await sourcesAt(path)) await this.addSource(source, onProgress);
@@ -54,8 +59,18 @@ export class Inventory extends Objects {
       );
     this.objectCount++;
     within(
-      () => describe(value, type, this.objectCount),
+      () => describe(value, type, this.objectCount, this.namespace),
       () => this.addObject(value, type),
+    );
+  }
+
+  /** Adds an item of an API server's list of this kind. */
+  addListed(kind: Kind<unknown>, item: unknown): void {
+    const object = new Field(item);
+    this.objectCount++;
+    within(
+      () => describe(object.mapping(), { kind: kind.name }, this.objectCount, this.namespace),
+      () => this.take(kind, readMeta(object, kind.namespaced, this.objectCount), object),
     );
   }
 
@@ -98,7 +113,7 @@ export class Inventory extends Objects {
     const byVersion = getOrCreate(this.resolved, name, () => new Map<unknown, Kind<unknown> | null>());
     const kind = getOrCreate(byVersion, apiVersion, () => resolve(new Field({ apiVersion, kind: name })));
     if (!kind) return this.passOver(object, String(name));
-    const meta = readMeta(object, kind.namespaced, this.objectCount);
+    const meta = readMeta(object, kind.namespaced, this.objectCount, this.namespace);
     this.take(kind, meta, object);
     if (meta.uid === undefined && value["status"] === undefined) warnOfTypos(value, kind.name, meta, this.warnings);
   }
@@ -155,7 +170,7 @@ function isManifest({ value, items }: Document): boolean {
   return [value].flat().some((item) => isMapping(item) && ["kind", "apiVersion", "items"].some((key) => key in item));
 }
 
-function describe(value: Mapping, type: ItemType, position: number): string {
+function describe(value: Mapping, type: ItemType, position: number, defaultNamespace: string): string {
   const kind = value["kind"] ?? type.kind;
   const { name, namespace } = isMapping(value["metadata"])
     ? value["metadata"]
@@ -163,5 +178,5 @@ function describe(value: Mapping, type: ItemType, position: number): string {
   const what = typeof kind === "string" ? kind : "object";
   if (typeof name !== "string") return `${what} (object ${position} of the input)`;
   const namespaced = KINDS_BY_NAME.get(what.toLowerCase())?.[0]?.namespaced;
-  return `${what} ${namespaced ? `${typeof namespace === "string" ? namespace : DEFAULT_NAMESPACE}/` : ""}${name}`;
+  return `${what} ${namespaced ? `${typeof namespace === "string" ? namespace : defaultNamespace}/` : ""}${name}`;
 }

@@ -22,9 +22,14 @@ export interface Meta {
 
 const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 
-export function readMeta(object: Field, namespaced: boolean, position: number): Meta {
+export function readMeta(
+  object: Field,
+  namespaced: boolean,
+  position: number,
+  defaultNamespace = DEFAULT_NAMESPACE,
+): Meta {
   const metadata = object.get("metadata");
-  const namespace = namespaced ? (metadata.get("namespace").optionalName() ?? DEFAULT_NAMESPACE) : "";
+  const namespace = namespaced ? (metadata.get("namespace").optionalName() ?? defaultNamespace) : "";
   const prefix = metadata.get("name").present ? undefined : metadata.get("generateName").optionalName();
   const name = prefix === undefined ? metadata.get("name").name() : `${prefix}${position}`;
   const annotations = metadata.get("annotations").labels();
@@ -56,6 +61,6 @@ function readOwner(references: Field): Meta["owner"] {
   );
 }
 
-export function qualified(name: string): string {
-  return name.includes("/") ? name : `${DEFAULT_NAMESPACE}/${name}`;
+export function qualified(name: string, namespace = DEFAULT_NAMESPACE): string {
+  return name.includes("/") ? name : `${namespace}/${name}`;
 }

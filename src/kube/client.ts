@@ -1,10 +1,11 @@
-// Raw JSON over HTTPS. The client library supplies the address and credentials; its typed calls drop unknown fields
-// and its watch cannot tell a quiet stream from a dead one.
-import { readFile } from "node:fs/promises";
+// Raw JSON over HTTPS. The client library supplies TLS, proxies and auth providers; its typed calls drop unknown
+// fields and its watch cannot tell a quiet stream from a dead one.
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
 import { KubeConfig } from "@kubernetes/client-node";
-import { InputError } from "../model/errors.js";
+import type { Context } from "./context.js";
+import { type Credential, Credentials } from "./credentials.js";
+import { findContext, inClusterContext } from "./kubeconfig.js";
 
 const IDLE_CONNECTION_MS = 5000;
 /** Longer than the minute after which the API server itself gives up on a request. */
@@ -25,27 +26,31 @@ export function hasStatus(error: unknown, ...statuses: number[]): boolean {
 }
 
 export class KubeClient {
-  private readonly agent = new https.Agent({ keepAlive: true, timeout: IDLE_CONNECTION_MS });
+  readonly namespace: string;
+  readonly contextName: string;
+  private readonly context: Context;
+  private readonly transport: typeof http | typeof https;
+  private readonly agent: http.Agent;
+  private readonly credentials: Credentials;
+  private config: { readonly credential: Credential; readonly library: KubeConfig } | undefined;
 
-  private constructor(private readonly config: KubeConfig) {}
-
-  /** With no file, the pod's own service account. The user's default kubeconfig is never picked up unasked. */
-  static async connect(kubeconfig: string | undefined): Promise<KubeClient> {
-    const config = new KubeConfig();
-    try {
-      if (kubeconfig === undefined) config.loadFromCluster();
-      else await readFile(kubeconfig).then(() => config.loadFromFile(kubeconfig));
-    } catch (error) {
-      throw new InputError(
-        `${kubeconfig ?? "in-cluster configuration"}: ${error instanceof Error ? (error.message.split("\n")[0] ?? "") : String(error)}`,
-      );
-    }
-    if (!config.getCurrentCluster()) throw new InputError(`${kubeconfig}: its current context names no cluster`);
-    return new KubeClient(config);
+  constructor(context: Context) {
+    const { cluster, user } = context;
+    const isPlain = cluster.server.startsWith("http:");
+    // As from kubectl, no credentials go out in plain text. The library takes HTTP only with `skipTLSVerify`.
+    this.context = isPlain
+      ? { ...context, cluster: { ...cluster, skipTLSVerify: true }, user: { impersonation: user.impersonation } }
+      : context;
+    this.namespace = context.namespace;
+    this.contextName = context.name;
+    this.transport = isPlain ? http : https;
+    this.agent = new this.transport.Agent({ keepAlive: true, timeout: IDLE_CONNECTION_MS });
+    this.credentials = new Credentials(this.context);
   }
 
-  get namespace(): string {
-    return this.config.getContextObject(this.config.getCurrentContext())?.namespace ?? "default";
+  /** With neither, the pod's own service account. What writes to a cluster never takes the current context unasked. */
+  static async connect(kubeconfig: string | undefined, context?: string): Promise<KubeClient> {
+    return new KubeClient(await (kubeconfig || context ? findContext({ kubeconfig, context }) : inClusterContext()));
   }
 
   async request(
@@ -70,7 +75,8 @@ export class KubeClient {
     timeoutMs: number,
     { body, isStream = false }: { body?: unknown; isStream?: boolean },
   ): Promise<IncomingMessage> {
-    const url = new URL(`${this.config.getCurrentCluster()?.server.replace(/\/$/, "")}${path}`);
+    const { cluster, user } = this.context;
+    const url = new URL(`${cluster.server}${path}`);
     const options: https.RequestOptions = {
       method,
       signal,
@@ -78,15 +84,16 @@ export class KubeClient {
         accept: "application/json",
         "content-type": method === "PATCH" ? "application/merge-patch+json" : "application/json",
         "user-agent": "topofit",
+        ...user.impersonation,
       },
     };
-    // Asked each time, since tokens and client certificates rotate.
-    await this.config.applyToHTTPSOptions(options);
+    // Tokens and client certificates rotate, so each request asks for them.
+    const credential = await this.credentials.get();
+    await this.libraryFor(credential).applyToHTTPSOptions(options);
     // The library makes an agent, and so a handshake, for each request. A stream keeps its connection to itself.
-    if (!isStream && url.protocol === "https:" && !this.config.getCurrentCluster()?.proxyUrl)
-      options.agent = this.agent;
+    if (!isStream && !cluster.proxyUrl) options.agent = this.agent;
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      const request = (url.protocol === "http:" ? http : https).request(url, options, resolve).on("error", reject);
+      const request = this.transport.request(url, options, resolve).on("error", reject);
       const timer = setTimeout(
         () => request.destroy(new Error(`no end of the answer within ${Math.round(timeoutMs)} ms`)),
         timeoutMs,
@@ -98,13 +105,28 @@ export class KubeClient {
     });
     const { statusCode = 0, headers } = response;
     if (statusCode >= 200 && statusCode < 300) return response;
-    const text = await textOf(response);
-    throw new ApiError(
-      statusCode,
-      /"message":\s*"((?:[^"\\]|\\.)*)"/.exec(text)?.[1] ?? text.trim().slice(0, 200),
-      1000 * (Number(headers["retry-after"]) || 0),
-    );
+    if (statusCode === 401) this.credentials.refused(credential);
+    throw new ApiError(statusCode, messageIn(await textOf(response)), 1000 * (Number(headers["retry-after"]) || 0));
   }
+
+  private libraryFor(credential: Credential): KubeConfig {
+    if (this.config?.credential === credential) return this.config.library;
+    const { cluster, user } = this.context;
+    const { token, cert, key } = credential;
+    const fromPlugin = cert && key && { certData: btoa(cert), keyData: btoa(key), keyFile: undefined };
+    const library = new KubeConfig();
+    library.loadFromClusterAndUser(
+      { ...cluster, name: "cluster" },
+      { ...user, ...fromPlugin, name: "user", token, exec: undefined },
+    );
+    this.config = { credential, library };
+    return library;
+  }
+}
+
+/** The API server answers with a Status, and a proxy before it with any text. */
+function messageIn(text: string): string {
+  return /"message":\s*"((?:[^"\\]|\\.)*)"/.exec(text)?.[1]?.replaceAll('\\"', '"') ?? text.trim().slice(0, 200);
 }
 
 async function textOf(response: AsyncIterable<Buffer>): Promise<string> {

@@ -4,7 +4,9 @@ import type { CapacityResult } from "../queries/capacity.js";
 import type { Explanation } from "../queries/explain.js";
 import type { PlaceResult } from "../model/results.js";
 import { checkCount, checkSettings } from "../model/settings.js";
-import { sourcesAt } from "../formats/text/sources.js";
+import { isMapping } from "../formats/field.js";
+import { readDocuments } from "../formats/text/document.js";
+import { type Source, sourcesAt } from "../formats/text/sources.js";
 import { type File, PlacementServiceClient, type Scenario } from "../generated/topofit/v1/service.js";
 import { InputError, UnreachableError } from "../model/errors.js";
 import type { CapacityOptions, Input, Options, PlaceOptions } from "../topofit.js";
@@ -65,14 +67,14 @@ export class Remote {
   }
 }
 
-async function scenarioFor({ paths = [] }: Input, options: Options): Promise<Scenario> {
+async function scenarioFor({ paths = [], namespace }: Input, options: Options): Promise<Scenario> {
   checkSettings(options);
   for (const { like, count } of options.addNodes ?? []) checkCount(`the copies of ${like}`, count, 1, 2 ** 31);
   const files: File[] = [];
   let bytes = 0;
   for (const path of paths) {
     for (const source of await sourcesAt(path)) {
-      const value = await source.read();
+      const value = await contentOf(source, namespace);
       bytes += value.length;
       if (bytes >= MAX_MESSAGE_BYTES)
         throw new InputError(`${source.name}: a service takes at most ${MAX_MESSAGE_BYTES / 2 ** 20} MiB of files`);
@@ -80,4 +82,29 @@ async function scenarioFor({ paths = [] }: Input, options: Options): Promise<Sce
     }
   }
   return scenarioOf(files, options);
+}
+
+/** A service knows only the namespace `default`, so another one is written into the objects that name none. */
+async function contentOf(source: Source, namespace: string | undefined): Promise<Buffer> {
+  try {
+    const bytes = await source.read();
+    if (!namespace || bytes.length >= MAX_MESSAGE_BYTES) return bytes;
+    const lines: string[] = [];
+    for await (const { value, items } of readDocuments(bytes)) {
+      const listed = items && [...items].flat();
+      const whole = !listed ? value : isMapping(value) ? { ...value, items: listed } : listed;
+      if (whole !== null) lines.push(JSON.stringify(inNamespace(whole, namespace)));
+    }
+    return Buffer.from(lines.join("\n---\n"));
+  } catch (error) {
+    throw error instanceof InputError ? new InputError(`${source.name}: ${error.message}`) : error;
+  }
+}
+
+function inNamespace(value: unknown, namespace: string): unknown {
+  if (Array.isArray(value)) return value.map((item: unknown) => inNamespace(item, namespace));
+  if (!isMapping(value)) return value;
+  const { items, metadata } = value;
+  if (Array.isArray(items)) return { ...value, items: inNamespace(items, namespace) };
+  return isMapping(metadata) && !metadata["namespace"] ? { ...value, metadata: { ...metadata, namespace } } : value;
 }
