@@ -7,9 +7,10 @@ import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { dump } from "js-yaml";
 import { readAlibabaList } from "../dist/formats/alibaba.js";
+import { NOT_EXPANDED } from "../dist/formats/inventory.js";
 import { InputError, Topofit } from "../dist/index.js";
 import { nodesOf, place } from "./support/engine.js";
-import { gang, node, object, pod, podGang, RACK, racks, range, zoneReport } from "./support/objects.js";
+import { gang, node, object, pod, podGang, RACK, racks, range, template, zoneReport } from "./support/objects.js";
 import { holdsFor } from "./support/property.js";
 
 const topofit = new Topofit({ workers: 1 });
@@ -91,6 +92,32 @@ test("of an object given twice the last counts, with a warning", async () => {
     [{ p: "n" }, ["Given more than once, so the last one counts: Node n"]],
   );
 });
+
+const custom = (kind, fields) => object("example.com/v1", kind, "x", fields);
+const stored = { metadata: { uid: "1" } };
+const withPods = { spec: { roles: [{ template: template() }] } };
+const passedOver = [
+  { name: "an unknown kind with a pod template", given: custom("Trainer", withPods), warns: true },
+  { name: "an unknown kind without one", given: custom("Trainer", { spec: { containers: 2 } }), warns: false },
+  { name: "a template for other objects' pods", given: custom("TrainingRuntime", withPods), warns: false },
+  { name: "a stored workload", given: custom("PyTorchJob", { ...stored, ...withPods }), warns: false },
+  {
+    name: "a stored workload that is suspended",
+    given: custom("PyTorchJob", { ...stored, spec: { runPolicy: { suspend: true } } }),
+    warns: true,
+  },
+];
+for (const { name, given, warns } of passedOver) {
+  test(`${name} draws ${warns ? "a" : "no"} warning that it is not placed`, async () => {
+    const { warnings } = await place([node("n"), given]);
+    assert.deepEqual(warnings, warns ? [`${NOT_EXPANDED}: ${given.kind} x`] : []);
+  });
+}
+
+for (const text of ["", "\n", "\ufeff", "# nothing rendered\n---\n"]) {
+  test(`a file of ${JSON.stringify(text)} draws a warning`, async () =>
+    assert.deepEqual((await topofit.place({ text, objects })).warnings, ["A file is empty: text"]));
+}
 
 const bomb = `a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n${range(12, (i) => `a${i + 1}: &a${i + 1} [${Array(10).fill(`*a${i}`)}]`).join("\n")}`;
 const faults = [

@@ -1,6 +1,7 @@
 // `place`, `explain` and `capacity`: they read objects, ask the engine and print its answer. None changes anything.
 import { type Command, Option } from "commander";
 import { DEFAULT_MAX_COPIES } from "../queries/capacity.js";
+import { NOT_EXPANDED } from "../formats/inventory.js";
 import { InputError } from "../model/errors.js";
 import { type Input, type Options, Topofit } from "../topofit.js";
 import type { ClientTls } from "../wire/tls.js";
@@ -92,6 +93,7 @@ export function addDryRunCommands(program: Command): void {
             : undefined,
         }),
       (result) => placeTable(result, flags.pods ?? false),
+      ({ placements, unplaced }) => placements.length + unplaced.length === 0,
     );
     if (flags.report && page) await writeReport(flags.report, page);
     process.exitCode = result.unplaced.length > 0 ? Exit.NotAllPlaced : Exit.Success;
@@ -121,7 +123,12 @@ export function addDryRunCommands(program: Command): void {
     CAPACITY_HELP,
     maxCopies,
   ).action(async (flags: Flags) => {
-    await run(flags, (topofit, input, options) => topofit.capacity(input, options), capacityTable);
+    await run(
+      flags,
+      (topofit, input, options) => topofit.capacity(input, options),
+      capacityTable,
+      ({ workloads }) => workloads.length === 0,
+    );
   });
 }
 
@@ -134,6 +141,7 @@ async function run<Result extends { readonly warnings: readonly string[] }>(
     progress: Progress,
   ) => Promise<Result>,
   table: (result: Result) => string,
+  isEmpty?: (result: Result) => boolean,
 ): Promise<Result> {
   const flags = await withConfiguration(given);
   const { server } = flags;
@@ -149,6 +157,9 @@ async function run<Result extends { readonly warnings: readonly string[] }>(
     const result = await ask(topofit, input, options, progress).finally(() => progress.clear());
     const { warnings, ...shown } = result;
     for (const warning of warnings) console.error(`warning: ${printable(warning)}`);
+    // "Nothing is pending" would pass for a yes.
+    if (isEmpty?.(result) && warnings.some((warning) => warning.startsWith(NOT_EXPANDED)))
+      throw new InputError("the only pending work is of a kind that is not expanded; give its pods, or a Job like it");
     process.stdout.write(
       flags.output === "table" ? table(result) : flags.output === "json" ? toJson(shown) : await toYaml(shown),
     );

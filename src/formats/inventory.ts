@@ -14,6 +14,11 @@ import { type Source, sourcesAt } from "./text/sources.js";
 
 const KINDS_BY_NAME = groupBy(KINDS, (kind) => kind.name.toLowerCase());
 
+/** The warning for work that is in the input and in no result. */
+export const NOT_EXPANDED = "This kind is not expanded into pods, so it is not placed";
+/** These kinds describe pods that some other object makes. */
+const DESCRIBES_PODS = /(Template|Runtime|Revision|Policy|^Workload)$/;
+
 /** What a typed list such as NodeList says of its items, which then need not say it themselves. */
 interface ItemType {
   readonly apiVersion?: unknown;
@@ -76,11 +81,15 @@ export class Inventory extends Objects {
 
   async addSource(source: Source, onProgress?: (objects: number) => void): Promise<void> {
     try {
+      let isEmpty = true;
       for await (const document of readDocuments(await source.read())) {
+        isEmpty &&= document.value === null || document.value === undefined;
         if (source.foundInFolder && !isManifest(document))
           this.warnings.add("Not a Kubernetes manifest, so skipped", source.name);
         else this.addDocument(document, onProgress);
       }
+      // A command that fails before a `>` or a `|` leaves nothing behind.
+      if (isEmpty) this.warnings.add("A file is empty", source.name);
     } catch (error) {
       throw error instanceof InputError ? new InputError(`${source.name}: ${error.message}`) : error;
     }
@@ -135,13 +144,27 @@ export class Inventory extends Objects {
     const meant = KINDS.find(({ name }) => isTypoOf(kind, name))?.name;
     if (meant && !KINDS_BY_NAME.has(kind.toLowerCase()))
       this.warnings.add(`The kind ${kind} is passed over; is ${meant} meant?`);
-    if (UNEXPANDED_WORKLOADS.test(kind) && !object.get("metadata").get("uid").present) {
-      this.warnings.add(
-        "This kind is not expanded into pods, so it is not placed",
-        `${kind} ${object.get("metadata").get("name").optionalText() ?? ""}`,
-      );
+    if (hasPodsToCome(object.mapping(), kind)) {
+      const metadata = object.get("metadata");
+      const name = metadata.get("name").optionalText() ?? metadata.get("generateName").optionalText() ?? "";
+      this.warnings.add(NOT_EXPANDED, `${kind} ${name}`);
     }
   }
+}
+
+/** A manifest of any kind that has a pod template. A stored workload has its pods already, unless it is suspended. */
+function hasPodsToCome({ metadata, spec }: Mapping, kind: string): boolean {
+  const isKnown = UNEXPANDED_WORKLOADS.test(kind);
+  if (!isMapping(metadata) || !metadata["uid"])
+    return isKnown || (!DESCRIBES_PODS.test(kind) && hasContainers(spec, 0));
+  if (!isKnown || kind === "CronJob" || !isMapping(spec)) return false;
+  return [spec, spec["runPolicy"]].some((policy) => isMapping(policy) && String(policy["suspend"]) === "true");
+}
+
+function hasContainers(value: unknown, depth: number): boolean {
+  if (typeof value !== "object" || value === null || depth > MAX_NESTING) return false;
+  if (isMapping(value) && Array.isArray(value["containers"]) && value["containers"].some(isMapping)) return true;
+  return Object.values(value).some((inner) => hasContainers(inner, depth + 1));
 }
 
 function resolve(type: Field): Kind<unknown> | null {

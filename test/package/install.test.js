@@ -24,6 +24,8 @@ for (const [name, source] of Object.entries(sources)) {
     writeFileSync(path.join(cwd, "package.json"), "{}");
     run("npm", "install", source(run));
     assert.match(run("node_modules/.bin/topofit", "explain", "lab/train", "-f", EXAMPLE), /^lab\/train is placed/);
+    assert.match(run("node_modules/.bin/kubectl-topofit", "--help"), /^Usage: kubectl topofit/);
+    assert.match(run("node_modules/.bin/kubectl_complete-topofit", "pl"), /^place\t/);
     assert.equal(run(process.execPath, "--input-type=module", "-e", LIBRARY), "lab/train\n");
   });
 }
