@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import http from "node:http";
 import https from "node:https";
+import net from "node:net";
 import { tmpdir } from "node:os";
 import path from "node:path";
 import { after, test } from "node:test";
@@ -110,6 +111,22 @@ const users = [
 ];
 for (const { name, want, ...fields } of users)
   test(`a kubeconfig with ${name}`, async () => assert.deepEqual(await (await connect(fields)).ask(), want));
+
+test("requests go through the proxy-url, with the plugin's certificate", async (t) => {
+  const tunnels = [];
+  servers[1].once("connect", ({ url }, socket) => {
+    tunnels.push(url);
+    const upstream = net.connect(servers[0].address().port, "127.0.0.1");
+    socket.write("HTTP/1.1 200 OK\r\n\r\n");
+    socket.pipe(upstream).pipe(socket);
+    t.after(() => (socket.destroy(), upstream.destroy()));
+  });
+  const { ask } = await connect({
+    ...withPlugin({ clientCertificateData: identity.cert, clientKeyData: identity.private }),
+    cluster: { "proxy-url": `http://${plain}` },
+  });
+  assert.deepEqual([await ask(), tunnels], [{ certificate: "holder" }, [secure]]);
+});
 
 const renewals = [
   { name: "no expiry", status: { token: "t" }, want: 1 },

@@ -109,7 +109,7 @@ function amountsOf(row: Row): object {
 function name(row: Row, column: string): string {
   const text = row[column];
   if (!text) throw new InputError(`${column}: missing; expected a name`);
-  if (SUMMARY.test(text) || /\s/.test(text))
+  if (SUMMARY.test(text))
     throw new InputError(`${column}: expected a name, found "${text.slice(0, 40)}"; remove any row of totals`);
   return text;
 }
