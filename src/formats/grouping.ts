@@ -121,6 +121,6 @@ function attempt(id: string, members: readonly Member[], build: () => Gang): Gan
     return gang.root.children.length === 0 ? gang : { ...gang, root: mapGroups(gang.root, collapse) };
   } catch (error) {
     if (!(error instanceof Blocked)) throw error;
-    return { id, root: group(id, { members }), hold: { code: error.code, message: error.message } };
+    return { id, root: group(id, { members }), blocked: { code: error.code, message: error.message } };
   }
 }

@@ -38,10 +38,10 @@ export interface Gang {
   /** How long its members may take to be bound once it is placed. */
   readonly timeoutMs?: number | undefined;
   /** Why it cannot be tried at all. */
-  readonly hold?: Hold | undefined;
+  readonly blocked?: Block | undefined;
 }
 
-export interface Hold {
+export interface Block {
   /** `incomplete`: something that it needs does not exist yet. `unsupported`: it asks for what cannot be honoured. */
   readonly code: "incomplete" | "unsupported";
   readonly message: string;

@@ -23,7 +23,7 @@ export function findStranded(witness: PodObject, live: Live): CheckGangResponse 
     membersOf(root).some(({ id }) => id === member.id),
   );
   // Without its definition, a gang's minimum is not known.
-  if (!gang || gang.hold) return { stranded: [], interrupted: false };
+  if (!gang || gang.blocked) return { stranded: [], interrupted: false };
 
   const root = mapGroups(gang.root, (group) => ({ ...group, members: group.members.filter((pod) => keys.has(pod)) }));
   const stranded = missingMembers(root) === undefined ? [] : (membersOf(root) as Member[]);

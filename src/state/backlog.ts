@@ -61,6 +61,6 @@ function beingDeleted(pod: Member): Gang {
   return {
     id: pod.id,
     root: group(pod.id, { members: [pod] }),
-    hold: { code: "incomplete", message: "it is being deleted" },
+    blocked: { code: "incomplete", message: "it is being deleted" },
   };
 }

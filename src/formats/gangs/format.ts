@@ -1,4 +1,4 @@
-import { type Constraint, type Gang, type Hold } from "../../model/gang.js";
+import { type Constraint, type Gang, type Block } from "../../model/gang.js";
 import { unusableLevel } from "../../model/levels.js";
 import { labelOf, type Labels } from "../../model/selector.js";
 import type { Warnings } from "../../model/warnings.js";
@@ -28,9 +28,9 @@ export interface GangFormat {
 }
 
 /** The gang's pods stay unplaced, with this reason. The rest of the input is unaffected. */
-export class Blocked extends Error implements Hold {
+export class Blocked extends Error implements Block {
   constructor(
-    readonly code: Hold["code"],
+    readonly code: Block["code"],
     message: string,
   ) {
     super(message);

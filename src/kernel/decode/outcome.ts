@@ -53,9 +53,9 @@ export class OutcomeReader {
     const outcome: Outcome = { placements: [], unplaced: [], gangs: [], refusals: [], steps: 0 };
     const { first, pending } = layout.work;
     if (layout.kind === "blocked") {
-      const { gang, hold } = layout;
-      const message = `${gang.id === first.id ? "Pod" : "Gang"} ${gang.id} is not tried: ${hold.message}.`;
-      for (const pod of pending) outcome.unplaced.push(unplacedPod(pod, gang.id, { code: hold.code, message }));
+      const { gang, block } = layout;
+      const message = `${gang.id === first.id ? "Pod" : "Gang"} ${gang.id} is not tried: ${block.message}.`;
+      for (const pod of pending) outcome.unplaced.push(unplacedPod(pod, gang.id, { code: block.code, message }));
       const running = gang.root.members.filter((pod) => pod.nodeName !== undefined).length;
       if (gang.id !== first.id)
         outcome.gangs.push({ gang: gang.id, running, placed: 0, unplaced: pending.length, domains: [] });

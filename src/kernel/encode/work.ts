@@ -1,6 +1,6 @@
 // One turn of the queue as a command for the kernel.
 import { groupBy } from "../../model/collections.js";
-import { type Gang, type Group, type Hold, missingMembers } from "../../model/gang.js";
+import { type Gang, type Group, type Block, missingMembers } from "../../model/gang.js";
 import type { Hierarchy } from "../../model/hierarchy.js";
 import { type Chain, levelOf } from "../../model/levels.js";
 import { isPending, type Pod } from "../../model/pod.js";
@@ -30,7 +30,7 @@ export interface Part {
 /** What is needed to read the kernel's answer. */
 export type Layout =
   | { readonly kind: "pod"; readonly work: Work }
-  | { readonly kind: "blocked"; readonly work: Work; readonly gang: Gang; readonly hold: Hold }
+  | { readonly kind: "blocked"; readonly work: Work; readonly gang: Gang; readonly block: Block }
   | GangLayout;
 
 export interface GangLayout {
@@ -53,8 +53,8 @@ export class WorkEncoder {
   layOut(work: Work): Layout {
     const { gang } = work;
     if (!gang) return { kind: "pod", work };
-    const hold = gang.hold ?? this.holdOf(gang, work);
-    if (hold) return { kind: "blocked", work, gang, hold };
+    const block = gang.blocked ?? this.blockOf(gang, work);
+    if (block) return { kind: "blocked", work, gang, block };
     const chain = this.encoded.levels.chainFor(gang);
     const { id: hierarchyId, hierarchy } = this.encoded.hierarchyOf(chain.keys);
     const parts: Part[] = [];
@@ -124,7 +124,7 @@ export class WorkEncoder {
     return members.every((pod) => pod.shape === first.shape && isPending(pod) && this.rules.idOf(pod) === rules);
   }
 
-  private holdOf(gang: Gang, { pending }: Work): Hold | undefined {
+  private blockOf(gang: Gang, { pending }: Work): Block | undefined {
     if (this.encoded.nodes.length === 0) return { code: "incomplete", message: "there are no nodes" };
     const fault = this.encoded.levels.faultOf(gang);
     if (fault !== undefined) return { code: "unsupported", message: fault };

@@ -189,5 +189,5 @@ function kindOf(work: Work, shapes: Map<Shape, number>): string {
       children.length,
       members.map(describe),
     ]);
-  return JSON.stringify([first.namespace, priorityOf(work), gang?.hold && gang.id, groups ?? describe(first)]);
+  return JSON.stringify([first.namespace, priorityOf(work), gang?.blocked && gang.id, groups ?? describe(first)]);
 }
