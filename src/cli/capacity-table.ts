@@ -1,5 +1,5 @@
 import type { Capacity, CapacityResult } from "../queries/capacity.js";
-import { abridge } from "../model/warnings.js";
+import { abridge } from "../model/words.js";
 import { levelName, page, paragraph, table } from "./table.js";
 
 const DOMAINS_SHOWN = 5;

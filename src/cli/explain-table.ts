@@ -1,5 +1,5 @@
 import type { Explanation } from "../queries/explain.js";
-import { count } from "../kernel/decode/reasons.js";
+import { count } from "../model/words.js";
 import type { NodeFit } from "../kernel/decode/survey.js";
 import { gangTable, podTable, refusals } from "./place-table.js";
 import { levelName, page, paragraph, table } from "./table.js";

@@ -1,7 +1,6 @@
-import { count } from "../kernel/decode/reasons.js";
+import { abridge, count } from "../model/words.js";
 import type { GangSummary, Placement, PlaceResult, Unplaced } from "../model/results.js";
 import { groupBy } from "../model/collections.js";
-import { abridge } from "../model/warnings.js";
 import { levelName, page, paragraph, table } from "./table.js";
 
 const NAMES_SHOWN = 4;

@@ -9,7 +9,7 @@ import { Field, within } from "../formats/field.js";
 import { DEFAULT_NAMESPACE } from "../formats/meta.js";
 import { toUtf8 } from "../formats/text/encoding.js";
 import { InputError } from "../model/errors.js";
-import { abridge } from "../model/warnings.js";
+import { abridge } from "../model/words.js";
 import { type Context, readCluster, readUser } from "./context.js";
 
 const SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";

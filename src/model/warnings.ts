@@ -1,4 +1,5 @@
 import { getOrCreate } from "./collections.js";
+import { abridge } from "./words.js";
 
 const NAMED_SUBJECTS = 3;
 
@@ -23,8 +24,4 @@ export class Warnings {
       subjects.size === 0 ? message : `${message}: ${abridge([...subjects], NAMED_SUBJECTS)}`,
     );
   }
-}
-
-export function abridge(names: readonly string[], most: number): string {
-  return names.length <= most ? names.join(", ") : `${names.slice(0, most).join(", ")} and ${names.length - most} more`;
 }

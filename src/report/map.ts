@@ -1,5 +1,5 @@
 // The report of `place`: the cluster as the placements would leave it.
-import { count } from "../kernel/decode/reasons.js";
+import { abridge, count } from "../model/words.js";
 import type { Placement, PlaceResult } from "../model/results.js";
 import type { Settings } from "../model/settings.js";
 import { at, compareText, groupBy } from "../model/collections.js";
@@ -9,7 +9,7 @@ import type { Node } from "../model/node.js";
 import type { Pod } from "../model/pod.js";
 import { CPU, GPU } from "../model/quantity.js";
 import { usageOf } from "../model/shape.js";
-import { abridge, Warnings } from "../model/warnings.js";
+import { Warnings } from "../model/warnings.js";
 import type { WhatIf } from "../model/what-if.js";
 import type { Store } from "../formats/kind.js";
 import { backlogOf } from "../state/backlog.js";

@@ -5,7 +5,7 @@ import { compareText } from "../model/collections.js";
 import { membersOf } from "../model/gang.js";
 import { nameOf, type Work } from "../model/queue.js";
 import type { Refusal } from "../model/results.js";
-import { abridge } from "../model/warnings.js";
+import { abridge } from "../model/words.js";
 import { heldAgainst, holdsAgainst } from "../state/closures.js";
 import { type Hold, nodesOf } from "../state/holds.js";
 import type { ClusterView } from "../state/view.js";

@@ -1,8 +1,7 @@
 // What is done for work that has been refused: evicting for it, or keeping nodes for it as they drain.
-import { count } from "../kernel/decode/reasons.js";
+import { abridge, count } from "../model/words.js";
 import { nameOf, priorityOf, type Work } from "../model/queue.js";
 import type { Eviction, Refusal } from "../model/results.js";
-import { abridge } from "../model/warnings.js";
 import type { Room } from "../queries/replica.js";
 import { remarkOnHolds } from "../scheduler/refuse.js";
 import { mayEvictFor } from "../scheduler/room/terms.js";

@@ -79,7 +79,3 @@ export function readCensus(answer: TapeReader, shape: Shape, encoded: EncodedClu
   const listed = causes.map(({ reason, nodes }) => `${nodes} ${reason}`).join(", ");
   return { causes, message: `${available}/${encoded.nodes.length} nodes are available${listed && `: ${listed}`}.` };
 }
-
-export function count(number: number, noun: string): string {
-  return `${number} ${noun}${number === 1 ? "" : "s"}`;
-}
