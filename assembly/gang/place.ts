@@ -12,6 +12,7 @@ import { Draft } from "./draft";
 import { gang, Part } from "./gang";
 import { plan } from "./plan";
 import { Problem } from "./problem";
+import { refine } from "./refine";
 import {
   deselect,
   isReachable,
@@ -23,7 +24,7 @@ import {
   selectMinimum,
   twinAfter,
 } from "./selection";
-import { refine, solve } from "./solve";
+import { solve } from "./solve";
 
 const triedCaps = new Memo(1 << 12);
 let verdict = Verdict.Placed;
