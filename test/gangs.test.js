@@ -36,7 +36,7 @@ const flat = [
     want: { "x-b-0": 4 },
   },
   {
-    name: "hosts do not count below a preferred rack",
+    name: "a tighter preferred rack before fewer hosts",
     cluster: { x: { a: [2, 2], b: [4, 4] } },
     size: 4,
     preferred: RACK,
@@ -82,12 +82,6 @@ for (const { name, cluster, size, want, ...fields } of flat) {
   test(`a flat gang takes ${name}`, async () =>
     assert.deepEqual(loadOf(await place([racks(cluster), gang("g", size, fields)])), want));
 }
-
-test("below the preferred level the strategy decides", async () => {
-  const objects = [racks({ x: { a: [4, 4] } }), gang("g", 4, { preferred: RACK })];
-  assert.deepEqual(loadOf(await place(objects)), { "x-a-0": 4 });
-  assert.deepEqual(loadOf(await place(objects, { strategy: "least-allocated" })), { "x-a-0": 2, "x-a-1": 2 });
-});
 
 test("racks are ranked by what their zones can start, not by free GPUs", async () => {
   const reports = ["x-a-0", "x-a-1"].map((name) => zoneReport(name, [{ gpu: [4, 3] }, { gpu: [4, 3] }]));

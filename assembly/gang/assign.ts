@@ -107,7 +107,7 @@ class Assigner {
   }
 
   private isWorthGoingOn(scope: Scope, region: i32): bool {
-    if (this.goal == Goal.Best && plan.domainCost > this.draft.domainCost) return false;
+    if (this.goal == Goal.Best && plan.cost >= this.draft.cost) return false;
     return scope.domain == region || (this.siblingsMightFit(scope, region) && this.mightPack(scope.domain));
   }
 

@@ -3,7 +3,6 @@ import { NO_FIT, NONE, RuleKind, SCORE_BITS } from "../../src/kernel/codes";
 import { MAX_SLOTS } from "../fit";
 import { DislikeRange, Judging, Rules } from "../rules";
 import { meritOf, scoreOf } from "../score";
-import { settings } from "../settings";
 import { Heap } from "../support/heap";
 import { budget } from "./budget";
 import { cover } from "./cover";
@@ -12,28 +11,26 @@ import { gang } from "./gang";
 import { plan } from "./plan";
 import { Batch } from "./problem";
 
+const LACK_BITS = 13;
 const eligible = new Array<i32>();
 const inOrder = new Heap();
 const dislikes = new DislikeRange();
 
 /** Adds the batch's pods to the plan. On failure the plan is as it was. */
 export function placeBatch(batch: Batch, domain: i32): bool {
-  const tree = gang.tree;
   const kind = batch.kind;
   kind.tally.refresh();
   if (kind.tally.slots[domain] < batch.count) return false;
   budget.spend(batch.count);
   eligible.length = 0;
   if (kind.coupled) {
-    for (let host = tree.firstHosts[domain]; host < tree.endHosts[domain]; host++) {
-      if (kind.tally.slots[host] > 0) eligible.push(host);
-    }
+    addEligible(batch, domain);
     return placeCoupled(batch, kind.rules!);
   }
 
-  cover.choose(batch, domain, Infinity);
+  cover.chooseDomains(batch, domain, Infinity);
   if (goesSingly(batch)) {
-    for (let i = 0; i < cover.domains.length; i++) eligible.push(cover.domains[i]);
+    for (let i = 0; i < cover.domains.length; i++) addEligible(batch, cover.domains[i]);
     return placeSingly(batch) == batch.count;
   }
   for (distributeInOrder(); inOrder.length > 0;) {
@@ -54,7 +51,7 @@ export function draftBatch(draft: Draft, domain: i32): void {
     return;
   }
   budget.spend(batch.count);
-  cover.choose(batch, domain, Infinity);
+  cover.chooseDomains(batch, domain, Infinity);
   draft.batches.length = draft.hosts.length = batch.count;
   distributeInOrder();
   for (let pod = 0; inOrder.length > 0;) {
@@ -64,20 +61,27 @@ export function draftBatch(draft: Draft, domain: i32): void {
       draft.hosts[pod] = <i32>(hostAndCount >> 32);
     }
   }
-  for (let i = 0; i < cover.domains.length; i++) if (cover.counts[i] > 0) plan.open(cover.domains[i]);
+  cover.open();
   draft.domainCost = plan.domainCost;
   draft.penalty = cover.penalty;
-  for (let i = 0; i < cover.domains.length; i++) if (cover.counts[i] > 0) plan.close(cover.domains[i]);
+  draft.innerCost = plan.innerCost;
+  cover.close();
 }
 
-/** Below the preferred level the number of hosts is free, so each pod may take the node that ranks best by then. */
+/** Below the preferred level, preferences outrank packing. If each pod changes them, slot counts cannot tell how. */
 function goesSingly(batch: Batch): bool {
-  const rules = batch.kind.rules;
-  return batch.scope.depth < gang.tree.hostLevel && (!settings.packs || (rules != null && rules.hasPreferences));
+  return batch.scope.depth < gang.tree.hostLevel && batch.kind.hasMovingPreferences;
+}
+
+function addEligible(batch: Batch, domain: i32): void {
+  for (let host = gang.tree.firstHosts[domain]; host < gang.tree.endHosts[domain]; host++) {
+    if (batch.kind.tally.slots[host] > 0) eligible.push(host);
+  }
 }
 
 /** Leaves each of the cover's hosts in `inOrder`, with its number of pods in the low half. */
 function distributeInOrder(): void {
+  cover.chooseHosts();
   cover.distribute();
   inOrder.clear();
   for (let i = 0; i < cover.domains.length; i++) inOrder.add(((<i64>cover.domains[i]) << 32) | cover.counts[i]);
@@ -142,6 +146,7 @@ function bestEligibleHost(batch: Batch): i32 {
 
   let best = NONE;
   let bestPrice = i64.MAX_VALUE;
+  let bestTieBreak = i64.MAX_VALUE;
   for (let p = 0; p < eligible.length; p++) {
     const host = eligible[p];
     if (tally.bestRanks[host] == NO_FIT) continue;
@@ -152,13 +157,32 @@ function bestEligibleHost(batch: Batch): i32 {
     for (let domain = tree.ancestorAt(host, batch.scope.depth); domain > 0 && tree.opened[domain] == 0; newLevels++) {
       domain = tree.parents[domain];
     }
-    const opensHost = newLevels > 0 && batch.scope.depth == tree.hostLevel;
-    const lack = opensHost ? max(0, min(batch.unplaced, MAX_SLOTS) - tally.slots[host]) : 0;
-    const price = (((((newLevels << 13) | lack) << 11) | meritOf(rank)) << SCORE_BITS) | scoreOf(rank);
-    if (price > bestPrice || (price == bestPrice && host > best) || (rules && rules.check(node, Judging.All) != 0))
-      continue;
+    const lack = newLevels > 0 && batch.scope.depth == tree.hostLevel ? lackIn(host, batch) : 0;
+    const price = (((newLevels << LACK_BITS) | lack) << 11) | meritOf(rank);
+    if (price > bestPrice) continue;
+    const tieBreak = (innerPrice(host, batch) << SCORE_BITS) | scoreOf(rank);
+    if (price == bestPrice && (tieBreak > bestTieBreak || (tieBreak == bestTieBreak && host > best))) continue;
+    if (rules && rules.check(node, Judging.All) != 0) continue;
     best = host;
     bestPrice = price;
+    bestTieBreak = tieBreak;
   }
   return best;
+}
+
+/** The cheapest host adds the fewest inner domains; then the widest that it adds, and the host, fit the most pods. */
+function innerPrice(host: i32, batch: Batch): i64 {
+  const tree = gang.tree;
+  let added: i64 = 0;
+  let widest = host;
+  for (let domain = host; tree.levelOf(domain) > batch.scope.depth && tree.opened[domain] == 0; added++) {
+    widest = domain;
+    domain = tree.parents[domain];
+  }
+  return added == 0 ? 0 : (((added << LACK_BITS) | lackIn(widest, batch)) << LACK_BITS) | lackIn(host, batch);
+}
+
+/** How many of the batch's remaining pods the domain has no slot for. */
+function lackIn(domain: i32, batch: Batch): i64 {
+  return max(0, min(batch.unplaced, MAX_SLOTS) - batch.kind.tally.slots[domain]);
 }

@@ -12,9 +12,11 @@ const SLOT_RANGE: f64 = 4294967296;
 export class Choice {
   domainCost: f64 = Infinity;
   penalty: f64 = 0;
-  /** The slots in the enclosing domain of the required level; `slots` counts those in `domain` itself. */
+  /** The slots in the enclosing domain of the required level. */
   slotsAround: f64 = 0;
+  /** The slots in `domain` or, if that is at an inner level, in the enclosing domain of the preferred level. */
   slots: f64 = 0;
+  innerCost: f64 = 0;
   score: f64 = 0;
   domain: i32 = NONE;
   /** The gang's kinds of pod fit the domain one by one, but probably not together. Such a domain is tried last. */
@@ -27,6 +29,7 @@ export class Choice {
     if (this.penalty != other.penalty) return this.penalty < other.penalty;
     if (this.slotsAround != other.slotsAround) return this.slotsAround < other.slotsAround;
     if (this.slots != other.slots) return this.slots < other.slots;
+    if (this.innerCost != other.innerCost) return this.innerCost < other.innerCost;
     if (this.score != other.score) return this.score < other.score;
     return this.domain < other.domain;
   }
@@ -36,6 +39,7 @@ export class Choice {
     this.penalty = other.penalty;
     this.slotsAround = other.slotsAround;
     this.slots = other.slots;
+    this.innerCost = other.innerCost;
     this.score = other.score;
     this.domain = other.domain;
     this.attained = other.attained;
@@ -61,21 +65,24 @@ export class Choice {
       if (reached) this.score += <f64>count * <f64>scoreOf(rank);
     }
 
-    const children = reached && level + 1 < min(tree.hostLevel, root.depth + 1) ? fewestChildren(domain) : 1;
-    this.domainCost = 0;
-    for (let at = 1; at <= root.depth; at++) {
+    const children = reached && level + 1 < tree.hostLevel ? fewestChildren(domain) : 1;
+    this.domainCost = this.innerCost = 0;
+    for (let at = 1; at <= tree.hostLevel; at++) {
       const fewest = at <= level ? 1 : at < tree.hostLevel ? children : max(children, hosts);
-      this.domainCost += problem.weights[at] * <f64>max(fewest, plan.used[at]);
+      const cost = problem.weights[at] * <f64>max(fewest, plan.used[at]);
+      if (at > root.depth) this.innerCost += cost;
+      else this.domainCost += cost;
     }
 
     const named = root.tightLevel;
     this.slotsAround = named > 0 && tree.levelOf(domain) >= named ? tightnessOf(tree.ancestorAt(domain, named)) : 0;
-    this.slots = reached ? tightnessOf(domain) : 0;
+    const enclosing = min(level, root.depth);
+    this.slots = tree.levelOf(domain) >= enclosing ? tightnessOf(tree.ancestorAt(domain, enclosing)) : 0;
   }
 }
 
 /** A domain's tightness is its usable slots. Where future gangs are expected, what they would lose comes first. */
-function tightnessOf(domain: i32): f64 {
+export function tightnessOf(domain: i32): f64 {
   const root = plan.problem.root;
   if (mix.gangs.length == 0) return root.slotsIn(domain);
   let gpus: f64 = 0;

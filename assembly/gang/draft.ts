@@ -9,6 +9,7 @@ export class Draft {
   hosts: Array<i32> = new Array<i32>();
   domainCost: f64 = Infinity;
   penalty: f64 = 0;
+  innerCost: f64 = 0;
 
   constructor(public problem: Problem) {}
 
@@ -17,7 +18,7 @@ export class Draft {
   }
 
   get cost(): f64 {
-    return this.problem.cost(this.domainCost, this.penalty);
+    return this.problem.cost(this.domainCost, this.penalty, this.innerCost);
   }
 
   /** Copies the plan's pods for this problem. */
@@ -29,6 +30,7 @@ export class Draft {
     }
     this.domainCost = plan.domainCost;
     this.penalty = plan.penalty;
+    this.innerCost = plan.innerCost;
   }
 
   /** How many of the pods right after `pod`, up to `most`, are of the same batch and on the same host. */

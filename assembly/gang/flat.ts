@@ -13,7 +13,7 @@ const best = new Choice();
 /** By level: room for the figures of the domain being visited, and for the best of its children so far. */
 const scratch = new Array<Choice>();
 let bounds: Bounds | null = null;
-/** Below the required level a domain's figures depend on its neighbours too, so they are not remembered. */
+/** Below the level that the gang names, a domain's figures depend on its neighbours too, so they are not remembered. */
 let deepestRemembered = 0;
 
 /** The best domain for the gang, with its domain cost and penalty; its `domain` is NONE when the gang fits nowhere. */
@@ -23,13 +23,20 @@ export function chooseFlat(): Choice {
   best.domainCost = Infinity;
   best.domain = NONE;
   while (scratch.length <= gang.tree.hostLevel) scratch.push(new Choice());
-  deepestRemembered = root.tightLevel > 0 ? min(root.tightLevel, aboveHosts) : aboveHosts;
-  for (let level = root.depth; level >= root.level && best.domain == NONE; level--) {
-    if (!root.mightFit(WHOLE_CLUSTER, level)) continue;
-    bounds = boundsAt(level);
-    visit(WHOLE_CLUSTER, level);
+  deepestRemembered = min(root.tightLevel > 0 ? root.tightLevel : root.depth, aboveHosts);
+  visitLevel(root.depth);
+  // A cover is exact only among the hosts of one parent, so each inner domain that fits the gang is tried by itself.
+  if (best.domain != NONE && !plan.problem.hasMovingPreferences) {
+    for (let level = aboveHosts; level > root.depth; level--) visitLevel(level);
   }
+  for (let level = root.depth - 1; level >= root.level && best.domain == NONE; level--) visitLevel(level);
   return best;
+}
+
+function visitLevel(level: i32): void {
+  if (!plan.problem.root.mightFit(WHOLE_CLUSTER, level)) return;
+  bounds = boundsAt(level);
+  visit(WHOLE_CLUSTER, level);
 }
 
 /** Returns figures that no domain of the level within `domain` can better. */
@@ -89,16 +96,25 @@ function bestHost(parent: i32): i32 {
 
 /** Replaces a domain's lower bounds by what it really offers, as far as it takes to see whether it is the best. */
 function evaluate(choice: Choice): void {
+  const batch = plan.problem.batches[0];
   const before = plan.domainCost;
   if (!plan.problem.root.mayTake(choice.domain)) {
     choice.domainCost = Infinity;
     return;
   }
-  const finished = cover.choose(plan.problem.batches[0], choice.domain, best.domainCost - before);
+  const finished = cover.chooseDomains(batch, choice.domain, best.domainCost - before);
   choice.domainCost = max(choice.domainCost, before + cover.domainCost);
   if (!finished || !choice.beats(best)) return;
+  cover.chooseHosts();
   cover.distribute();
   choice.penalty = cover.penalty;
+  if (plan.problem.root.depth < gang.tree.hostLevel) {
+    cover.open();
+    choice.innerCost = plan.innerCost;
+    cover.close();
+    // Packing may pass over the domain's best node, so the score is that of the best node that the gang would get.
+    choice.score = <f64>batch.count * <f64>scoreOf(batch.kind.tally.bestRanks[cover.domains[0]]);
+  }
   choice.attained = true;
   if (choice.beats(best)) best.copy(choice);
 }

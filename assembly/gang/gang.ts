@@ -22,6 +22,8 @@ export class PodKind {
   ordered: bool = false;
   /** The kind's affinity needs other pods of the gang to be placed first. */
   follows: bool = false;
+  /** The gang's own pods change which nodes the kind prefers, as under a soft anti-affinity for itself. */
+  hasMovingPreferences: bool = false;
   /** The kind's index in the current problem; `unplaced` is how many of its pods that problem has yet to place. */
   measure: i32 = NONE;
   unplaced: i32 = 0;
@@ -39,7 +41,11 @@ export class PodKind {
     const rules = this.rules;
     for (let i = 0; rules && i < rules.rules.length; i++) {
       const rule = rules.rules[i];
-      if (rule.kind == RuleKind.Preference || !isMoving(rule)) continue;
+      if (!isMoving(rule)) continue;
+      if (rule.kind == RuleKind.Preference) {
+        this.hasMovingPreferences = true;
+        continue;
+      }
       if (!rule.excludes) this.ordered = true;
       if (!rule.excludes || !rule.counter.map.perNode) this.coupled = true;
       if (rule.kind == RuleKind.Affinity && !rule.countsSelf) this.follows = true;

@@ -29,17 +29,32 @@ let smallestFirst = false;
 export function placeGreedily(draft: Draft): bool {
   const root = plan.problem.root;
   best.domainCost = Infinity;
-  for (let level = root.depth; level >= root.level && !draft.exists; level--) {
-    const enough = budget.spent + LEVEL_STEPS + LEVEL_STEPS_PER_POD * root.pods;
-    const lastResortEnds = level == root.level ? budget.spent + budget.left / 8 : 0;
-    candidates.collect(level, true);
-    while (candidates.length > 0 && budget.spent < (draft.exists ? enough : max(enough, lastResortEnds))) {
-      const bound = candidates.take();
-      if (bound.beats(best)) tryDomain(bound, false, draft);
-      if (bound.beats(best) && plan.problem.batches.length > 1) tryDomain(bound, true, draft);
-    }
-  }
+  for (let level = root.depth; level >= root.level && !draft.exists; level--) tryLevel(level, draft);
   return draft.exists;
+}
+
+/** Tries the inner levels for a draft that lies in this domain of the preferred level. Only a better one replaces it. */
+export function narrowGreedily(draft: Draft, domain: i32): void {
+  const depth = plan.problem.root.depth;
+  plan.problem.refreshTallies();
+  best.setToBound(domain, depth);
+  best.domainCost = draft.domainCost;
+  best.penalty = draft.penalty;
+  best.innerCost = draft.innerCost;
+  best.score = -Infinity;
+  for (let level = gang.tree.hostLevel; level > depth; level--) tryLevel(level, draft);
+}
+
+function tryLevel(level: i32, draft: Draft): void {
+  const root = plan.problem.root;
+  const enough = budget.spent + LEVEL_STEPS + LEVEL_STEPS_PER_POD * root.pods;
+  const lastResortEnds = level == root.level ? budget.spent + budget.left / 8 : 0;
+  candidates.collect(level, true);
+  while (candidates.length > 0 && budget.spent < (draft.exists ? enough : max(enough, lastResortEnds))) {
+    const bound = candidates.take();
+    if (bound.beats(best)) tryDomain(bound, false, draft);
+    if (bound.beats(best) && plan.problem.batches.length > 1) tryDomain(bound, true, draft);
+  }
 }
 
 function tryDomain(bound: Choice, reversed: bool, draft: Draft): void {
@@ -51,6 +66,7 @@ function tryDomain(bound: Choice, reversed: bool, draft: Draft): void {
   outcome.copy(bound);
   outcome.domainCost = plan.domainCost;
   outcome.penalty = plan.penalty;
+  outcome.innerCost = plan.innerCost;
   if (outcome.beats(best)) {
     best.copy(outcome);
     draft.capture();

@@ -43,11 +43,16 @@ class Plan {
 
   /** The domain cost counts the domains in use, weighted so that fewer at a wider level always wins. */
   get domainCost(): f64 {
-    let domainCost: f64 = 0;
-    for (let level = 1; level <= this.problem.root.depth; level++) {
-      domainCost += this.problem.weights[level] * <f64>this.used[level];
-    }
-    return domainCost;
+    return this.weighUsed(1, this.problem.root.depth);
+  }
+
+  /** The inner cost does the same for the levels below the preferred one. */
+  get innerCost(): f64 {
+    return this.weighUsed(this.problem.root.depth + 1, gang.tree.hostLevel);
+  }
+
+  get cost(): f64 {
+    return this.problem.cost(this.domainCost, this.penalty, this.innerCost);
   }
 
   @inline batchAt(index: i32): Batch {
@@ -133,6 +138,12 @@ class Plan {
   commit(): void {
     while (this.length > 0) this.close(this.steps[--this.length].host);
     this.undoLength = 0;
+  }
+
+  @inline private weighUsed(widest: i32, narrowest: i32): f64 {
+    let sum: f64 = 0;
+    for (let level = widest; level <= narrowest; level++) sum += this.problem.weights[level] * <f64>this.used[level];
+    return sum;
   }
 
   @inline private get undoEnd(): usize {

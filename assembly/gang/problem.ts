@@ -38,7 +38,7 @@ export class Scope {
   pods: i32 = 0;
   /** The level that this search treats as required, which may be a preference that the search is trying to meet. */
   level: i32;
-  /** The narrowest level at which the number of domains matters. */
+  /** The narrowest level at which the number of domains ranks first. Narrower levels are the inner levels. */
   depth: i32;
   /** The domain that the exact search has given the scope, or NONE. */
   domain: i32 = NONE;
@@ -52,7 +52,8 @@ export class Scope {
     public parent: Scope | null,
   ) {
     this.level = part.required;
-    this.depth = part.preferred > 0 ? max(part.preferred, part.required) : gang.tree.hostLevel;
+    const inherited = parent ? parent.depth : gang.tree.hostLevel;
+    this.depth = part.preferred > 0 ? max(part.preferred, part.required) : inherited;
   }
 
   /** The level whose domain is kept tight before any narrower one; 0 if a preferred level is named instead. */
@@ -131,11 +132,19 @@ export class Problem {
   ordered: bool = false;
   /** Some kubelet may admit the problem's kinds in one order and not another, so even slot counts are no upper bound. */
   orderSensitive: bool = false;
-  hasInnerPreferences: bool = false;
-  /** By level: what one more domain adds to a plan's domain cost. One domain outweighs any number at narrower levels. */
+  hasSubgroupPreferences: bool = false;
+  hasMovingPreferences: bool = false;
+  /** The exact search also minimises the inner cost. It may only once the gang's enclosing domain is settled. */
+  countsInnerCost: bool = false;
+  /**
+   * By level: what one more domain adds to a plan's domain cost or, at an inner level, to its inner cost. One domain
+   * outweighs any number at narrower levels.
+   */
   weights: StaticArray<f64>;
   /** What one unaligned pod adds to a plan's penalty. One such pod outweighs any unmet preferences. */
   unalignedWeight: f64 = 0;
+  /** Every inner cost is less than this. */
+  private innerRange: f64 = 1;
 
   constructor() {
     const tree = gang.tree;
@@ -150,17 +159,14 @@ export class Problem {
     this.finish(this.root);
     this.list(this.root);
 
-    let weight: f64 = 1;
-    for (let level = this.root.depth; level > 0; level--) {
-      this.weights[level] = weight;
-      const domains = tree.levelStarts[level + 1] - tree.levelStarts[level];
-      weight *= <f64>(min(domains, gang.pendingPods + gang.boundHosts.length) + 1);
-    }
+    this.weigh(1, this.root.depth);
+    this.innerRange = this.weigh(this.root.depth + 1, tree.hostLevel);
     this.unalignedWeight = <f64>(MAX_PENALTY + 1) * <f64>this.root.pods;
     for (let i = 0; i < this.root.needs.length; i++) {
       const kind = this.root.needs[i].kind;
       this.coupled = this.coupled || kind.coupled;
       this.ordered = this.ordered || kind.ordered;
+      this.hasMovingPreferences = this.hasMovingPreferences || kind.hasMovingPreferences;
       if (this.root.needs.length > 1 && (kind.shape.generalOn & cluster.traits) != 0) this.orderSensitive = true;
     }
   }
@@ -170,8 +176,15 @@ export class Problem {
     return this.scopes.length == 1 && this.batches.length == 1 && !this.coupled;
   }
 
-  cost(domainCost: f64, penalty: f64): f64 {
-    return domainCost * this.unalignedWeight * <f64>(this.root.pods + 1) + penalty;
+  /** The narrowest level whose domains the exact search counts. */
+  @inline get countedDepth(): i32 {
+    return this.countsInnerCost ? gang.tree.hostLevel : this.root.depth;
+  }
+
+  /** What the exact search minimises: the figures in order of rank, as one number. */
+  cost(domainCost: f64, penalty: f64, innerCost: f64): f64 {
+    const cost = domainCost * this.unalignedWeight * <f64>(this.root.pods + 1) + penalty;
+    return this.countsInnerCost ? cost * this.innerRange + innerCost : cost;
   }
 
   /** What a pod adds to a plan's penalty on a node of this rank. */
@@ -191,6 +204,18 @@ export class Problem {
       scope.level = insist ? max(scope.part.required, scope.part.preferred) : scope.part.required;
       while (scope.level > scope.part.required && !scope.mightFitSomewhere(WHOLE_CLUSTER)) scope.level--;
     }
+  }
+
+  /** Sets the weights of a range of levels, and returns a number that no weighted sum over them reaches. */
+  private weigh(widest: i32, narrowest: i32): f64 {
+    const tree = gang.tree;
+    let weight: f64 = 1;
+    for (let level = narrowest; level >= widest; level--) {
+      this.weights[level] = weight;
+      const domains = tree.levelStarts[level + 1] - tree.levelStarts[level];
+      weight *= <f64>(min(domains, gang.pendingPods + gang.boundHosts.length) + 1);
+    }
+    return weight;
   }
 
   private gather(group: Part, scope: Scope): void {
@@ -237,7 +262,7 @@ export class Problem {
       for (let i = 0; i < child.needs.length; i++) scope.addNeed(child.needs[i].kind, child.needs[i].count);
       signature = combine(signature ^ child.signature, c);
     }
-    if (scope.parent && part.preferred > part.required) this.hasInnerPreferences = true;
+    if (scope.parent && part.preferred > part.required) this.hasSubgroupPreferences = true;
     scope.signature = part.anchor == NONE ? signature | 1 : 0;
     scope.pressure = scope.loadOn(WHOLE_CLUSTER);
     scope.children.sort(hardestFirst);

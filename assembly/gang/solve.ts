@@ -30,7 +30,7 @@ export function solve(draft: Draft): Verdict {
 
   room.describe();
   assigner.forget();
-  if (problem.hasInnerPreferences) {
+  if (problem.hasSubgroupPreferences) {
     const outer = budget.limit(budget.left / 4);
     problem.insistOnPreferences(true);
     if (!placeGreedily(draft)) searchExactly(draft);

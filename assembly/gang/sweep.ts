@@ -134,7 +134,7 @@ class Sweep {
   private finish(): bool {
     const problem = plan.problem;
     if (this.goal != Goal.Probe) {
-      if (problem.cost(plan.domainCost, plan.penalty) >= this.draft.cost) return false;
+      if (plan.cost >= this.draft.cost) return false;
       if (!problem.ordered) {
         this.draft.capture();
       } else if (!findBindingOrder(this.draft)) {
@@ -184,7 +184,7 @@ class Sweep {
     // What later pods cost depends on which of the domains around this host are paid for already.
     let opened = host;
     while (opened > 0 && gang.tree.opened[opened] == 0) opened = gang.tree.parents[opened];
-    return this.memo.visited(combine(key, opened), plan.problem.cost(plan.domainCost, plan.penalty));
+    return this.memo.visited(combine(key, opened), plan.cost);
   }
 
   private prepareCostBound(domain: i32): void {
@@ -192,7 +192,7 @@ class Sweep {
     const measures = room.measures;
     this.largest = ensure(this.largest, (tree.hostLevel + 1) * measures);
     this.largest.fill(0);
-    for (let level = 1; level <= plan.problem.root.depth; level++) {
+    for (let level = 1; level <= plan.problem.countedDepth; level++) {
       this.usedBefore[level] = plan.used[level];
       for (let part = tree.firstAt(domain, level), end = tree.endAt(domain, level); part < end; part++) {
         for (let m = 0; m < measures; m++) {
@@ -209,7 +209,8 @@ class Sweep {
     const problem = plan.problem;
     const endHost = this.items[this.items.length - 1].endHost;
     let domainCost = plan.domainCost;
-    for (let domain = tree.ancestorAt(host, problem.root.depth); domain > 0; domain = tree.parents[domain]) {
+    let innerCost = plan.innerCost;
+    for (let domain = tree.ancestorAt(host, problem.countedDepth); domain > 0; domain = tree.parents[domain]) {
       const level = tree.levelOf(domain);
       const end = min(endHost, tree.endHosts[domain]);
       let more: f64 = 0;
@@ -217,14 +218,16 @@ class Sweep {
         const beyond = this.totals[m] - (tree.opened[domain] > 0 ? room.from(host, bin, end, m) : 0);
         if (beyond > 0) more = max(more, ceil(beyond / this.largest[level * room.measures + m]));
       }
-      domainCost += problem.weights[level] * max(0, more - <f64>this.usedBefore[level]);
+      const added = problem.weights[level] * max(0, more - <f64>this.usedBefore[level]);
+      if (level > problem.root.depth) innerCost += added;
+      else domainCost += added;
     }
     let penalty = plan.penalty;
     for (let i = 0; i < this.items.length && !problem.orderSensitive; i++) {
       const batch = this.items[i].batch;
       penalty += <f64>batch.unplaced * problem.penaltyAt(batch.kind.tally.bestRanks[batch.scope.region]);
     }
-    return problem.cost(domainCost, penalty);
+    return problem.cost(domainCost, penalty, innerCost);
   }
 
   private footprint(batch: Batch, host: i32): u64 {
