@@ -2,10 +2,10 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
 import { numaNode, plainNode, podSpec } from "./reference/arbitraries.js";
-import { domainCounts, fewestDomains, keepsConstraints } from "./reference/exhaustive.js";
+import { bestRank, domainCounts, fewestDomains, keepsConstraints, ranker } from "./reference/exhaustive.js";
 import { Host, nodeObjects, podFields } from "./reference/host.js";
 import { place } from "./support/engine.js";
-import { BLOCK, HOST, inGroup, podGang, podGroup, pods, RACK, topology } from "./support/objects.js";
+import { BLOCK, GPU, HOST, inGroup, podGang, podGroup, pods, RACK, topology } from "./support/objects.js";
 import { between, listOf, rarely, samples } from "./support/property.js";
 
 const KEYS = [undefined, BLOCK, RACK, HOST];
@@ -36,11 +36,17 @@ const nestedGang = ({ simple, roles = [1, 3], count = between(1, 3) }) =>
     ),
   });
 
+const DISLIKED = [{ key: "spot", effect: "PreferNoSchedule" }];
+
 function clusterObjects(nodes) {
   return [
     topology(),
     nodes.map((node) =>
-      nodeObjects(node.path.join("-"), { ...node, labels: { [BLOCK]: node.path[0], [RACK]: node.path[1] } }),
+      nodeObjects(node.path.join("-"), {
+        ...node,
+        labels: { [BLOCK]: node.path[0], [RACK]: node.path[1] },
+        taints: node.disliked && DISLIKED,
+      }),
     ),
   ];
 }
@@ -51,19 +57,20 @@ function roleFields({ spec, alone }, index, labels) {
   return { ...podFields(spec), labels: { ...labels, role: `r${index}` }, affinity };
 }
 
-function gangObjects({ level, roles, groups }) {
+function gangObjects({ level, preferred, roles, groups }, subgroupsHave = "required") {
   return podGang("gang", {
     required: KEYS[level],
+    preferred: KEYS[preferred],
     roles: roles.map((role, index) => ({
       name: `r${index}`,
       count: role.count,
       min: role.min,
-      required: KEYS[role.level],
+      [subgroupsHave]: KEYS[role.level],
       ...roleFields(role, index),
     })),
     groups: groups.map((level, group) => ({
       name: `g${group}`,
-      required: KEYS[level],
+      [subgroupsHave]: KEYS[level],
       roles: roles.flatMap((role, index) => (role.group === group ? `r${index}` : [])),
     })),
   });
@@ -118,6 +125,48 @@ for (const [family, arbitraries] of Object.entries(families)) {
     }
     t.diagnostic(JSON.stringify(tally));
     assert.ok(tally.placed > 25 && tally.refused > 25, "the instances should cover both verdicts");
+    assert.ok(tally.suboptimal <= tally.placed / 100, JSON.stringify(tally));
+  });
+}
+
+const sometimesDisliked = (node) =>
+  fc.tuple(node, rarely(4, fc.constant(true))).map(([node, disliked]) => ({ ...node, disliked }));
+const mixedNode = sometimesDisliked(fc.oneof(plainNode, firstFitNode));
+// With few sizes of node, domains are often equally tight, and then the levels below decide between them.
+const gpuNode = fc.constantFrom(1, 2, 4).map((gpus) => ({ totals: { cpu: 64, memory: 512, [GPU]: gpus, pods: 110 } }));
+const withGpus = (gang) => ({
+  ...gang,
+  roles: gang.roles.map((role, index) => {
+    const wants = { cpu: 1 + index, memory: 1, [GPU]: 1 + (index % 2) };
+    return { ...role, spec: { guaranteed: true, containers: [{ name: "main", kind: "app", wants }] } };
+  }),
+});
+const likePods = nestedGang({ simple: fc.constant(true), roles: [1, 1], count: between(1, 7) });
+const unlikePods = nestedGang({ simple: fc.constant(true), roles: [2, 3] });
+
+const preferring = {
+  "like pods on nodes of few sizes": [cluster(gpuNode, 3), likePods.map(withGpus)],
+  "like pods on nodes that differ in alignment and taints": [cluster(mixedNode, 3), likePods],
+  "nested gangs on nodes of few sizes": [cluster(gpuNode, 3), unlikePods.map(withGpus)],
+  "nested gangs on nodes that differ in alignment and taints": [cluster(mixedNode), unlikePods],
+  "subgroups whose preferences can all be met": [cluster(gpuNode, 3), unlikePods.map(withGpus), "preferred"],
+};
+
+for (const [family, [clusters, gangs, subgroupsHave]] of Object.entries(preferring)) {
+  test(`${family}: under a preferred level, 99% of placements have the exhaustive search's rank`, async (t) => {
+    const tally = { placed: 0, suboptimal: 0 };
+    for (const [nodes, nested, preferred] of samples(250, fc.tuple(clusters, gangs, between(1, 2)))) {
+      const gang = { ...nested, preferred: Math.max(preferred, nested.level) };
+      const best = bestRank(nodes, gang);
+      if (!best) continue;
+      const result = await place([clusterObjects(nodes), gangObjects(gang, subgroupsHave)]);
+      assert.deepEqual(result.unplaced, [], JSON.stringify({ nodes, gang }));
+      const rank = ranker(nodes, gang)(replay(nodes, gang, result));
+      tally.placed++;
+      tally.suboptimal += String(rank) === String(best) ? 0 : 1;
+    }
+    t.diagnostic(JSON.stringify(tally));
+    assert.ok(tally.placed > 50, "enough of the instances should fit");
     assert.ok(tally.suboptimal <= tally.placed / 100, JSON.stringify(tally));
   });
 }
