@@ -2,10 +2,7 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { fileURLToPath } from "node:url";
-import { Op } from "../dist/kernel/codes.js";
-import { Request } from "../dist/kernel/session.js";
-import { TapeWriter } from "../dist/kernel/tape.js";
-import { queueOf } from "../dist/model/queue.js";
+import { after } from "../dist/kernel/question.js";
 import { ControlPlane } from "../test/cluster/control-plane.js";
 import { kernel, place, snapshotOf } from "../test/support/engine.js";
 import { BLOCK, gang, HOST, pod, RACK, range, resources, zoneReport } from "../test/support/objects.js";
@@ -41,14 +38,10 @@ const podSet = (name, count, wants, topologyRequest) => ({
 
 /** From the model to the placements. A cold run knows the nodes but nothing of the pods' shape, so it judges every node. */
 function timeOurs(objects, work) {
-  const snapshot = snapshotOf([objects, work]);
-  const queue = queueOf(snapshot);
-  const request = Request.on(snapshot, queue, {});
-  const run = (forget) => () => {
-    const [tape, layout] = [new TapeWriter(), request.encoder.layOut(queue[0])];
-    request.encoder.write(forget ? tape.put(Op.Forget) : tape, layout);
-    return request.read(kernel.solve(request.scene.task(tape))).outcomes.read(layout);
-  };
+  const { view, queue } = snapshotOf([objects, work]);
+  const session = view.session(queue);
+  const run = (forget) => () =>
+    session.askNow(kernel, after(forget ? [session.forget()] : [], session.place(session.layOut(queue[0]))));
   return { nodes: run(true)().placements.map(({ node }) => node), cold: time(run(true)), warm: time(run(false)) };
 }
 
@@ -131,6 +124,14 @@ async function racePlanted() {
       `${name} on ${PLANTED} planted gangs: ${plans.filter((seats) => seats.length > 0).length} placed, ${plans.filter(isAdmitted).length} admitted`,
     );
   }
+  const hostsOf = (seats) => new Set(seats.map(([, node]) => node)).size;
+  const signs = theirs.flatMap((seats, index) =>
+    seats.length > 0 && [seats, seats.toReversed()].some(instances[index].admits)
+      ? Math.sign(hostsOf(ours[index]) - hostsOf(seats))
+      : [],
+  );
+  const [fewer, equal, more] = [-1, 0, 1].map((sign) => signs.filter((other) => other === sign).length);
+  console.log(`Of Kueue's admitted plans, topofit takes fewer nodes in ${fewer}, as many in ${equal}, more in ${more}`);
 }
 
 for (const name of ["kueue", "plugins"])

@@ -6,7 +6,7 @@ import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isMainThread, parentPort, Worker, workerData } from "node:worker_threads";
 import { chunks } from "../dist/model/collections.js";
-import { burstable, pod, range } from "../test/support/objects.js";
+import { burstable, node, pod, range } from "../test/support/objects.js";
 import { Client, placing, startService } from "../test/support/service.js";
 import { halfFullCluster, worker } from "./cluster.js";
 
@@ -51,8 +51,22 @@ async function churn({ address, residents }) {
   client.grpc.close();
 }
 
-/** Alternates an empty message with placing and reserving one pod. The release is not timed. */
-async function latencies(call, samples) {
+/** Changes to one node, as the objects to push and to delete. */
+function nodeChanges(nodes) {
+  const changed = (i, change) => [change(nodes[(i * 37) % nodes.length])];
+  const labelled = (i) => (one) => ({ ...one, metadata: { ...one.metadata, labels: { ...one.metadata.labels, i } } });
+  const spare = (i) => node(`m${i}`, { labels: nodes[0].metadata.labels });
+  return {
+    "a heartbeat, which changes nothing": (i) => changed(i, (one) => one),
+    "a new label": (i) => changed(i, labelled(`${i}`)),
+    "a taint": (i) =>
+      changed(i >> 1, (one) => ({ ...one, spec: { taints: i % 2 ? [] : [{ key: "k", effect: "NoSchedule" }] } })),
+    "a node that comes or goes": (i) => (i % 2 ? [[], spare(i - 1)] : [spare(i)]),
+  };
+}
+
+/** Alternates an empty message with placing and reserving one pod. `before` and the release are not timed. */
+async function latencies(call, samples, before) {
   const [pings, places] = [[], []];
   const timed = async (list, send) => {
     const startedMs = performance.now();
@@ -62,6 +76,7 @@ async function latencies(call, samples) {
   };
   for (let i = 0; i < samples; i++) {
     const request = placing(pod("new", { wants: worker, metadata: { uid: randomUUID() } }));
+    await before?.(i);
     await timed(pings, () => call());
     const { value } = await timed(places, () => call("place", request));
     assert.equal(value.reservations?.length, 1, value.message);
@@ -86,6 +101,14 @@ async function main(soakMinutes) {
     console.log(
       `empty message: ${Math.round(quiet.ping)} µs; place and reserve: median ${show(quiet.median)}, p99 ${show(quiet.p99)}`,
     );
+
+    let unchanged;
+    for (const [name, change] of Object.entries(nodeChanges(objects.filter(({ kind }) => kind === "Node")))) {
+      const { median } = await latencies(call, SAMPLES / 10, (i) => service.push(...change(i)));
+      console.log(
+        `right after ${name}: median ${Math.round(median)} µs, ${(median / (unchanged ??= median)).toFixed(2)}x`,
+      );
+    }
 
     const churner = new Worker(new URL(import.meta.url), { workerData: { address: service.address, residents } });
     await sleep(3000);
