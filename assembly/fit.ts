@@ -18,14 +18,14 @@ export function shortages(shape: Shape, node: Node): i32 {
     const request = shape.requests[demand];
     if (request > 0 && request > node.state[shape.resources[demand]]) bits |= 1 << demand;
   }
-  if (shape.share > 0 && shareSlots(shape.share, node) == 0) bits |= 1 << shape.resources.indexOf(cluster.accelerator);
+  if (shape.share > 0 && shareSlots(shape, node) == 0) bits |= 1 << shape.resources.indexOf(cluster.accelerator);
   return bits;
 }
 
 export function chargeTotals(shape: Shape, node: Node): void {
   for (let demand = 0; demand < shape.demands; demand++) node.state[shape.resources[demand]] -= shape.requests[demand];
   for (let i = 0; i < shape.loadSums.length; i++) node.state[node.sumsStart + i] += shape.loadSums[i];
-  if (shape.share > 0) takeShare(shape.share, node);
+  if (shape.share > 0) takeShare(shape, node);
 }
 
 /** Charges the node and returns 0, or returns the refusal and leaves the node's state for the caller to restore. */
@@ -74,7 +74,7 @@ export function tryAdmit(shape: Shape, node: Node): i32 {
 
 /** How many copies the node's totals hold, whatever its zones say. */
 export function slotsInTotals(shape: Shape, node: Node): i32 {
-  let slots = shape.share > 0 ? min(<f64>MAX_SLOTS, shareSlots(shape.share, node)) : <f64>MAX_SLOTS;
+  let slots = shape.share > 0 ? min(<f64>MAX_SLOTS, shareSlots(shape, node)) : <f64>MAX_SLOTS;
   for (let demand = 0; demand < shape.demands; demand++) {
     const request = shape.requests[demand];
     const free = node.state[shape.resources[demand]];

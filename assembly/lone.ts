@@ -42,7 +42,7 @@ export function placePod(): bool {
 }
 
 export function writeAdmission(shape: Shape): void {
-  if (shape.share > 0) output.int(admission.device);
+  for (let i = 0; i < shape.sharedGpus; i++) output.int(admission.gpus[i]);
   output.int(admission.alignment);
   if (admission.alignment == Alignment.NotNeeded) return;
   output.int(i32(admission.guessed));

@@ -35,6 +35,8 @@ export class Node {
   groupStart: i32 = 0;
   sharesStart: i32 = 0;
   sharesEnd: i32 = 0;
+  /** Of each GPU, in MiB; 0 if it is not known. */
+  gpuMemory: f64 = 0;
   state: StaticArray<f64> = NO_AMOUNTS;
   /** The state as the host last gave it. */
   given: StaticArray<f64> = NO_AMOUNTS;
@@ -123,6 +125,7 @@ export class Node {
     this.sharesEnd = this.sharesStart + input.int();
     this.state = new StaticArray<f64>((this.sharesEnd + 1) & ~1);
     for (let at = this.sharesStart; at < this.sharesEnd; at++) this.state[at] = input.amount();
+    this.gpuMemory = this.sharesEnd > this.sharesStart ? input.amount() : 0;
     this.allocatable = new StaticArray<f64>(this.groupStart);
     this.threadsPerCore = input.int();
     for (let resource = 0; resource < resources; resource++) {

@@ -41,15 +41,6 @@ class Settings {
   get needsTrials(): bool {
     return this.strategy >= Strategy.BestFit;
   }
-
-  /** Whether a node only looks better to the strategy once it has taken a pod. */
-  get packs(): bool {
-    return (
-      this.strategy == Strategy.MostAllocated ||
-      this.strategy == Strategy.LeastNumaNodes ||
-      this.strategy == Strategy.BestFit
-    );
-  }
 }
 
 export const settings = new Settings();

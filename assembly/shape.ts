@@ -34,8 +34,11 @@ export class Shape {
   generalOn: i32 = Trait.WideMasks;
   /** What it adds to a node's running sums; empty unless the strategy is load-aware. */
   loadSums: StaticArray<f64> = NO_SUMS;
-  /** The thousandths of one GPU that it takes, if it shares one. Its request of the resource is then 0. */
+  /** The thousandths that it takes of each of `sharedGpus` GPUs. Its request of the resource is then 0. */
   share: f64 = 0;
+  sharedGpus: i32 = 0;
+  /** In MiB. If it is given, it decides the share on each node, and `share` is only an estimate. */
+  gpuMemory: f64 = 0;
 
   constructor(
     public id: i32,
@@ -50,6 +53,8 @@ export class Shape {
     for (let i = 0; i < containers * demands; i++) this.pins[i] = input.amount();
     for (let demand = 0; demand < demands; demand++) this.pins[containers * demands + demand] = this.total(demand);
     this.share = input.amount();
+    this.sharedGpus = input.int();
+    this.gpuMemory = input.amount();
     this.classify();
   }
 

@@ -276,6 +276,7 @@ describe("Grove's PodGang", () => {
 
 describe("levels", () => {
   const GCE = ["block", "subblock"].map((level) => `cloud.google.com/gce-topology-${level}`);
+  const RDMA = ["hpc_island", "network_block", "local_block"].map((level) => `oci.oraclecloud.com/rdma.${level}_id`);
   const TIERS = [1, 0].map((tier) => `fabric.topograph.run/tier-${tier}`);
   const [ZONE, CLIQUE] = ["topology.kubernetes.io/zone", "nvidia.com/gpu.clique"];
   const labelled = (keys, ...rows) =>
@@ -285,6 +286,12 @@ describe("levels", () => {
 
   const detected = [
     ["a cloud's zones and switches", [ZONE, ...GCE], ["111", "112"], [[ZONE, ...GCE]]],
+    [
+      "OCI's RDMA network, rather than its hosts' racks",
+      [...RDMA, "oci.oraclecloud.com/host.rack_id"],
+      ["1111"],
+      [RDMA],
+    ],
     ["Topograph's tiers, where 0 is the closest", TIERS, ["11", "12"], [TIERS]],
     [
       "an NVLink domain between the tiers that it nests in",

@@ -273,3 +273,16 @@ test("huge pages that only a sidecar wants can spill over zones, which closes th
   ]);
   assert.deepEqual(placements, [{ pod: "default/wide", node: "n", numa: { main: [0] }, alignment: "admitted" }]);
 });
+
+test("a report that cannot be read closes its own node, with a warning", async () => {
+  const report = zoneReport("a", [{ gpu: 1 }]);
+  const hosts = ["a", "b"].map((name) => node(name, { has: { gpu: 1 } }));
+  const result = await place([
+    hosts,
+    { ...report, zones: [{ ...report.zones[0], name: "numa0" }] },
+    pod("p"),
+    pod("q"),
+  ]);
+  assert.deepEqual(nodesOf(result), { p: "b", q: null });
+  assert.match(result.warnings.join(), /NodeResourceTopology cannot be read: a/);
+});

@@ -220,3 +220,20 @@ test("preemption: no zone is freed that would draw a pod of an earlier turn away
   const result = await place([zones, old, pod("first", gpus(2, { priority: 20 })), urgent(4)], { preempt: true });
   assert.deepEqual([nodesOf(result), result.evictions], [{ first: "n", urgent: null }, []]);
 });
+
+const nominee = (priority, gpu = 1) =>
+  pod("nominee", { priority, wants: { gpu }, status: { phase: "Pending", nominatedNodeName: "n" } });
+const nominations = [
+  ["is kept from an earlier pod of equal priority", [pod("a"), pod("b"), nominee(0)], ["b"]],
+  [
+    "is kept from a lower priority while the pod does not fit yet",
+    [nominee(5, 2), pod("on", { nodeName: "n" }), pod("a")],
+    ["a", "nominee"],
+  ],
+  ["yields to a higher priority", [nominee(0, 2), pod("a", { priority: 1 })], ["nominee"]],
+  ["is not charged twice once its pod is placed", [nominee(5), pod("a")], []],
+];
+for (const [name, objects, waiting] of nominations) {
+  test(`a nominated pod's room ${name}`, async () =>
+    assert.deepEqual(waitingOf(await place([node("n", { has: { gpu: 2 } }), objects])), waiting));
+}

@@ -95,5 +95,5 @@ export const mix = new Mix();
 
 export function gpusOf(shape: Shape): f64 {
   const demand = shape.resources.indexOf(cluster.accelerator);
-  return demand < 0 ? 0 : shape.requests[demand] + shape.share / WHOLE_GPU;
+  return demand < 0 ? 0 : shape.requests[demand] + (shape.share * shape.sharedGpus) / WHOLE_GPU;
 }

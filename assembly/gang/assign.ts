@@ -3,6 +3,7 @@
 import { NONE, Verdict } from "../../src/kernel/codes";
 import { combine, Memo } from "../support/memo";
 import { settings } from "../settings";
+import { Shape } from "../shape";
 import { budget } from "./budget";
 import { Draft } from "./draft";
 import { gang } from "./gang";
@@ -191,11 +192,14 @@ export const assigner = new Assigner();
 /** Each pod that asks for a fraction of a GPU takes the GPU that suits it best, so some packings are never tried. */
 function hasUnlikeGpuFractions(): bool {
   const needs = plan.problem.root.needs;
-  let fraction: f64 = 0;
+  let first: Shape | null = null;
   for (let i = 0; i < needs.length; i++) {
-    const own = needs[i].kind.shape.share;
-    if (own > 0 && fraction > 0 && (own != fraction || settings.isFragmentationAware)) return true;
-    fraction = max(fraction, own);
+    const own = needs[i].kind.shape;
+    if (own.share == 0) continue;
+    if (first && (settings.isFragmentationAware || own.share != first.share || own.gpuMemory != first.gpuMemory))
+      return true;
+    if (first && max(own.sharedGpus, first.sharedGpus) > 1) return true;
+    first = own;
   }
   return false;
 }

@@ -1,4 +1,5 @@
 import { Alignment, Cause, CAUSE_BITS } from "../../src/kernel/codes";
+import { MAX_SHARED_GPUS } from "../../src/model/whole-gpu";
 
 /** The outcome of the latest admission. */
 class Admission {
@@ -9,8 +10,8 @@ class Admission {
   guessed: bool = false;
   /** For a pod that took the first zone that fits. */
   zone: i32 = 0;
-  /** For a pod that shares a GPU: which one. */
-  device: i32 = 0;
+  /** For a pod that shares GPUs: which ones. */
+  gpus: StaticArray<i32> = new StaticArray<i32>(MAX_SHARED_GPUS);
 
   @inline begin(containers: i32, guessed: bool): void {
     this.guessed = guessed;

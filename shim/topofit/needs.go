@@ -31,6 +31,7 @@ var (
 // needsService errs towards waiting while the service has never been heard from, when standing is nil.
 func needsService(pod *v1.Pod, standing *pb.Standing) bool {
 	return mayBeInGang(pod) || mayBeAligned(pod, standing) || pod.Annotations["gpu-fraction"] != "" ||
+		pod.Annotations["gpu-memory"] != "" ||
 		slices.Contains(standing.GetQuotaNamespaces(), pod.Namespace)
 }
 

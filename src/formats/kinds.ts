@@ -12,6 +12,7 @@ import { volcano } from "./gangs/volcano.js";
 import type { Kind } from "./kind.js";
 import { disruptionBudgetKind } from "./sharing/disruption-budget.js";
 import { elasticQuotaKind } from "./sharing/elastic-quota.js";
+import { resourceQuotaKind } from "./sharing/resource-quota.js";
 import { hyperNodeKind } from "./topology/hyper-nodes.js";
 import { topologyKinds } from "./topology/levels.js";
 import { deploymentKind, statefulSetKind } from "./workloads/apps.js";
@@ -54,6 +55,7 @@ export const CLUSTER_KINDS: readonly Kind<unknown>[] = [
 export const KINDS: readonly Kind<unknown>[] = [
   ...CLUSTER_KINDS,
   limitRangeKind,
+  resourceQuotaKind,
   ...WORKLOAD_KINDS,
   podCliqueKind,
   scalingGroupKind,

@@ -1,7 +1,7 @@
 import { isPending } from "../model/pod.js";
-import { labelOf } from "../model/selector.js";
 import { limitRangeKind } from "./core/classes.js";
-import { readSharedGpu } from "./core/gpu-share.js";
+import { readSharedGpus, withShareEstimated } from "./core/gpu-share.js";
+import { asKoordinatorAligns } from "./core/koordinator-zones.js";
 import { type Member, type PodObject, type Template } from "./core/pod.js";
 import { type Context, pointsToOwner } from "./gangs/format.js";
 import type { Meta } from "./meta.js";
@@ -17,7 +17,7 @@ export function toMember(
   const { id, namespace, terminating, createdMs, position, owner } = meta;
   const { labels, annotations, spec, nodeName, nativeGroup } = template;
   const stored = meta.uid !== undefined;
-  const shape = classes.shapeOf(spec, stored, id);
+  const shape = asKoordinatorAligns(withShareEstimated(classes.shapeOf(spec, stored, id), store), store);
   const priority = classes.priorityOf(spec, id);
   const placement = readPlacement(annotations);
   const pod = {
@@ -33,7 +33,9 @@ export function toMember(
     startedMs: template.startedMs,
     deadlineMs: spec.deadlineMs,
     zones: nodeName === undefined ? undefined : placement?.zones,
-    sharedGpu: nodeName === undefined || !shape.gpuShare ? undefined : readSharedGpu(annotations),
+    sharedGpus: nodeName === undefined || !shape.gpuShare ? undefined : readSharedGpus(labels, annotations),
+    priorityClassName: spec.priorityClassName,
+    isStored: stored,
     createdMs,
     position,
     replica,
@@ -44,8 +46,6 @@ export function toMember(
   if (!isPending(pod)) return pod;
 
   for (const rule of shape.unjudged) warnings.add(`Placement does not check the ${rule} of`, id);
-  if (labelOf(annotations, "gpu-memory") !== undefined)
-    warnings.add("Placement does not check the gpu-memory annotation of", id);
   for (const limited of stored ? [] : store.all(limitRangeKind).values()) {
     if (limited === namespace) warnings.add("The defaults of its namespace's LimitRange are not applied to", id);
   }

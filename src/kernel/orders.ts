@@ -43,7 +43,7 @@ export class OrderFollower {
     tape.put(Op.Orders).put(0).put(batches.length);
     for (const batch of batches) {
       const kinds = [...groupBy(batch, ({ shape }) => shape)].flatMap(([shape, alike]) => {
-        const operands = shapeOperands({ ...shape, gpuShare: 0 }, resources);
+        const operands = shapeOperands({ ...shape, gpuShare: undefined }, resources);
         return [...groupBy(alike, flagsOf).values()].map((arrivals) => ({ arrivals, operands }));
       });
       // Shapes that differ only in names are one kind, which keeps the orders few.

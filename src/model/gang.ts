@@ -42,8 +42,11 @@ export interface Gang {
 }
 
 export interface Block {
-  /** `incomplete`: something that it needs does not exist yet. `unsupported`: it asks for what cannot be honoured. */
-  readonly code: "incomplete" | "unsupported";
+  /**
+   * `incomplete`: something that it needs does not exist yet. `unsupported`: it asks for what cannot be honoured.
+   * `over-quota`: a ResourceQuota keeps its pods from being created.
+   */
+  readonly code: "incomplete" | "unsupported" | "over-quota";
   readonly message: string;
 }
 

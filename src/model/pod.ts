@@ -19,8 +19,8 @@ export interface Pod {
   readonly deadlineMs: number | undefined;
   /** By container: its zones, where its placement annotation is sure of them. */
   readonly zones: ReadonlyMap<string, readonly number[]> | undefined;
-  /** The index of the GPU that it shares, once it has a node. */
-  readonly sharedGpu: number | undefined;
+  /** The GPUs that it shares, once it has a node: by index, or by a name that their other sharers have too. */
+  readonly sharedGpus: readonly (number | string)[] | undefined;
   /** Infinity for a manifest that has not been created yet. */
   readonly createdMs: number;
   /** Its place in the input; pods expanded from one workload share it, and differ in `replica`. */

@@ -4,8 +4,10 @@ export interface Placement {
   readonly pod: string;
   readonly node: string;
   readonly gang?: string;
-  /** For a pod with the annotation `gpu-fraction`: the index of its GPU on the node. */
+  /** For a pod that shares a GPU: its index on the node. */
   readonly sharedGpu?: number;
+  /** For a pod that shares several: all of them. `sharedGpu` is the first. */
+  readonly sharedGpus?: readonly number[];
   /** By container: the ids of the zones that it is aligned to. */
   readonly numa?: Readonly<Record<string, readonly number[]>>;
   /** `admitted`: the kubelet starts it, but some container's resources may lie in different zones. */

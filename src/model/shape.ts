@@ -1,5 +1,5 @@
 import type { Taint } from "./node.js";
-import { addTo, type Amounts, CPU, GPU, isExtended, isMemoryType, POD_SLOTS, raiseTo } from "./quantity.js";
+import { addTo, type Amounts, CPU, GPU, isExtended, isMemoryType, MEMORY, POD_SLOTS, raiseTo } from "./quantity.js";
 import type { Selector } from "./selector.js";
 import { WHOLE_GPU } from "./whole-gpu.js";
 
@@ -70,14 +70,24 @@ export interface PodRules {
   readonly spreads: readonly Spread[];
 }
 
+export interface GpuShare {
+  /** Of each GPU. For a share of memory it is an estimate, and for a pod that only keeps a GPU for its sharers, 0. */
+  readonly thousandths: number;
+  readonly memoryMiB?: number | undefined;
+  /** How many different GPUs of one node. */
+  readonly gpus: number;
+}
+
 /** Everything about a pod's spec that bears on where it can run. Pods with equal specs share one object. */
 export interface Shape {
   /** In the order in which the kubelet admits them. */
   readonly containers: readonly Container[];
   /** What kube-scheduler charges the node, its pod slot included. */
   readonly requests: Amounts;
-  /** The thousandths of one GPU that it takes, beside its requests. */
-  readonly gpuShare?: number;
+  /** What it takes of GPUs that it shares, beside its requests. */
+  readonly gpuShare?: GpuShare | undefined;
+  /** Its CPU and memory are tied to zones whatever its class of service, as Koordinator's scheduler does. */
+  readonly isAlwaysPinned?: boolean;
   /** Whether the CPU and memory managers serve it: Guaranteed, and without pod-level resources. */
   readonly exclusive: boolean;
   readonly nodeRules: NodeRules;
@@ -105,9 +115,14 @@ export function mayPin(shape: Shape): boolean {
   );
 }
 
-/** The requests, and any part of a GPU. That is rounded down to a binary fraction, so that sums of them are exact. */
+/** The requests, and any parts of GPUs. */
 export function usageOf({ requests, gpuShare }: Shape): Amounts {
-  return gpuShare ? new Map(requests).set(GPU, Math.floor((gpuShare / WHOLE_GPU) * 2 ** 30) / 2 ** 30) : requests;
+  return gpuShare ? new Map(requests).set(GPU, gpuShare.gpus * inGpus(gpuShare.thousandths)) : requests;
+}
+
+/** Rounded down to a binary fraction, so that sums are exact. */
+export function inGpus(thousandths: number): number {
+  return Math.floor((thousandths / WHOLE_GPU) * 2 ** 30) / 2 ** 30;
 }
 
 export function podRequests(containers: readonly Container[], podLevel: Amounts, overhead: Amounts): Amounts {
@@ -120,6 +135,7 @@ export function podRequests(containers: readonly Container[], podLevel: Amounts,
 export function pinnedAmount(shape: Shape, container: Container, resource: string): number | undefined {
   const amount = container.requests.get(resource);
   if (amount === undefined || isExtended(resource)) return amount;
+  if (shape.isAlwaysPinned) return resource === CPU || resource === MEMORY ? amount : undefined;
   if (!shape.exclusive) return undefined;
   return isMemoryType(resource) || (resource === CPU && amount % 1000 === 0) ? amount : undefined;
 }

@@ -1,7 +1,7 @@
 // Where every pending pod goes, or why it cannot.
 import type { Solver } from "../kernel/pool.js";
 import { inOrder } from "../kernel/question.js";
-import { afresh, membersOf } from "../model/gang.js";
+import { afresh, type Gang, membersOf } from "../model/gang.js";
 import { gangWork, nameOf, type Work } from "../model/queue.js";
 import type { PlaceResult } from "../model/results.js";
 import { Warnings } from "../model/warnings.js";
@@ -47,7 +47,7 @@ export async function whyNeverFit(
 ): Promise<Map<Work, string>> {
   // A pod that needs others beside it fits no empty cluster, which says nothing.
   const judged = queue.filter(({ pending }) => pending.every(({ shape }) => !shape.podRules?.affinity.length));
-  const fresh = judged.map((work) => (work.gang && gangWork(afresh(work.gang))) ?? work);
+  const fresh = judged.map((work) => (work.gang && gangWork(afresh(withoutQuota(work.gang)))) ?? work);
   const reasons = new Map<Work, string>();
   if (fresh.length === 0) return reasons;
   const session = emptyClusterLike(view).session(fresh);
@@ -62,4 +62,8 @@ export async function whyNeverFit(
     if (placements.length <= running && refusal?.code === "cannot-fit") reasons.set(work, refusal.message);
   });
   return reasons;
+}
+
+function withoutQuota(gang: Gang): Gang {
+  return gang.blocked?.code === "over-quota" ? { ...gang, blocked: undefined } : gang;
 }

@@ -5,6 +5,7 @@ import { nodeKind } from "../formats/core/node.js";
 import { podKind, type PodObject } from "../formats/core/pod.js";
 import { GANG_KINDS } from "../formats/kinds.js";
 import { toMember } from "../formats/members.js";
+import { resourceQuotaKind } from "../formats/sharing/resource-quota.js";
 import { isLostOnItsPods, liveJobKind } from "../formats/workloads/job.js";
 import { LIVE_OWNER_KINDS } from "../formats/workloads/owners.js";
 import { type Settings, settingsIn } from "../model/settings.js";
@@ -73,7 +74,7 @@ export class Live {
         news.announce();
     } else if (LIVE_OWNER_KINDS.some((owner) => owner === kind)) this.ownerChanged(id, kind === liveJobKind && !before);
     else if (GANG_KINDS.includes(kind)) news.announce("groups", id);
-    else if (kind !== nodeKind) news.announce();
+    else if (kind !== nodeKind && kind !== resourceQuotaKind) news.announce();
   }
 
   /** A Job's status changes with each of its pods, so only one that has pods waiting is news. */

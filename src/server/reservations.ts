@@ -1,4 +1,5 @@
 import type { Placement } from "../model/results.js";
+import { sharedGpusIn } from "../model/shared-gpus.js";
 import { SHARED_GPU } from "../formats/core/gpu-share.js";
 import type { Member, PodObject } from "../formats/core/pod.js";
 import { annotatePlacement } from "../formats/placement-annotation.js";
@@ -68,7 +69,7 @@ export class Reservations {
     const reservation = this.openFor(gang) ?? this.begin(epoch, gang, ttlMs);
     const seats = offered.map((seat) => ({
       ...seat,
-      pod: { ...seat.pod, nodeName: seat.placement.node, sharedGpu: seat.placement.sharedGpu },
+      pod: { ...seat.pod, nodeName: seat.placement.node, sharedGpus: sharedGpusIn(seat.placement) },
     }));
     for (const seat of seats) {
       const key = keyOf(seat.object);
@@ -152,7 +153,7 @@ export class Reservations {
       confirmed: state !== "held",
       uid: object.meta.uid ?? "",
       annotations: {
-        ...(placement.sharedGpu !== undefined && { [SHARED_GPU]: String(placement.sharedGpu) }),
+        ...(placement.sharedGpu !== undefined && { [SHARED_GPU]: String(sharedGpusIn(placement)) }),
         ...annotatePlacement({
           plan: id,
           gang,

@@ -8,6 +8,7 @@ import { queueOf, type Work } from "../model/queue.js";
 import type { Warnings } from "../model/warnings.js";
 import { warnOfCluster, warnOfGangs } from "./doubts.js";
 import { keyOf } from "./occupants.js";
+import { uncreatedAmong, withoutUncreated } from "./uncreated.js";
 import type { ClusterView } from "./view.js";
 
 export interface Backlog {
@@ -39,7 +40,9 @@ export function backlogOf(view: ClusterView, warnings: Warnings): Backlog {
     if (pod.nodeName !== undefined)
       view.apply({ type: "occupy", occupant: { key: pod.id, pod, node: pod.nodeName, state: "bound" } });
   }
-  const backlog = { gangs, queue: queueIn(view, ungrouped, [...gangs, ...leaving]) };
+  const everyPod = (): Member[] => [...members, ...made, ...[...view.occupants].filter((pod) => pod.terminating)];
+  const created = withoutUncreated({ lone: ungrouped, gangs }, uncreatedAmong(everyPod, view.objects));
+  const backlog = { gangs, queue: queueIn(view, created.lone, [...created.gangs, ...leaving]) };
   view.apply({ type: "gangs", gangs }, { type: "expect", ...backlog });
   warnOfGangs(view, gangs, warnings);
   return backlog;

@@ -1,4 +1,5 @@
 // What a dry run warns of in the cluster as a whole. Each is a reason why its answer may not be the cluster's.
+import { koordinatorPolicyOf } from "../formats/core/koordinator-zones.js";
 import { zoneReportKind } from "../formats/core/node-resource-topology.js";
 import { nodeKind } from "../formats/core/node.js";
 import { podKind } from "../formats/core/pod.js";
@@ -31,6 +32,14 @@ export function warnOfCluster(view: ClusterView, warnings: Warnings): void {
   if (nodes.length === 0) warnings.add("The input has no nodes");
   for (const { name, allocatable } of nodes)
     if (allocatable.size === 0) warnings.add("status.allocatable is empty, so nothing fits on", name);
+  for (const node of nodes) {
+    const policy = koordinatorPolicyOf(node);
+    if (policy !== "Restricted" && policy !== "SingleNUMANode") continue;
+    if (!objects.all(zoneReportKind).get(node.name)?.isKoordinators)
+      warnings.add("Without its own NodeResourceTopology, Koordinator's NUMA policy is not checked on", node.name);
+    else if (policy === "Restricted")
+      warnings.add("Koordinator's policy Restricted is checked for CPUs but not for memory on", node.name);
+  }
   warnOfHyperNodes(view, warnings);
   warnOfSettings(nodes, settings, warnings);
   const quotas = quotasIn(objects);

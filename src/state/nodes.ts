@@ -1,13 +1,14 @@
 // The view's nodes, and their encoding for the kernel. A change is only noted, and written when a question needs it.
+import { koordinatorZones } from "../formats/core/koordinator-zones.js";
 import { type ZoneReport, zoneReportKind } from "../formats/core/node-resource-topology.js";
 import { nodeKind } from "../formats/core/node.js";
+import type { Member } from "../formats/core/pod.js";
 import type { Store } from "../formats/kind.js";
 import { conditionOf } from "../kernel/encode/filters.js";
 import { acceleratorOf } from "../kernel/encode/mix.js";
 import { EncodedCluster, GPU_SHARES } from "../kernel/encoded-cluster.js";
 import { compareText } from "../model/collections.js";
 import { type Node, placeOf } from "../model/node.js";
-import type { Pod } from "../model/pod.js";
 import type { Work } from "../model/queue.js";
 import { labelOf, type Labels } from "../model/selector.js";
 import { needsMix, type Settings } from "../model/settings.js";
@@ -25,7 +26,7 @@ const MAX_SPLICES = 256;
 
 export interface NodeSource {
   settings(): Settings;
-  podsOn(name: string): readonly Pod[];
+  podsOn(name: string): readonly Member[];
   charged(node: Node): Node;
 }
 
@@ -102,7 +103,11 @@ export class NodeTable {
   private withReport(node: Node): Node {
     const numa = this.store.all(zoneReportKind).get(node.name);
     if (numa?.fault !== undefined) return { ...node, hasUnreadableReport: true };
-    return numa && numa.zones.length > 0 ? { ...node, numa } : node;
+    if (!numa || numa.zones.length === 0) return node;
+    return {
+      ...node,
+      numa: numa.isKoordinators ? koordinatorZones(node, numa, () => this.source.podsOn(node.name)) : numa,
+    };
   }
 
   private current(nodes: readonly Node[]): Node[] {

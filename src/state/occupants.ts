@@ -29,6 +29,8 @@ type Usage = Map<string, Map<string, number>>;
 export class Occupants {
   readonly antiAffinity = new AntiAffinityIndex();
   readonly reserved = new Map<Pod, Occupant>();
+  /** The ids of the pods that have a share of some GPU's memory. */
+  readonly sharersOfMemory = new Set<string>();
   latestStartMs = 0;
   /** Whether some pod may never have been through an API server. */
   hasUnstored = false;
@@ -131,6 +133,7 @@ export class Occupants {
 
   private count(occupant: Occupant, sign: 1 | -1): void {
     const { pod } = occupant;
+    if (pod.shape.gpuShare?.memoryMiB) this.sharersOfMemory[sign > 0 ? "add" : "delete"](pod.id);
     if (this.usage) charge(this.usage, pod, sign);
     if (this.byGangKey) file(this.byGangKey, occupant, sign);
     const pods = (this.priorities.get(pod.priority) ?? 0) + sign;

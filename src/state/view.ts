@@ -1,6 +1,7 @@
 // The one picture of a cluster that every decision is made on. It has one way in, `apply`.
 import { isDeepStrictEqual } from "node:util";
 import { Classes, namespaceKind, priorityClassKind, runtimeClassKind } from "../formats/core/classes.js";
+import { gpuSizesOf } from "../formats/core/gpu-share.js";
 import { zoneReportKind } from "../formats/core/node-resource-topology.js";
 import { nodeKind } from "../formats/core/node.js";
 import { type Member, podKind, type PodObject } from "../formats/core/pod.js";
@@ -63,6 +64,7 @@ export class ClusterView {
   private chargedZones = new Map<string, NumaLayout>();
   /** Shared by the pods of one batch of changes. */
   private admission: Context | undefined;
+  private gpuSizes = "";
 
   constructor(
     public settings: Settings,
@@ -203,9 +205,21 @@ export class ClusterView {
     } else if (kind === nodeKind) {
       if (value === undefined) this.exclusions.reportChanged(id);
       this.touch(id, value !== undefined);
+      if (this.occupants.sharersOfMemory.size > 0) this.followGpuSizes();
     } else if (this.occupants.hasUnstored && ADMISSION_KINDS.includes(kind)) {
       // No API server has filled these pods in, so their priority and overhead follow the classes.
       for (const pod of this.store.all(podKind).values()) if (pod.meta.uid === undefined) this.podChanged(pod, pod);
+    }
+  }
+
+  /** What a share of memory counts for depends on the nodes, which may be seen after the pod. */
+  private followGpuSizes(): void {
+    const sizes = this.store.derived(nodeKind, gpuSizesOf).join();
+    if (sizes === this.gpuSizes) return;
+    this.gpuSizes = sizes;
+    for (const id of [...this.occupants.sharersOfMemory]) {
+      const pod = this.store.all(podKind).get(id);
+      if (pod?.nodeName !== undefined) this.podChanged(pod, pod);
     }
   }
 

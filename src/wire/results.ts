@@ -8,9 +8,10 @@ import type * as v1 from "../generated/topofit/v1/service.js";
 
 type Outcomes = Pick<Explanation, "placements" | "unplaced" | "gangs" | "warnings">;
 
-function placementToWire({ numa = {}, ...placement }: Placement): results.Placement {
+function placementToWire({ numa = {}, sharedGpus = [], ...placement }: Placement): results.Placement {
   return {
     ...placement,
+    sharedGpus: [...sharedGpus],
     numa: Object.fromEntries(Object.entries(numa).map(([container, ids]) => [container, { ids: [...ids] }])),
   };
 }
@@ -54,7 +55,7 @@ export function capacityToWire({ workloads, warnings }: CapacityResult): v1.Capa
 /** A message has every field, where a result leaves out those that are absent or empty. */
 function trimmed<T>(message: object): T {
   const trim = (key: string, value: unknown): unknown =>
-    key === "causes" && Array.isArray(value) && value.length === 0 ? undefined : value;
+    (key === "causes" || key === "sharedGpus") && Array.isArray(value) && value.length === 0 ? undefined : value;
   return JSON.parse(JSON.stringify(message, trim)) as T;
 }
 

@@ -19,6 +19,8 @@ export interface ZoneReport extends NumaLayout {
   readonly ignored: string | undefined;
   /** Why the report cannot be read. Its kubelet may then refuse anything. */
   readonly fault?: string;
+  /** Koordinator's agent wrote it, so it says nothing of the kubelet or of what is in use. */
+  readonly isKoordinators?: boolean;
 }
 
 export const zoneReportKind: Kind<ZoneReport> = {
@@ -27,7 +29,7 @@ export const zoneReportKind: Kind<ZoneReport> = {
   namespaced: false,
   isReported: true,
   salvage: (_object, _meta, fault) => ({ policy: "none", scope: "container", zones: [], ignored: undefined, fault }),
-  read(object, { annotations }) {
+  read(object, { annotations, labels }) {
     const legacy = object.get("topologyPolicies").texts()[0];
     const [, legacyPolicy = "", legacyScope] = (legacy && LEGACY_POLICY.exec(legacy)) || [];
     let policy = LEGACY_NAMES[legacyPolicy] ?? "none";
@@ -55,6 +57,7 @@ export const zoneReportKind: Kind<ZoneReport> = {
       zones: readZones(object.get("zones")),
       fingerprint: value ? { value, exclusiveOnly } : undefined,
       ignored,
+      ...(labelOf(labels, "app.kubernetes.io/managed-by") === "Koordinator" && { isKoordinators: true }),
     };
   },
 };

@@ -38,6 +38,9 @@ export interface PodObject extends Template {
 /** A pod, with what the readers of gang formats need to know of it. */
 export interface Member extends Pod {
   readonly annotations: Labels;
+  readonly priorityClassName: string | undefined;
+  /** It has been through an API server's admission. */
+  readonly isStored: boolean;
   readonly nativeGroup: Template["nativeGroup"];
   /** It is topofit's to place, so its owner is looked up even where workloads are not expanded. */
   readonly followsOwner: boolean;
@@ -60,7 +63,7 @@ export const podKind: Kind<PodObject> = {
       annotations: meta.annotations,
       spec: withGpuShare(
         readPodSpec(spec, nodeName === undefined ? undefined : status),
-        object.get("metadata").get("annotations"),
+        object.get("metadata"),
         nodeName !== undefined,
       ),
       nodeName,
@@ -93,7 +96,7 @@ export function readTemplate(metadata: Field, spec: Field): Template {
   return {
     labels: metadata.get("labels").labels(),
     annotations: metadata.get("annotations").labels(),
-    spec: withGpuShare(readPodSpec(spec), metadata.get("annotations"), false),
+    spec: withGpuShare(readPodSpec(spec), metadata, false),
     nodeName: spec.get("nodeName").optionalName(),
     nativeGroup: readNativeGroup(spec),
   };

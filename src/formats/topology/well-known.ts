@@ -9,6 +9,7 @@ const MAX_TOPOGRAPH_TIERS = 8;
 const FABRICS = [
   ["block", "subblock", "host"].map((level) => `cloud.google.com/gce-topology-${level}`),
   [1, 2, 3, 4].map((layer) => `topology.k8s.aws/network-node-layer-${layer}`),
+  ["hpc_island_id", "network_block_id", "local_block_id"].map((level) => `oci.oraclecloud.com/rdma.${level}`),
   ["network_block_id", "rack_id"].map((level) => `oci.oraclecloud.com/host.${level}`),
   Array.from({ length: MAX_TOPOGRAPH_TIERS }, (_, tier) => `fabric.topograph.run/tier-${tier}`).reverse(),
   ["core", "spine", "leaf"].map((level) => `network.topology.nvidia.com/${level}`),

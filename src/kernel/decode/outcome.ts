@@ -32,7 +32,8 @@ interface Seats {
   first: number;
 }
 
-interface Admission extends Pick<Placement, "numa" | "alignment" | "sharedGpu"> {
+interface Admission extends Pick<Placement, "numa" | "alignment"> {
+  readonly gpus: readonly number[] | undefined;
   /** The zones rest on a guess of how an earlier container was split among zones. */
   readonly guessed: boolean;
 }
@@ -114,14 +115,15 @@ export class OutcomeReader {
   }
 
   private readAdmission(answer: TapeReader, { shape }: Pod, node: number): Admission {
-    const sharedGpu = shape.gpuShare ? answer.integer() : undefined;
+    const gpus =
+      shape.gpuShare && Array.from({ length: shape.gpuShare.gpus }, () => answer.integer()).sort((a, b) => a - b);
     const code: Alignment = answer.next();
-    if (code === Alignment.NotNeeded) return { sharedGpu, numa: undefined, alignment: undefined, guessed: false };
+    if (code === Alignment.NotNeeded) return { gpus, numa: undefined, alignment: undefined, guessed: false };
     const layout = at(this.encoded.nodes, node).numa;
     const guessed = answer.next() !== 0 && layout?.policy !== "none";
     const numa = this.readZones(answer, shape, layout?.zones ?? []);
     const alignment = code === Alignment.Aligned ? "aligned" : "admitted";
-    return { sharedGpu, numa, alignment, guessed };
+    return { gpus, numa, alignment, guessed };
   }
 
   private readZones(answer: TapeReader, { containers }: Shape, zones: readonly Zone[]): Placement["numa"] {
@@ -142,7 +144,7 @@ export class OutcomeReader {
   }
 
   private placement({ id }: Pod, node: string, gang: string | undefined, admission: Admission): Placement {
-    const { sharedGpu, numa, alignment, guessed } = admission;
+    const { gpus, numa, alignment, guessed } = admission;
     if (guessed) {
       this.warnings.add(
         "An earlier container spans zones in a way that its kubelet decides, so the zones are an estimate for",
@@ -151,10 +153,11 @@ export class OutcomeReader {
     }
     const isMember = gang !== undefined && gang !== id;
     // One literal is several times quicker to make than an object that grows.
-    if (isMember && numa && alignment && sharedGpu === undefined) return { pod: id, node, gang, numa, alignment };
+    if (isMember && numa && alignment && !gpus) return { pod: id, node, gang, numa, alignment };
     const placement: { -readonly [Key in keyof Placement]: Placement[Key] } = { pod: id, node };
     if (isMember) placement.gang = gang;
-    if (sharedGpu !== undefined) placement.sharedGpu = sharedGpu;
+    if (gpus) placement.sharedGpu = at(gpus, 0);
+    if (gpus && gpus.length > 1) placement.sharedGpus = gpus;
     if (numa) placement.numa = numa;
     if (alignment) placement.alignment = alignment;
     return placement;

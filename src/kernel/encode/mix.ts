@@ -38,7 +38,9 @@ export function mixOf(pods: Iterable<Pod>, gangs: readonly Gang[]): Mix {
 /** The operands of `Op.Mix`. A class weighs as much as it has pods. */
 export function mixOperands(encoded: EncodedCluster, { counts, gangs }: Mix): number[] {
   const needOf = ({ requests, gpuShare }: Shape): number =>
-    gpuShare ?? WHOLE_GPU * (requests.get(encoded.accelerator) ?? 0);
+    gpuShare?.gpus === 1
+      ? Math.ceil(gpuShare.thousandths)
+      : WHOLE_GPU * (gpuShare?.gpus ?? requests.get(encoded.accelerator) ?? 0);
   const podClasses = new Classes();
   for (const [shape, count] of counts) {
     if (needOf(shape) === 0) continue;

@@ -3,6 +3,7 @@ import type { Pod } from "../../model/pod.js";
 import { entryOf, isListed, isPinned } from "../../model/pinning.js";
 import { type Amounts, CPU, isMemoryType, MAX_AMOUNT } from "../../model/quantity.js";
 import { containerTotal, type Shape } from "../../model/shape.js";
+import { gpuMemoryOf } from "../../model/shared-gpus.js";
 import { NONE, Op, Policy } from "../codes.js";
 import { DEFAULT_THREADS_PER_CORE, type KubeletSettings } from "../../model/settings.js";
 import type { TapeWriter } from "../tape.js";
@@ -45,6 +46,7 @@ export function writeNode(
     .put(zones.length)
     .put(load.shares?.length ?? 0);
   for (const free of load.shares ?? []) tape.put(free === undefined ? NONE : Math.max(0, free));
+  if (load.shares?.length) tape.put(gpuMemoryOf(node));
   tape.put(kubelet.fullPcpusOnly && hasStaticCpus ? (kubelet.threadsPerCore ?? DEFAULT_THREADS_PER_CORE) : 0);
   resources.forEach((resource, index) => {
     const allocatable = Math.min(node.allocatable.get(resource) ?? 0, MAX_AMOUNT);

@@ -41,6 +41,8 @@ export function shapeOperands(shape: Shape, resources: readonly string[]): numbe
     ...shape.containers.flatMap((container) =>
       demands.map((resource) => pinnedAmount(shape, container, resource) ?? NONE),
     ),
-    shape.gpuShare ?? 0,
+    shape.gpuShare?.thousandths ?? 0,
+    shape.gpuShare?.gpus ?? 0,
+    shape.gpuShare?.memoryMiB ?? 0,
   ];
 }

@@ -11,6 +11,7 @@ import type { Work } from "../../model/queue.js";
 import type { Placement, PlaceResult } from "../../model/results.js";
 import type { Settings } from "../../model/settings.js";
 import { pinnedAmount, usageOf } from "../../model/shape.js";
+import { sharedGpusIn } from "../../model/shared-gpus.js";
 import { Cycle } from "../../scheduler/cycle.js";
 import { put } from "../../state/change.js";
 import type { Occupant } from "../../state/occupants.js";
@@ -59,9 +60,9 @@ export class World {
     for (const pod of pending) {
       const placement = placements.get(pod.id);
       if (!placement) continue;
-      const { node, sharedGpu, numa } = placement;
+      const [{ node, numa }, sharedGpus] = [placement, sharedGpusIn(placement)];
       const zones = numa && new Map(Object.entries(numa));
-      const started = { ...(pod as Member), nodeName: node, sharedGpu, startedMs: this.nowMs, zones };
+      const started = { ...(pod as Member), nodeName: node, sharedGpus, startedMs: this.nowMs, zones };
       const [charges, occupant] = [
         this.chargesOf(started),
         { key: pod.id, pod: started, node, state: "started" } as const,

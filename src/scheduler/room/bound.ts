@@ -6,9 +6,7 @@ import type { Terms } from "./victims.js";
 
 /** Treats the domain as one node and its pods as divisible. Undefined if even so there is too little to take. */
 export function leastCost(nodes: readonly number[], need: Need, occupancy: Occupancy, terms: Terms): Cost | undefined {
-  const lacking = occupancy.encoded
-    .footprintOf(need.shape)
-    .map((amount) => (amount > 0 ? amount * need.pods : -Infinity));
+  const lacking = occupancy.amountsOf(need.shape).map((amount) => (amount > 0 ? amount * need.pods : -Infinity));
   const tiers = new Map<number, Resident[]>();
   for (const node of nodes) {
     if (!need.mayUse(node)) continue;

@@ -42,7 +42,7 @@ export class Clearing {
     private readonly victims: Victims,
     private readonly context: { readonly occupancy: Occupancy; readonly terms: Terms; readonly trials?: Trials },
   ) {
-    this.wants = context.occupancy.encoded.footprintOf(need.shape);
+    this.wants = context.occupancy.amountsOf(need.shape);
     for (const node of nodes) {
       if (!need.mayUse(node)) continue;
       this.states.set(node, { slots: 0, version: 0 });
@@ -54,7 +54,7 @@ export class Clearing {
   reach(slots: number): boolean {
     for (let step; this.slots < slots && (step = this.steps.pop());) {
       if (step.version !== this.states.get(step.node)?.version) continue;
-      if (!step.isChecked && this.hasZones(step.node)) this.propose(step.node, true);
+      if (!step.isChecked && this.needsChecking(step.node)) this.propose(step.node, true);
       else this.take(step, slots - this.slots);
     }
     return this.slots >= slots;
@@ -114,8 +114,8 @@ export class Clearing {
       const [work, gain] = [picks.reduce((sum, pick) => sum + pick.work, 0), Math.min(gainOf(picks), this.need.pods)];
       return { node, picks, priority: at(picks, picks.length - 1).priority, price: work / gain, version, isChecked };
     };
-    // Its zones may have less room than its totals, and then any victim may be the one that is needed.
-    if (!isChecked && this.hasZones(node) && gainOf([]) > 0) return this.propose(node, true);
+    // Its zones or GPUs may have less room than its totals, and then any victim may be the one that is needed.
+    if (!isChecked && this.needsChecking(node) && gainOf([]) > 0) return this.propose(node, true);
 
     // As kube-scheduler does: take the cheapest until there is room, then give back the dearest that can be spared.
     const candidates = occupancy.on(node);
@@ -143,13 +143,13 @@ export class Clearing {
     this.steps.push(best);
   }
 
-  private hasZones(node: number): boolean {
-    return this.context.trials !== undefined && at(this.context.occupancy.encoded.nodes, node).numa !== undefined;
+  private needsChecking(node: number): boolean {
+    return this.context.trials !== undefined && this.context.occupancy.mayHaveLess(node, this.need.shape);
   }
 
   private slotsOn(node: number, gone: readonly Resident[], byZones: boolean): number {
     const slots = slotsInTotals(this.context.occupancy.freeOn(node), gone, this.wants);
-    return slots > 0 && byZones && this.hasZones(node)
+    return slots > 0 && byZones && this.needsChecking(node)
       ? (this.context.trials?.slotsOn(node, gone, this.need.shape) ?? 0)
       : slots;
   }

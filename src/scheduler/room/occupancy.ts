@@ -1,9 +1,10 @@
 // Who is on each node as the queue proceeds, and what it would cost to lose them.
-import { at, getOrCreate } from "../../model/collections.js";
+import { at, getOrCreate, lazy } from "../../model/collections.js";
 import { type Gang, groupsOf, membersOf } from "../../model/gang.js";
 import { isPending, type Pod } from "../../model/pod.js";
-import { POD_SLOTS } from "../../model/quantity.js";
-import { type Shape, usageOf } from "../../model/shape.js";
+import { GPU, POD_SLOTS } from "../../model/quantity.js";
+import { inGpus, type Shape, usageOf } from "../../model/shape.js";
+import { gpuMemoryOf, shareOn } from "../../model/shared-gpus.js";
 import { fallingWith } from "../../model/surplus.js";
 import type { EncodedCluster } from "../../kernel/encoded-cluster.js";
 import type { Population } from "../../state/population.js";
@@ -12,7 +13,7 @@ export interface Resident {
   readonly pod: Pod;
   /** The node's index in the encoded cluster. */
   readonly node: number;
-  /** In the order of the encoded cluster's resources. */
+  /** In the order of the encoded cluster's resources, with parts of GPUs. */
   readonly amounts: readonly number[];
   readonly gang: Gang | undefined;
   /** The gang's priority, or else the pod's. */
@@ -49,6 +50,10 @@ export class Occupancy {
   readonly arrivals = new Map<number, Shape[]>();
   private readonly residents: (Resident[] | undefined)[] = [];
   private readonly free: (number[] | undefined)[] = [];
+  private readonly hasSharers: (boolean | undefined)[] = [];
+  private readonly largestGpus = lazy(() =>
+    this.encoded.nodes.reduce((best, node) => (gpuMemoryOf(node) > gpuMemoryOf(best) ? node : best)),
+  );
   private readonly sizes = new Map<Shape, number>();
   private readonly gangs = new Map<Gang, GangFacts>();
   /** The ids of gangs that have been given new members, and nodes whose zones are no longer known. */
@@ -83,9 +88,27 @@ export class Occupancy {
     return (this.free[node] ??= this.measure(node));
   }
 
+  /** What the shape takes of the node's totals, as if parts of different GPUs added up. Without a node, the least. */
+  amountsOf(shape: Shape, node?: number): readonly number[] {
+    const [{ encoded }, { gpuShare }] = [this, shape];
+    const footprint = encoded.footprintOf(shape);
+    const gpu = gpuShare ? encoded.resources.indexOf(GPU) : -1;
+    if (!gpuShare || gpu < 0) return footprint;
+    const thousandths = shareOn(node === undefined ? this.largestGpus() : at(encoded.nodes, node), gpuShare);
+    return footprint.with(gpu, gpuShare.gpus * inGpus(thousandths));
+  }
+
+  /** Whether the node may have less room for the shape than its totals say: it has zones, or GPUs are shared. */
+  mayHaveLess(node: number, shape: Shape): boolean {
+    const { name, numa } = at(this.encoded.nodes, node);
+    if (numa || shape.gpuShare) return true;
+    return (this.hasSharers[node] ??= this.population.podsOn(name).some((pod) => pod.shape.gpuShare));
+  }
+
   notePlacement(pod: Pod, node: number, gang: Gang | undefined): void {
-    addInto(this.freeOn(node), this.encoded.footprintOf(pod.shape), -1);
+    addInto(this.freeOn(node), this.amountsOf(pod.shape, node), -1);
     getOrCreate(this.arrivals, node, () => []).push(pod.shape);
+    if (pod.shape.gpuShare) this.hasSharers[node] = true;
     if (gang) this.untouchable.add(gang.id);
   }
 
@@ -112,7 +135,7 @@ export class Occupancy {
   private measure(node: number): number[] {
     const { name, allocatable } = at(this.encoded.nodes, node);
     const free = this.encoded.resources.map((resource) => allocatable.get(resource) ?? 0);
-    for (const { shape } of this.population.podsOn(name)) addInto(free, this.encoded.footprintOf(shape), -1);
+    for (const { shape } of this.population.podsOn(name)) addInto(free, this.amountsOf(shape, node), -1);
     return free;
   }
 
@@ -125,13 +148,14 @@ export class Occupancy {
       const work = this.workOf(pod) * (1 + SENIORITY_BONUS * (facts?.seniority.get(pod) ?? 0));
       const priority = pod.terminating ? -Infinity : this.heedsPriority ? (facts?.priority ?? pod.priority) : 0;
       const price = work + (facts?.collateral.get(pod) ?? 0);
-      residents.push({ pod, node, amounts: this.encoded.footprintOf(pod.shape), gang, priority, work, price });
+      residents.push({ pod, node, amounts: this.amountsOf(pod.shape, node), gang, priority, work, price });
     }
     return residents.sort(comparePrice);
   }
 
-  /** A node's own pods would only come back. */
+  /** A node's own pods would only come back, and one that keeps a GPU for its sharers goes when they have. */
   private isEvictable(pod: Pod): boolean {
+    if (pod.shape.gpuShare?.thousandths === 0) return false;
     return pod.owner?.kind !== "DaemonSet" && pod.owner?.kind !== "Node" && !this.population.isSpared(pod);
   }
 

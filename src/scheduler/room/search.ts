@@ -155,7 +155,7 @@ export class VictimSearch {
   private spare(first: Trial, nodes: Nodes): void {
     const { occupancy, terms } = this.context;
     const { victims, need } = this;
-    const wants = occupancy.encoded.footprintOf(need.shape);
+    const wants = occupancy.amountsOf(need.shape);
     const slots = new Map<number, number>();
     let total = 0;
     const recount = (node: number): void => {

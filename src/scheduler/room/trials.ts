@@ -8,7 +8,7 @@ import { DEFAULT_SEARCH_BUDGET } from "../../model/settings.js";
 import type { Shape } from "../../model/shape.js";
 import { sharedGpusOn } from "../../model/shared-gpus.js";
 import { addInto, type Occupancy, type Resident } from "./occupancy.js";
-import { type Credit, type Matching, ZoneTenants } from "./zone-credit.js";
+import { type Credit, type Matching, ZoneResidents } from "./zone-credit.js";
 
 /** A search for victims makes many trials, so each gets this part of the search budget. */
 const TRIAL_FRACTION = 1 / 50;
@@ -29,7 +29,7 @@ export interface Trial {
 }
 
 export class Trials {
-  private readonly tenants = new Map<number, ZoneTenants>();
+  private readonly zones = new Map<number, ZoneResidents>();
   private readonly matchings = new Map<string, Matching>();
   /** Knows the cluster as it was before the first turn. */
   private readonly untouched = lazy(() => new Kernel());
@@ -123,14 +123,14 @@ export class Trials {
   private vacate({ node, victims }: Vacancy, zones: Credit): Step {
     const { session } = this;
     const totals = session.encoded.resources.map(() => 0);
-    for (const { amounts } of victims) addInto(totals, amounts, 1);
-    const sharers = victims.filter(({ pod }) => pod.shape.gpuShare);
-    if (sharers.length === 0) return session.vacate(node, { totals, zones });
+    for (const { pod } of victims) addInto(totals, session.encoded.footprintOf(pod.shape), 1);
+    if (!victims.some(({ pod }) => pod.shape.gpuShare)) return session.vacate(node, { totals, zones });
     const own = at(session.encoded.nodes, node);
-    const { gpus } = sharedGpusOn(own, this.occupancy.population.podsOn(own.name));
-    const shares = sharers.flatMap(({ pod }) =>
-      gpus.has(pod) ? { amount: pod.shape.gpuShare ?? 0, gpu: gpus.get(pod) ?? 0 } : [],
-    );
+    const { held } = sharedGpusOn(own, this.occupancy.population.podsOn(own.name));
+    const shares = victims.flatMap(({ pod }) => {
+      const { gpus = [], amount = 0 } = held.get(pod) ?? {};
+      return gpus.map((gpu) => ({ gpu, amount }));
+    });
     return session.vacate(node, { totals, zones, shares });
   }
 
@@ -139,38 +139,38 @@ export class Trials {
     const { encoded } = this.session;
     const { arrivals, evicted } = this.occupancy;
     const shapes = arrivals.get(node);
-    const tenants = shapes && victims.length > 0 && this.tenantsOf(node);
-    if (!tenants) return false;
+    const zones = shapes && victims.length > 0 && this.zonesOf(node);
+    if (!zones) return false;
     const admissionsAfter = (credit: Credit): string => {
       const totals = encoded.resources.map((resource) => at(encoded.nodes, node).allocatable.get(resource) ?? 0);
       const question = after([this.session.vacate(node, { totals, zones: credit })], this.session.admit(node, shapes));
       return JSON.stringify(this.session.askNow(this.untouched(), question));
     };
-    const promised = admissionsAfter(leastOf(tenants.creditsFor((pod) => evicted.has(pod))));
+    const promised = admissionsAfter(leastOf(zones.creditsFor((pod) => evicted.has(pod))));
     const going = new Set(victims.map(({ pod }) => pod));
-    return tenants
+    return zones
       .creditsFor((pod) => going.has(pod) || evicted.has(pod))
       .some((credit) => admissionsAfter(credit) !== promised);
   }
 
-  private tenantsOf(node: number): ZoneTenants | undefined {
+  private zonesOf(node: number): ZoneResidents | undefined {
     const { nodes, resources, settings } = this.session.encoded;
     const { name, numa } = at(nodes, node);
     const pods = (): readonly Pod[] => this.occupancy.population.podsOn(name);
     return (
-      numa && getOrCreate(this.tenants, node, () => new ZoneTenants(numa, pods(), resources, settings, this.matchings))
+      numa && getOrCreate(this.zones, node, () => new ZoneResidents(numa, pods(), resources, settings, this.matchings))
     );
   }
 
   private vacancyOf(node: number, victims: readonly Resident[]): Vacancy {
-    const tenants = victims.length > 0 && this.tenantsOf(node);
-    if (!tenants) return { node, victims, credits: [] };
+    const zones = victims.length > 0 && this.zonesOf(node);
+    if (!zones) return { node, victims, credits: [] };
     const { evicted } = this.occupancy;
     const going = new Set<Pod>(victims.map(({ pod }) => pod));
-    const credits = tenants.creditsFor((pod) => going.has(pod) || evicted.has(pod));
+    const credits = zones.creditsFor((pod) => going.has(pod) || evicted.has(pod));
     if (evicted.size === 0) return { node, victims, credits };
     // Earlier turns have had their part. It was certain, or the node would have been closed.
-    const given = leastOf(tenants.creditsFor((pod) => evicted.has(pod)));
+    const given = leastOf(zones.creditsFor((pod) => evicted.has(pod)));
     const rest = credits.map((credit) => credit.map((amount, index) => Math.max(0, amount - at(given, index))));
     return { node, victims, credits: rest };
   }

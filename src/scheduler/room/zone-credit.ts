@@ -33,7 +33,7 @@ export interface Matching {
 const MAX_STEPS = 20_000;
 const MAX_OUTCOMES = 64;
 
-export class ZoneTenants {
+export class ZoneResidents {
   private readonly zones: number;
   private readonly used: readonly number[];
   private readonly kinds: readonly Kind[];
@@ -140,7 +140,7 @@ export class ZoneTenants {
   private *creditsUnder(assignment: Assignment, leaving: readonly number[]): Generator<Credit, void, void> {
     const credit = this.used.map(() => 0);
     const choose = function* (
-      this: ZoneTenants,
+      this: ZoneResidents,
       kind: number,
       zone: number,
       left: number,

@@ -18,10 +18,12 @@ export interface Placement {
   gang?:
     | string
     | undefined;
-  /** For a pod with the annotation gpu-fraction: the index of its GPU on the node. */
+  /** For a pod that shares a GPU: its index on the node. */
   sharedGpu?:
     | number
     | undefined;
+  /** For a pod that shares several: all of them. shared_gpu is the first. */
+  sharedGpus: number[];
   /** By container: the zones that it is aligned to, if the node's pods arrive in the order planned. */
   numa: { [key: string]: ZoneIds };
   /** "aligned" or "admitted"; absent when nothing is pinned. */
@@ -178,7 +180,7 @@ export interface PodCount {
 }
 
 function createBasePlacement(): Placement {
-  return { pod: "", node: "", gang: undefined, sharedGpu: undefined, numa: {}, alignment: undefined };
+  return { pod: "", node: "", gang: undefined, sharedGpu: undefined, sharedGpus: [], numa: {}, alignment: undefined };
 }
 
 export const Placement: MessageFns<Placement> = {
@@ -194,6 +196,13 @@ export const Placement: MessageFns<Placement> = {
     }
     if (message.sharedGpu !== undefined) {
       writer.uint32(48).uint32(message.sharedGpu);
+    }
+    if (message.sharedGpus.length !== 0) {
+      writer.uint32(58).fork();
+      for (const v of message.sharedGpus) {
+        writer.uint32(v);
+      }
+      writer.join();
     }
     globalThis.Object.entries(message.numa).forEach(([key, value]: [string, ZoneIds]) => {
       Placement_NumaEntry.encode({ key: key as any, value }, writer.uint32(34).fork()).join();
@@ -248,6 +257,24 @@ export const Placement: MessageFns<Placement> = {
 
             message.sharedGpu = reader.uint32();
             continue;
+          }
+          case 7: {
+            if (tag === 56) {
+              message.sharedGpus.push(reader.uint32());
+
+              continue;
+            }
+
+            if (tag === 58) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.sharedGpus.push(reader.uint32());
+              }
+
+              continue;
+            }
+
+            break;
           }
           case 4: {
             if (tag !== 34) {
