@@ -24,6 +24,8 @@ export interface Grouping {
   readonly ungrouped: Member[];
   /** The pods that workloads would make. */
   readonly made: readonly Member[];
+  /** Members that a live controller is holding back. They only help to choose their gang's domain. */
+  readonly foreseen: ReadonlySet<Member>;
 }
 
 /** `pods` are those that are neither finished nor being deleted. */
@@ -32,7 +34,7 @@ export function groupPods(pods: readonly Member[], context: Context, workloadKin
   const expanded = workloadKinds.flatMap((kind) => expansion.run(kind));
   const made = [...expansion.made];
   const fromWorkloads = [...expanded, ...gangsOfOwners(pods, expansion)];
-  const toCome = new Set(expansion.made.slice(made.length));
+  const toCome = new Set(expansion.made.slice(made.length).filter((pod) => !expansion.foreseen.has(pod)));
   const everyPod = expansion.made.length > 0 ? [...pods, ...expansion.made] : pods;
   const overriding = new Set(fromWorkloads.flatMap((gang) => (gang.overridesPodGroups ? gang.members : [])));
   const namedGangOf = namedGangs(everyPod, overriding, context);
@@ -81,6 +83,7 @@ export function groupPods(pods: readonly Member[], context: Context, workloadKin
     gangs: toCome.size > 0 ? gangs.map((gang) => ({ ...gang, root: without(gang.root, toCome) })) : gangs,
     ungrouped: everyPod.filter((pod) => !namedGangOf.has(pod) && !grouped.has(pod) && !toCome.has(pod)),
     made,
+    foreseen: expansion.foreseen,
   };
 }
 

@@ -9,6 +9,8 @@ export interface Kind<T> {
   readonly namespaced: boolean;
   /** Only programs write it, so a fault in it is never the user's own mistake. */
   readonly isReported?: boolean;
+  /** The role of an earlier release does not grant it, so being forbidden to watch it costs only a warning. */
+  readonly optional?: boolean;
   /** Returns plain data, since values are copied to worker threads. */
   read(object: Field, meta: Meta): T;
   /** What still counts of an object from a cluster that `read` has refused. Without it, the object is left out. */

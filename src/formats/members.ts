@@ -1,9 +1,10 @@
 import { isPending } from "../model/pod.js";
+import { labelOf } from "../model/selector.js";
 import { limitRangeKind } from "./core/classes.js";
 import { readSharedGpus, withShareEstimated } from "./core/gpu-share.js";
 import { asKoordinatorAligns } from "./core/koordinator-zones.js";
-import { type Member, type PodObject, type Template } from "./core/pod.js";
-import { type Context, pointsToOwner } from "./gangs/format.js";
+import { type Member, OWNER_MARK, type PodObject, type Template } from "./core/pod.js";
+import { asksForGang, type Context } from "./gangs/format.js";
 import type { Meta } from "./meta.js";
 import { readPlacement } from "./placement-annotation.js";
 
@@ -20,6 +21,7 @@ export function toMember(
   const shape = asKoordinatorAligns(withShareEstimated(classes.shapeOf(spec, stored, id), store), store);
   const priority = classes.priorityOf(spec, id);
   const placement = readPlacement(annotations);
+  const isAnnotated = asksForGang(annotations);
   const pod = {
     id,
     namespace,
@@ -41,7 +43,9 @@ export function toMember(
     replica,
     owner,
     nativeGroup,
-    followsOwner: !!template.hasOwnGate || placement !== undefined || pointsToOwner(annotations),
+    asksForGang: isAnnotated,
+    followsOwner:
+      isAnnotated || !!template.hasOwnGate || placement !== undefined || labelOf(annotations, OWNER_MARK) !== undefined,
   };
   if (!isPending(pod)) return pod;
 

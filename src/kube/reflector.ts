@@ -12,6 +12,8 @@ export interface Sink {
   delete(id: string): void;
   /** Everything up to this resource version has been passed on. */
   reach?(version: string): void;
+  /** The role has stopped, or begun again, to grant an optional kind. Its objects are unknown in between. */
+  forbid?(): void;
   /** A list or a watch has begun or failed. */
   note?(event: "list" | "watch" | "failure"): void;
 }
@@ -19,7 +21,7 @@ export interface Sink {
 export interface Timing {
   /** The server is asked to end each watch after this long, so one that lasts much longer has gone silent. */
   readonly watchMs: number;
-  /** How often a kind that is not installed is looked for. */
+  /** How often a kind that is not installed, or not granted, is looked for. */
   readonly discoveryMs: number;
 }
 
@@ -32,11 +34,13 @@ const [FIRST_BACKOFF_MS, MAX_BACKOFF_MS] = [200, 5000];
 const MAX_OUTAGE_MS = 15_000;
 
 export class Reflector {
-  /** Undefined until the server has said. */
+  /** Whether the server has the kind; undefined until it has said. */
   served: boolean | undefined;
+  /** The kind is optional, and the role does not grant it. */
+  forbidden = false;
   /** By id: the UID and resource version last passed on. */
   private readonly known = new Map<string, string>();
-  /** Undefined when a list is due. */
+  /** The resource version to watch from; undefined when a list is due. */
   private version: string | undefined;
   private failingSinceMs: number | undefined;
   private failures = 0;
@@ -51,7 +55,7 @@ export class Reflector {
 
   get synced(): boolean {
     const isCurrent = performance.now() - (this.failingSinceMs ?? Infinity) < MAX_OUTAGE_MS;
-    return isCurrent && (this.served === false || this.version !== undefined);
+    return isCurrent && (this.served === false || this.forbidden || this.version !== undefined);
   }
 
   get size(): number {
@@ -70,13 +74,13 @@ export class Reflector {
       let pauseMs: number;
       try {
         resource ??= await this.find(signal);
-        pauseMs = resource ? await this.follow(resource, signal) : this.timing.discoveryMs * (0.75 + Math.random() / 2);
+        pauseMs = resource ? await this.follow(resource, signal) : this.discoveryPauseMs();
       } catch (error) {
         if (signal.aborted) return;
         if (hasStatus(error, 404)) resource = undefined;
         // 504 is how a server says that it is behind the version asked for, as after a restore.
         if (hasStatus(error, 404, 410, 504) || error instanceof SyntaxError) this.version = undefined;
-        pauseMs = this.backOff(error);
+        pauseMs = this.kind.optional && hasStatus(error, 403) ? this.doWithout(error) : this.backOff(error);
       }
       await sleep(pauseMs, undefined, { signal }).catch(() => {});
     }
@@ -100,6 +104,7 @@ export class Reflector {
     const query = `watch=true&allowWatchBookmarks=true&timeoutSeconds=${seconds}&resourceVersion=${encodeURIComponent(this.version)}`;
     const lines = await this.client.lines(`${resource.path}${query}`, signal, 1000 * seconds + this.timing.watchMs / 2);
     this.sink.note?.("watch");
+    this.setForbidden(false);
     // An open stream is not yet a working one: its first event may be an error.
     const opened = setTimeout(() => this.recover(), FIRST_BACKOFF_MS);
     try {
@@ -110,7 +115,7 @@ export class Reflector {
     return performance.now() - startedMs < FIRST_BACKOFF_MS ? FIRST_BACKOFF_MS : 0;
   }
 
-  /** Nothing is decided until it has ended, so pages can be applied as they come instead of being held. */
+  /** Nothing is decided until the list has ended, so pages can be applied as they come instead of being held. */
   private async relist(resource: Resource, signal: AbortSignal): Promise<string> {
     this.sink.note?.("list");
     const listed = new Set<string>();
@@ -143,6 +148,27 @@ export class Reflector {
 
   private keepOnly(ids: ReadonlySet<string>): void {
     for (const id of this.known.keys()) if (!ids.has(id)) this.delete(id);
+  }
+
+  /** Returns how long to wait before asking again. */
+  private doWithout(error: unknown): number {
+    if (!this.forbidden)
+      this.log.warn({ cause: String(error) }, "not allowed to list and watch this kind, so it is left out");
+    this.setForbidden(true);
+    this.keepOnly(new Set());
+    this.version = undefined;
+    this.recover();
+    return this.discoveryPauseMs();
+  }
+
+  private setForbidden(isForbidden: boolean): void {
+    if (this.forbidden === isForbidden) return;
+    this.forbidden = isForbidden;
+    this.sink.forbid?.();
+  }
+
+  private discoveryPauseMs(): number {
+    return this.timing.discoveryMs * (0.75 + Math.random() / 2);
   }
 
   private recover(): void {

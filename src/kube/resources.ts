@@ -9,6 +9,8 @@ const MAX_THROTTLED_TRIES = 8;
 export interface KindName {
   readonly group: string;
   readonly name: string;
+  /** Being forbidden to watch the kind is no failure. */
+  readonly optional?: boolean;
   /** Only the objects in this namespace, and those that the selectors match. */
   readonly namespace?: string;
   readonly selectors?: { readonly labelSelector?: string; readonly fieldSelector?: string };

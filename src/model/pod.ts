@@ -27,11 +27,17 @@ export interface Pod {
   readonly position: number;
   readonly replica: number;
   /** The controller that made it, or would. */
-  readonly owner: { readonly kind: string; readonly name: string } | undefined;
+  readonly owner:
+    { readonly apiVersion?: string | undefined; readonly kind: string; readonly name: string } | undefined;
 }
 
 export function isPending(pod: Pod): boolean {
   return pod.nodeName === undefined;
+}
+
+/** The name of the pod's controller, if that is of this kind. Other API groups have a Job and a StatefulSet too. */
+export function ownerName({ owner }: Pick<Pod, "owner">, group: string, kind: string): string | undefined {
+  return owner?.kind === kind && (owner.apiVersion?.startsWith(`${group}/`) ?? true) ? owner.name : undefined;
 }
 
 /** Earlier first. */

@@ -43,6 +43,9 @@ export class Feed {
       const sink = {
         put: (object: ApiObject) => this.put(kind, object),
         delete: (id: string) => this.view.apply(put(kind, id, undefined)),
+        forbid: () => {
+          this.view.forbiddenKinds = this.reflectors.flatMap(({ forbidden, kind }) => (forbidden ? kind.name : []));
+        },
         note: (event: string) => this.metrics.watches.inc({ kind: name, event }),
       };
       return new Reflector(client, kind, sink, timing, this.log.child({ kind: name }));

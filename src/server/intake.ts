@@ -66,11 +66,10 @@ export function intake({ pods, pinned, siblingsExcept }: Submission, live: Live,
     else absences.set(gangKey, `Pod ${object.meta.id} is left out: ${reason}.`);
   }
 
-  const foreseen = scaledGangsOf([...submitted.keys()], live).map((object) =>
-    toMember(object, object.meta, 0, context),
-  );
-  const pending = [...known.keys(), ...foreseen];
-  const { gangs, ungrouped } = groupPods([...view.occupants.near(pending), ...pending], context, []);
+  const scaled = scaledGangsOf([...submitted.keys()], live).map((object) => toMember(object, object.meta, 0, context));
+  const pending = [...known.keys(), ...scaled];
+  const grouping = groupPods([...view.occupants.near(pending), ...pending], context, []);
+  const [{ gangs, ungrouped }, foreseen] = [grouping, [...scaled, ...grouping.foreseen]];
   // Several gangs may share a gang key.
   const queue = queueIn(view, ungrouped, gangs).filter((work) =>
     work.pending.some((pod) => submitted.has(pod as Member)),

@@ -54,6 +54,8 @@ export interface Commitments {
   readonly nowMs: number | undefined;
   /** Whether the owners of pods are watched, so that a missing one has yet to be seen. */
   readonly knowsOwners: boolean;
+  /** The names of the kinds that the service's role does not let it watch. */
+  readonly forbiddenKinds: readonly string[];
 }
 
 export function put<T>(kind: Kind<T>, id: string, value: T | undefined): ObjectChange {

@@ -56,6 +56,7 @@ export class ClusterView {
   /** By the id of a member. */
   readonly declaredGangs = new Map<string, Gang>();
   knowsOwners = false;
+  forbiddenKinds: readonly string[] = [];
   private readonly store = new Objects();
   private readonly forecast = new Forecast();
   private readonly ledger: Ledger | undefined;
@@ -124,12 +125,14 @@ export class ClusterView {
       loadReport: this.settings.loadReport,
       nowMs: this.clock?.(),
       knowsOwners: this.knowsOwners,
+      forbiddenKinds: this.forbiddenKinds,
     };
   }
 
   /** What the readers of pods and gangs need. */
   context(warnings = new Warnings()): Context {
-    return { store: this.store, warnings, classes: new Classes(this.store, warnings), knowsOwners: this.knowsOwners };
+    const { store, knowsOwners, forbiddenKinds } = this;
+    return { store, warnings, classes: new Classes(store, warnings), knowsOwners, forbiddenKinds };
   }
 
   /** Questions to a kernel about this work, on the cluster as it is now. `avoided` nodes are closed to all of it. */
@@ -312,7 +315,8 @@ export class ClusterView {
     this.nodes.startAfresh();
   }
 
-  private commit({ reserved, holds, exclusions, zones, loadReport, nowMs, knowsOwners }: Commitments): void {
+  private commit(commitments: Commitments): void {
+    const { reserved, holds, exclusions, zones, loadReport, nowMs, knowsOwners, forbiddenKinds } = commitments;
     for (const { key } of [...this.occupants.reserved.values()]) this.vacate(key);
     for (const occupant of reserved) this.applyOne({ type: "occupy", occupant });
     this.holds.replace(holds);
@@ -322,6 +326,7 @@ export class ClusterView {
     this.setLoad(loadReport);
     this.clock = nowMs === undefined ? undefined : () => nowMs;
     this.knowsOwners = knowsOwners;
+    this.forbiddenKinds = forbiddenKinds;
   }
 }
 

@@ -288,7 +288,8 @@ export class ControlPlane {
   runControllers() {
     this.run("kube-controller-manager", {
       kubeconfig: this.kubeconfig(this.port),
-      controllers: "job-controller,garbage-collector-controller",
+      controllers:
+        "job-controller,deployment-controller,replicaset-controller,statefulset-controller,garbage-collector-controller",
       "leader-elect": false,
       "secure-port": 0,
       "kube-api-qps": 500,

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { after, afterEach, before, test } from "node:test";
 import { status } from "@grpc/grpc-js";
-import { gang, HOST, node, pod, pods, range } from "../support/objects.js";
+import { gang, GATE, HOST, node, object, pod, pods, range } from "../support/objects.js";
 import { gpuReport } from "../support/reports.js";
 import { BIN, Client, eventually, startService } from "../support/service.js";
 import { ControlPlane } from "./control-plane.js";
@@ -116,6 +116,31 @@ test("on a slow API server, a new replica decides nothing until it has listed ev
     proxy.delayMs = 0;
     await slow.stop();
   }
+});
+
+test("a role from before a kind was watched costs a warning, not readiness", async (t) => {
+  const rbac = (kind, fields) => object("rbac.authorization.k8s.io/v1", kind, "older", fields);
+  const groups = [...new Set((await service.call("status")).kinds.map(({ group }) => group))];
+  const rule = (apiGroups, resources) => ({ apiGroups, resources, verbs: ["list", "watch"] });
+  const whole = groups.filter((group) => group !== "" && group !== "apps");
+  const granted = await plane.create(
+    rbac("ClusterRole", { rules: [rule(whole, ["*"]), rule([""], ["namespaces", "nodes", "pods"])] }),
+    rbac("ClusterRoleBinding", {
+      roleRef: { kind: "ClusterRole", name: "older" },
+      subjects: [{ kind: "User", name: "tenant" }],
+    }),
+  );
+  const older = await startService("--kubeconfig", plane.kubeconfig(plane.port, "tenant"), ...FAST);
+  t.after(() => older.stop());
+  await eventually(async () => assert.equal((await older.get("/readyz")).status, 200));
+  assert.ok(older.log.some(({ kind, msg }) => kind === "Deployment.apps" && /not allowed/.test(msg)));
+  const ownerReferences = [{ apiVersion: "apps/v1", kind: "StatefulSet", name: "unseen", controller: true }];
+  const owned = pod("unseen-0", { ...GATE, wants: { cpu: 1 }, metadata: { ownerReferences } });
+  assert.match((await service.dryRun(owned)).unplaced[0].message, /StatefulSet default\/unseen does not exist/);
+  const { placements, warnings } = await older.dryRun(owned);
+  assert.equal(placements.length, 1);
+  assert.match(warnings.join(), /StatefulSet default\/unseen/);
+  for (const one of granted) await plane.delete(one);
 });
 
 test("a replica that is forbidden, and then throttled, is unready and then catches up", async (t) => {

@@ -147,3 +147,14 @@ export function job(name, count, { required, spec, ...fields } = {}) {
     spec: { ...counts, ...spec, template: made },
   });
 }
+
+/** A Deployment or a StatefulSet, whose pods have the label `app`. */
+export function replicated(kind, name, replicas, { required, metadata, spec, ...fields } = {}) {
+  const made = template({ ...fields, labels: { app: name, ...fields.labels } });
+  for (const own of made.spec.containers) own.image = "example.com/app";
+  return object("apps/v1", kind, name, {
+    annotations: required && { [REQUIRED]: required },
+    metadata,
+    spec: { replicas, selector: { matchLabels: { app: name } }, ...spec, template: made },
+  });
+}

@@ -11,6 +11,7 @@ metadata: {{- include "topofit.clusterMetadata" $it | nindent 2 }}
 rules:
   {{- range $group, $resources := dict
     "" (list "namespaces" "nodes" "pods")
+    "apps" (list "deployments" "statefulsets")
     "batch" (list "jobs")
     "grove.io" (list "clustertopologies" "clustertopologybindings")
     "jobset.x-k8s.io" (list "jobsets")

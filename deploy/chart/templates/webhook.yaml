@@ -67,6 +67,14 @@ webhooks:
     rules: [{ operations: [CREATE], apiGroups: [batch], apiVersions: [v1], resources: [jobs] }]
     matchConditions:
       - { name: opts-in, expression: {{ printf "%s || %s" $self (include "topofit.optsIn" "object.spec.template") | quote }} }
+  - name: apps.topofit.io
+    {{- include "topofit.hook" (list . "/opt-in") | nindent 4 }}
+    rules: [{ operations: [CREATE, UPDATE], apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets] }]
+    matchConditions:
+      # The pods of a template that opts in are gated one by one.
+      - { name: opts-in, expression: {{ quote $self }} }
+      # A change to the template replaces every pod, so it is made only together with one of the user's.
+      - { name: changes-template, expression: "oldObject == null || object.spec.template != oldObject.spec.template" }
   - name: jobsets.topofit.io
     {{- include "topofit.hook" (list . "/opt-in") | nindent 4 }}
     rules: [{ operations: [CREATE], apiGroups: [jobset.x-k8s.io], apiVersions: ["*"], resources: [jobsets] }]

@@ -7,7 +7,7 @@ import { withGpuShare } from "./gpu-share.js";
 import { type PodSpec, readPodSpec } from "./pod-spec.js";
 
 export const OWN_GATE = "topofit.io/placement";
-/** On a pod: its Job, JobSet or LeaderWorkerSet says what its gang is. */
+/** On a pod: its workload says what its gang is. */
 export const OWNER_MARK = "topofit.io/gang-of-owner";
 export const DEFAULT_SCHEDULER = "default-scheduler";
 
@@ -42,7 +42,9 @@ export interface Member extends Pod {
   /** It has been through an API server's admission. */
   readonly isStored: boolean;
   readonly nativeGroup: Template["nativeGroup"];
-  /** It is topofit's to place, so its owner is looked up even where workloads are not expanded. */
+  /** The pod's own annotations ask for a gang. */
+  readonly asksForGang: boolean;
+  /** The pod is topofit's to place, so its owner is looked up even where workloads are not expanded. */
   readonly followsOwner: boolean;
 }
 

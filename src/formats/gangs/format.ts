@@ -3,15 +3,17 @@ import { unusableLevel } from "../../model/levels.js";
 import { labelOf, type Labels } from "../../model/selector.js";
 import type { Warnings } from "../../model/warnings.js";
 import type { Classes } from "../core/classes.js";
-import { type Member, OWNER_MARK } from "../core/pod.js";
+import type { Member } from "../core/pod.js";
 import type { Kind, Store } from "../kind.js";
 
 export interface Context {
   readonly store: Store;
   readonly classes: Classes;
   readonly warnings: Warnings;
-  /** The store follows every Job, JobSet and LeaderWorkerSet, so one that it lacks is about to come or to go. */
+  /** The store follows the workloads that own pods, so one that it lacks is about to come or to go. */
   readonly knowsOwners?: boolean;
+  /** The names of the optional kinds that the store may not follow, so that what it lacks of them says nothing. */
+  readonly forbiddenKinds?: readonly string[];
 }
 
 /** One scheduler's way of saying that pods belong together. */
@@ -58,13 +60,22 @@ export function annotatedConstraint(annotations: Labels): Constraint {
   return { required: setting(annotations, REQUIRED_TOPOLOGY), preferred: setting(annotations, PREFERRED_TOPOLOGY) };
 }
 
-export function namesOwnLevel(annotations: Labels): boolean {
-  return OWN_LEVEL_KEYS.some((key) => labelOf(annotations, key) !== undefined);
+const GANG_ANNOTATION =
+  /^(topofit\.io\/.*topolog|volcano\.sh\/network-topology|kueue\.x-k8s\.io\/(podset-|job-min)|kai\.scheduler\/(topology|segment|batch-min))/;
+
+export function asksForGang(annotations: Labels): boolean {
+  for (const key in annotations) if (GANG_ANNOTATION.test(key)) return true;
+  return false;
 }
 
-/** Whether a pod with these annotations has its owner looked up, gate or no gate. */
-export function pointsToOwner(annotations: Labels): boolean {
-  return labelOf(annotations, OWNER_MARK) !== undefined || namesOwnLevel(annotations);
+export function gangAnnotations(annotations: Labels): [string, string][] {
+  return Object.entries(annotations)
+    .filter(([key]) => GANG_ANNOTATION.test(key))
+    .sort();
+}
+
+export function namesOwnLevel(annotations: Labels): boolean {
+  return OWN_LEVEL_KEYS.some((key) => labelOf(annotations, key) !== undefined);
 }
 
 export function setting(annotations: Labels, key: string): string | undefined {

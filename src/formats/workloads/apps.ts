@@ -1,98 +1,131 @@
 // Deployments and StatefulSets. Their replicas wait one by one unless an annotation makes a gang of them.
 import { isConstrained } from "../../model/gang.js";
+import { isPending, ownerName } from "../../model/pod.js";
 import { labelOf, matches, type Selector } from "../../model/selector.js";
 import { type Member, readPodTemplate, type Template } from "../core/pod.js";
 import { readLabelSelector } from "../core/selectors.js";
-import { annotatedConstraint } from "../gangs/format.js";
+import type { Field } from "../field.js";
+import { annotatedConstraint, asksForGang } from "../gangs/format.js";
 import { STATEFUL_INDEX } from "../gangs/rank.js";
 import type { Meta } from "../meta.js";
-import type { Expansion, ImpliedGang, Workload, WorkloadKind } from "./expansion.js";
+import type { Expansion, Filled, ImpliedGang, Workload, WorkloadKind } from "./expansion.js";
 import { LWS_NAME } from "./leader-worker-set.js";
-import { asksForGang, workloadGroup } from "./pod-sets.js";
+import { withMinimum, workloadGroup } from "./pod-sets.js";
+
+const TEMPLATE_HASH = "pod-template-hash";
 
 interface Replicated extends Workload {
-  readonly count: number;
+  readonly kind: "Deployment" | "StatefulSet";
   readonly selector: Selector;
   readonly template: Template;
-  /** The first ordinal. */
-  readonly start: number;
+  readonly firstOrdinal: number;
   readonly hasVolumes: boolean;
+  /** Its controller makes each pod only once the one before is ready. */
+  readonly isOrdered: boolean;
+  /** How many of its pods are ready, while some are of an older template; otherwise 0. */
+  readonly readyInRollout: number;
 }
 
-function appsKind(kind: "Deployment" | "StatefulSet"): WorkloadKind<Replicated> {
+function appsKind(kind: Replicated["kind"]): WorkloadKind<Replicated> {
+  return { group: "apps", name: kind, namespaced: true, read: (object, meta) => read(kind, object, meta), expand };
+}
+
+export const deploymentKind = appsKind("Deployment");
+export const statefulSetKind = appsKind("StatefulSet");
+
+function read(kind: Replicated["kind"], object: Field, meta: Meta): Replicated {
+  const spec = object.get("spec");
+  const counted = (field: string): number => object.get("status").get(field).optionalInteger() ?? 0;
+  const policy = spec.get("podManagementPolicy").optionalChoice(["OrderedReady", "Parallel"]);
   return {
-    group: "apps",
-    name: kind,
-    namespaced: true,
-    read(object, meta) {
-      const spec = object.get("spec");
-      const count = spec.get("replicas").optionalInteger() ?? 1;
-      const selector = readLabelSelector(spec.get("selector")) ?? [];
-      const template = readPodTemplate(spec.get("template"));
-      const start = spec.get("ordinals").get("start").optionalInteger() ?? 0;
-      const hasVolumes = spec.get("volumeClaimTemplates").items().length > 0;
-      return {
-        meta,
-        size: count,
-        count,
-        selector,
-        template,
-        start,
-        hasVolumes,
-      };
-    },
-    expand({ meta, count, selector, template, start, hasVolumes }, expansion) {
-      const { store, warnings } = expansion.context;
-      if (expansion.hasExpanded("LeaderWorkerSet", `${meta.namespace}/${labelOf(meta.labels, LWS_NAME)}`)) return [];
-      const existing = podsOf(kind, meta, selector, expansion);
-      if (hasVolumes && existing.length < count)
-        warnings.add("Placement does not check the persistent volume claims of", meta.id);
-      const isOutdated = ({ shape }: Member): boolean =>
-        [...template.spec.shape.requests].some(([name, amount]) => (shape.requests.get(name) ?? 0) < amount);
-      if (existing.some(isOutdated))
-        warnings.add("Pods that exist are kept, though the template now asks for more, in", `${kind} ${meta.id}`);
-      const members = expansion.fill({
-        workload: meta,
-        kind,
-        count,
-        existing,
-        indexLabel: STATEFUL_INDEX,
-        nextIndex: (index) => Math.max(index, start),
-        describe(index) {
-          const name = `${meta.name}-${index}`;
-          const identity = { [STATEFUL_INDEX]: String(index), "statefulset.kubernetes.io/pod-name": name };
-          return { name, template, labels: kind === "StatefulSet" ? identity : {} };
-        },
-      });
-      const { annotations } = template;
-      const gangOf = (id: string, pods: readonly Member[]): ImpliedGang => ({
-        id,
-        members: pods,
-        build: () => ({
-          id,
-          root: workloadGroup(
-            id,
-            meta.annotations,
-            [{ name: meta.name, members: pods, annotations, firstIndex: start }],
-            store,
-          ),
-        }),
-      });
-      if (!asksForGang(meta.annotations) && !asksForGang(annotations)) return [];
-      // Kueue admits a Deployment's pods one by one.
-      const isWhole =
-        kind === "StatefulSet" || asksForGang(meta.annotations) || isConstrained(annotatedConstraint(annotations));
-      return isWhole ? [gangOf(meta.id, members)] : members.map((pod) => gangOf(pod.id, [pod]));
-    },
+    kind,
+    meta,
+    size: spec.get("replicas").optionalInteger() ?? 1,
+    selector: readLabelSelector(spec.get("selector")) ?? [],
+    template: readPodTemplate(spec.get("template")),
+    firstOrdinal: spec.get("ordinals").get("start").optionalInteger() ?? 0,
+    hasVolumes: spec.get("volumeClaimTemplates").items().length > 0,
+    isOrdered: kind === "StatefulSet" && policy !== "Parallel",
+    readyInRollout: counted("updatedReplicas") < counted("replicas") ? counted("readyReplicas") : 0,
   };
 }
 
+function expand(workload: Replicated, expansion: Expansion): ImpliedGang[] {
+  const { kind, meta, template, firstOrdinal } = workload;
+  const { annotations } = template;
+  if (expansion.hasExpanded("LeaderWorkerSet", `${meta.namespace}/${labelOf(meta.labels, LWS_NAME)}`)) return [];
+  const isAnnotated = asksForGang(meta.annotations) || asksForGang(annotations);
+  if (!isAnnotated && expansion.isPartial) return [];
+  // Kueue admits a Deployment's pods one by one.
+  const isWhole =
+    kind === "StatefulSet" || asksForGang(meta.annotations) || isConstrained(annotatedConstraint(annotations));
+
+  const existing = podsOf(workload, expansion);
+  if (!expansion.isPartial) warnOfUnjudged(workload, existing, expansion);
+  const count = !expansion.isPartial ? workload.size : isWhole ? liveCount(workload, existing) : 0;
+  const { members, absent } = fill(workload, count, existing, expansion);
+  if (!isAnnotated) return [];
+
+  const gangOf = (id: string, pods: Filled, minimum?: number): ImpliedGang => ({
+    id,
+    members: pods.members,
+    build() {
+      const sets = [{ ...pods, name: meta.name, annotations, firstIndex: firstOrdinal }];
+      return { id, root: withMinimum(workloadGroup(id, meta.annotations, sets, expansion.context.store), minimum) };
+    },
+  });
+  if (!isWhole) return members.map((pod) => gangOf(pod.id, { members: [pod], absent: 0 }));
+  // The pods of a surge are beyond the minimum.
+  return [gangOf(meta.id, { members, absent }, members.length > count ? count : undefined)];
+}
+
+/** The pods of an older template that did not opt in are not looked up, but they are replicas all the same. */
+function liveCount({ size, readyInRollout }: Replicated, existing: readonly Member[]): number {
+  const running = existing.filter((pod) => !isPending(pod)).length;
+  return Math.max(0, size - Math.max(0, readyInRollout - running));
+}
+
+function fill(workload: Replicated, count: number, existing: readonly Member[], expansion: Expansion): Filled {
+  const { kind, meta, template, firstOrdinal, isOrdered } = workload;
+  return expansion.fill({
+    isOrdered,
+    workload: meta,
+    kind,
+    count,
+    existing,
+    indexLabel: STATEFUL_INDEX,
+    nextIndex: (index) => Math.max(index, firstOrdinal),
+    describe(index) {
+      const name = `${meta.name}-${index}`;
+      const identity = { [STATEFUL_INDEX]: String(index), "statefulset.kubernetes.io/pod-name": name };
+      return { name, template, labels: kind === "StatefulSet" ? identity : {} };
+    },
+  });
+}
+
+function warnOfUnjudged(workload: Replicated, existing: readonly Member[], { context }: Expansion): void {
+  const { kind, meta, size, template, hasVolumes } = workload;
+  if (hasVolumes && existing.length < size)
+    context.warnings.add("Placement does not check the persistent volume claims of", meta.id);
+  const isOutdated = ({ shape }: Member): boolean =>
+    [...template.spec.shape.requests].some(([name, amount]) => (shape.requests.get(name) ?? 0) < amount);
+  if (existing.some(isOutdated))
+    context.warnings.add("Pods that exist are kept, though the template now asks for more, in", `${kind} ${meta.id}`);
+}
+
+/** A Deployment names each of its ReplicaSets after itself and the hash that it puts on their pods. */
+export function deploymentOf(pod: Member): string | undefined {
+  const [replicaSet, hash] = [ownerName(pod, "apps", "ReplicaSet"), labelOf(pod.labels, TEMPLATE_HASH)];
+  return hash && replicaSet?.endsWith(`-${hash}`) ? replicaSet.slice(0, -hash.length - 1) : undefined;
+}
+
 /** Selectors of different workloads may overlap, so a pod that names its owner must name this one. */
-function podsOf(kind: string, { namespace, name }: Meta, selector: Selector, expansion: Expansion): Member[] {
-  const isOwn = ({ owner }: Member): boolean =>
-    kind === "Deployment"
-      ? owner?.kind === "ReplicaSet" && owner.name.slice(0, owner.name.lastIndexOf("-")) === name
-      : owner?.kind === kind && owner.name === name;
+function podsOf({ kind, meta: { namespace, name }, selector }: Replicated, expansion: Expansion): Member[] {
+  const isOwn = (pod: Member): boolean => {
+    if (kind === "StatefulSet") return ownerName(pod, "apps", kind) === name;
+    const replicaSet = ownerName(pod, "apps", "ReplicaSet");
+    return replicaSet?.slice(0, replicaSet.lastIndexOf("-")) === name;
+  };
   const exact = selector.find(({ operator, values }) => operator === "In" && values.length === 1);
   const candidates = exact
     ? expansion.labelled(namespace, exact.key, exact.values[0] ?? "")
@@ -101,6 +134,3 @@ function podsOf(kind: string, { namespace, name }: Meta, selector: Selector, exp
     (pod) => matches(selector, pod.labels) && (isOwn(pod) || (!pod.owner && selector.length > 0)),
   );
 }
-
-export const deploymentKind = appsKind("Deployment");
-export const statefulSetKind = appsKind("StatefulSet");

@@ -2,6 +2,7 @@
 import { getOrCreate, groupBy } from "../../model/collections.js";
 import { InputError } from "../../model/errors.js";
 import type { Gang } from "../../model/gang.js";
+import { isPending, ownerName } from "../../model/pod.js";
 import { labelOf, type Labels } from "../../model/selector.js";
 import type { Member, Template } from "../core/pod.js";
 import type { Context } from "../gangs/format.js";
@@ -42,8 +43,25 @@ export interface Replicas {
   readonly indexLabel?: string | undefined;
   /** The first index from this one on that needs a pod. */
   readonly nextIndex?: (index: number) => number;
+  /** A live controller makes each pod only once the one before runs, so the gang cannot wait for them. */
+  readonly isOrdered?: boolean;
   readonly describe: (index: number) => { name: string; template: Template; labels: Labels };
 }
+
+export interface Filled {
+  /** In index order. */
+  readonly members: Member[];
+  /** How many more pods there should be, which are only counted. */
+  readonly absent: number;
+}
+
+/**
+ * A pod that a live controller has yet to make gets a stand-in, which shows the slice or subgroup that lacks it.
+ * Stand-ins may outnumber the pods that exist by this many. The rest are counted, so that a width costs nothing.
+ */
+export const SPARE_STAND_INS = 16;
+/** How many pods that an ordered controller is holding back are planned together with the one that waits. */
+const MAX_FORESEEN = 1000;
 
 /** What controllers and webhooks add to a workload's pods to say which belong together. */
 const SHARED_BY_SIBLINGS =
@@ -57,7 +75,9 @@ export class Expansion {
   readonly made: Member[] = [];
   /** Existing pods that some workload has accounted for. */
   readonly adopted = new Set<Member>();
-  /** Only the gangs that have existing pods are of interest. */
+  /** The stand-ins that are planned, so that the pods before them go where all will fit, but are never bound. */
+  readonly foreseen = new Set<Member>();
+  /** A live controller makes the pods, so only the gangs that have some already are of interest. */
   isPartial = false;
   private readonly indexes = new Map<string, Map<string, Member[]>>();
   private readonly madeIds = new Set<string>();
@@ -80,7 +100,6 @@ export class Expansion {
 
   runAround(kind: WorkloadKind, workload: Workload): ImpliedGang[] {
     this.isPartial = true;
-    this.checkRoom(workload.size, kind.name, workload.meta);
     return kind.expand(workload, this);
   }
 
@@ -93,8 +112,8 @@ export class Expansion {
     return this.lookUp(key, (pod) => labelOf(pod.labels, key), namespace, value);
   }
 
-  ownedBy(namespace: string, kind: string, name: string): readonly Member[] {
-    return this.lookUp(" owner", ({ owner }) => owner && `${owner.kind}/${owner.name}`, namespace, `${kind}/${name}`);
+  ownedByJob(namespace: string, name: string): readonly Member[] {
+    return this.lookUp(" job", (pod) => ownerName(pod, "batch", "Job"), namespace, name);
   }
 
   inNamespace(namespace: string): readonly Member[] {
@@ -102,8 +121,13 @@ export class Expansion {
   }
 
   /** The existing pods, and new ones for the lowest indexes that lack one, in index order. */
-  fill({ workload, kind, count, existing, indexLabel, nextIndex = (index) => index, describe }: Replicas): Member[] {
-    this.checkRoom(count - existing.length, kind, workload);
+  fill(replicas: Replicas): Filled {
+    const { workload, kind, count, existing, indexLabel, nextIndex = (index) => index, describe } = replicas;
+    const foresees = this.isPartial && !!replicas.isOrdered;
+    const standIns = !foresees ? existing.length + SPARE_STAND_INS : existing.some(isPending) ? MAX_FORESEEN : 0;
+    const wanted = this.isPartial ? Math.min(count, existing.length + standIns) : count;
+    const madeBefore = this.made.length;
+    if (!this.isPartial) this.checkRoom(count - existing.length, kind, workload);
     const indexed = existing
       .filter((pod) => !this.adopted.has(pod))
       .map((pod) => ({ pod, index: (indexLabel === undefined ? undefined : indexAt(pod, indexLabel)) ?? Infinity }));
@@ -112,7 +136,7 @@ export class Expansion {
     // A Deployment's pods are each scheduled for themselves, so one's group says nothing of the next.
     const sibling = kind === "Deployment" ? undefined : existing[0];
     const shared = { labels: sharedOf(sibling?.labels ?? {}), annotations: sharedOf(sibling?.annotations ?? {}) };
-    for (let index = nextIndex(0); indexed.length < count; index = nextIndex(index + 1)) {
+    for (let index = nextIndex(0); indexed.length < wanted; index = nextIndex(index + 1)) {
       if (taken.has(index)) continue;
       const { name, template: own, labels } = describe(index);
       const template = {
@@ -127,7 +151,9 @@ export class Expansion {
       if (pod) this.adopted.add(pod);
       indexed.push({ pod: pod ?? this.make(workload, kind, name, namesake !== undefined, template), index });
     }
-    return indexed.sort((a, b) => (a.index === b.index ? 0 : a.index - b.index)).map(({ pod }) => pod);
+    const members = indexed.sort((a, b) => (a.index === b.index ? 0 : a.index - b.index)).map(({ pod }) => pod);
+    if (foresees) for (const pod of this.made.slice(madeBefore)) this.foreseen.add(pod);
+    return { members, absent: foresees ? 0 : Math.max(0, count - members.length) };
   }
 
   private checkRoom(pods: number, kind: string, { id }: Meta): void {

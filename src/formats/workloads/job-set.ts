@@ -1,9 +1,21 @@
 import { constrain, type Constraint, type Group, group, isConstrained } from "../../model/gang.js";
+import type { Member } from "../core/pod.js";
 import { annotatedConstraint, setting } from "../gangs/format.js";
 import { graft } from "../gangs/graft.js";
 import { JOB_INDEX } from "../gangs/rank.js";
-import type { Workload, WorkloadKind } from "./expansion.js";
-import { isFinished, JOB_SET_NAME, jobKind, jobPods, type JobSpec, liveJobKind, readJobSpec, widthOf } from "./job.js";
+import type { Meta } from "../meta.js";
+import { type Expansion, SPARE_STAND_INS, type Workload, type WorkloadKind } from "./expansion.js";
+import {
+  isFinished,
+  JOB_SET_NAME,
+  jobKind,
+  jobNameOf,
+  jobPods,
+  type JobSpec,
+  liveJobKind,
+  readJobSpec,
+  widthOf,
+} from "./job.js";
 import { workloadGroup } from "./pod-sets.js";
 
 const EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology";
@@ -42,45 +54,65 @@ export const jobSetKind: WorkloadKind<Workload & { readonly replicated: readonly
     };
   },
   expand({ meta, replicated }, expansion) {
-    const { store } = expansion.context;
-    const sets = replicated.map(({ name, replicas, exclusive, perJob, job }) => {
-      const jobs = Array.from({ length: replicas }, (_, index) => {
-        const jobName = `${meta.name}-${name}-${index}`;
-        // The child Job, if it is in the input, knows which of its pods have finished.
-        const id = `${meta.namespace}/${jobName}`;
-        const progress = (store.all(jobKind).get(id) ?? store.all(liveJobKind).get(id))?.job ?? job;
-        const labels = {
-          [JOB_SET_NAME]: meta.name,
-          [REPLICATED_JOB_NAME]: name,
-          [JOB_INDEX]: String(index),
-          [JOB_KEY]: jobName,
-        };
-        return jobPods(expansion, meta, "JobSet", jobName, { ...progress, template: job.template }, labels);
-      });
-      return {
-        name,
-        jobs,
-        exclusive,
-        perJob,
-        members: jobs.flat(),
-        annotations: job.template.annotations,
-        podsPerJob: widthOf(job),
-      };
+    const sets = replicated.map((own) => {
+      const { jobs, absent } = expandJobs(meta, own, expansion);
+      const members = [...jobs.values()].flat();
+      return { ...own, jobs, members, absent, annotations: own.job.template.annotations, podsPerJob: widthOf(own.job) };
     });
     const build = (): Group => {
       const parts = sets.flatMap(({ name, jobs, exclusive, perJob }) => {
         const own = exclusive ? { required: exclusive, exclusiveAmong: { label: JOB_KEY } } : {};
-        const groups = jobs.map((members, index) => constrain(group(`${name}-${index}`, { ...own, members }), perJob));
-        return groups.filter(isConstrained);
+        return [...jobs]
+          .map(([index, members]) => constrain(group(`${name}-${index}`, { ...own, members }), perJob))
+          .filter(isConstrained);
       });
-      return graft(workloadGroup(meta.id, meta.annotations, sets, store), parts);
+      return graft(workloadGroup(meta.id, meta.annotations, sets, expansion.context.store), parts);
     };
-    return [
-      {
-        id: meta.id,
-        members: sets.flatMap(({ members }) => members),
-        build: () => ({ id: meta.id, root: build() }),
-      },
-    ];
+    const members = sets.flatMap((set) => set.members);
+    return [{ id: meta.id, members, build: () => ({ id: meta.id, root: build() }) }];
   },
 };
+
+/** The pods of each Job by its index, and how many more are only counted. */
+function expandJobs(
+  meta: Meta,
+  { name, replicas, job }: ReplicatedJob,
+  expansion: Expansion,
+): { jobs: Map<number, Member[]>; absent: number } {
+  const { store } = expansion.context;
+  const prefix = `${meta.name}-${name}-`;
+  const jobs = new Map<number, Member[]>();
+  let [absent, incomplete] = [0, 0];
+  const expandJob = (index: number): void => {
+    const jobName = `${prefix}${index}`;
+    // The child Job, if it is in the input, knows which of its pods have finished.
+    const id = `${meta.namespace}/${jobName}`;
+    const progress = (store.all(jobKind).get(id) ?? store.all(liveJobKind).get(id))?.job ?? job;
+    const labels = {
+      [JOB_SET_NAME]: meta.name,
+      [REPLICATED_JOB_NAME]: name,
+      [JOB_INDEX]: String(index),
+      [JOB_KEY]: id,
+    };
+    const madeBefore = expansion.made.length;
+    const filled = jobPods(expansion, meta, "JobSet", jobName, { ...progress, template: job.template }, labels);
+    jobs.set(index, filled.members);
+    absent += filled.absent;
+    if (expansion.made.length > madeBefore) incomplete++;
+  };
+
+  const width = widthOf(job);
+  const isEnough = (): boolean => expansion.isPartial && (width === 0 || incomplete >= SPARE_STAND_INS);
+  while (jobs.size < replicas && !isEnough()) expandJob(jobs.size);
+  if (jobs.size === replicas) return { jobs, absent };
+
+  // Of the remaining Jobs, those without a pod are only counted.
+  const started = expansion.labelled(meta.namespace, JOB_SET_NAME, meta.name).flatMap((pod) => {
+    const jobName = jobNameOf(pod);
+    return jobName?.startsWith(prefix) && /^\d+$/.test(jobName.slice(prefix.length))
+      ? Number(jobName.slice(prefix.length))
+      : [];
+  });
+  for (const index of started.sort((a, b) => a - b)) if (index < replicas && !jobs.has(index)) expandJob(index);
+  return { jobs, absent: absent + (replicas - jobs.size) * width };
+}

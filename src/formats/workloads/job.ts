@@ -1,13 +1,14 @@
-import { collapse, type Group, mapGroups, membersOf } from "../../model/gang.js";
+import type { Group } from "../../model/gang.js";
+import { ownerName, type Pod } from "../../model/pod.js";
 import { labelOf, type Labels, NO_LABELS } from "../../model/selector.js";
-import { gatesOf, type Member, OWN_GATE, readPodTemplate, type Template } from "../core/pod.js";
+import { gatesOf, OWN_GATE, OWNER_MARK, readPodTemplate, type Template } from "../core/pod.js";
 import { succeededPods } from "../core/succeeded.js";
 import type { Field } from "../field.js";
-import { namesOwnLevel, pointsToOwner } from "../gangs/format.js";
+import { asksForGang, namesOwnLevel } from "../gangs/format.js";
 import { COMPLETION_INDEX, indexAt } from "../gangs/rank.js";
 import type { Meta } from "../meta.js";
-import type { Expansion, Workload, WorkloadKind } from "./expansion.js";
-import { asksForGang, statedMinimum, workloadGroup } from "./pod-sets.js";
+import type { Expansion, Filled, Workload, WorkloadKind } from "./expansion.js";
+import { statedMinimum, withMinimum, workloadGroup } from "./pod-sets.js";
 
 const JOB_NAME = "batch.kubernetes.io/job-name";
 export const JOB_SET_NAME = "jobset.sigs.k8s.io/jobset-name";
@@ -82,6 +83,10 @@ function progressOfPods(succeeded: readonly Template[]): Progress {
   return { finished: false, done: succeeded.length, ranges: indexes.map((index) => [index, index]) };
 }
 
+export function jobNameOf(pod: Pick<Pod, "labels" | "owner">): string | undefined {
+  return labelOf(pod.labels, JOB_NAME) ?? labelOf(pod.labels, "job-name") ?? ownerName(pod, "batch", "Job");
+}
+
 export function jobPods(
   expansion: Expansion,
   workload: Meta,
@@ -89,7 +94,7 @@ export function jobPods(
   name: string,
   job: JobSpec,
   labels: Labels,
-): Member[] {
+): Filled {
   const { namespace } = workload;
   const existing = [JOB_NAME, "job-name"]
     .map((key) => expansion.labelled(namespace, key, name))
@@ -101,7 +106,7 @@ export function jobPods(
     workload,
     kind,
     count: finished ? 0 : widthOf(job, done),
-    existing: existing ?? expansion.ownedBy(namespace, "Job", name),
+    existing: existing ?? expansion.ownedByJob(namespace, name),
     indexLabel: COMPLETION_INDEX,
     nextIndex(index) {
       while ((skipped.at(-1)?.[0] ?? Infinity) <= index) index = Math.max(index, (skipped.pop()?.[1] ?? 0) + 1);
@@ -136,37 +141,29 @@ export const jobKind: WorkloadKind<Workload & { readonly job: JobSpec }> = {
   expand({ meta, job }, expansion) {
     const owner = labelOf(meta.labels, JOB_SET_NAME) ?? (meta.owner?.kind === "JobSet" ? meta.owner.name : undefined);
     if (expansion.hasExpanded("JobSet", `${meta.namespace}/${owner}`)) return [];
-    const members = jobPods(expansion, meta, "Job", meta.name, job, NO_LABELS);
     const { annotations } = job.template;
     const isQueued = labelOf(meta.labels, "kueue.x-k8s.io/queue-name") !== undefined;
-    if (!isQueued && !asksForGang(meta.annotations) && !asksForGang(annotations)) return [];
-    const build = (): Group =>
-      withMinimum(
-        workloadGroup(meta.id, meta.annotations, [{ name: meta.name, members, annotations }], expansion.context.store),
-        statedMinimum(meta.annotations),
+    const isGang = isQueued || asksForGang(meta.annotations) || asksForGang(annotations);
+    if (!isGang && expansion.isPartial) return [];
+    const { members, absent } = jobPods(expansion, meta, "Job", meta.name, job, NO_LABELS);
+    if (!isGang) return [];
+    const build = (): Group => {
+      const sets = [{ name: meta.name, members, absent, annotations }];
+      const minimum = statedMinimum(meta.annotations);
+      return withMinimum(
+        workloadGroup(meta.id, meta.annotations, sets, expansion.context.store),
+        minimum && Math.min(minimum, members.length + absent),
       );
+    };
     return [{ id: meta.id, members, build: () => ({ id: meta.id, root: build() }) }];
   },
 };
 
 export const liveJobKind = { ...jobKind };
 
-/** Whether it names a level, and nothing on its pods would make a scheduler look at it. */
+/** Whether the Job names a level, and nothing on its pods would make a scheduler look at it. */
 export function isLostOnItsPods({ meta, job }: Workload & { readonly job: JobSpec }): boolean {
-  const isMarked = job.hasOwnGate || pointsToOwner(job.template.annotations);
+  const { annotations } = job.template;
+  const isMarked = job.hasOwnGate || asksForGang(annotations) || labelOf(annotations, OWNER_MARK) !== undefined;
   return namesOwnLevel(meta.annotations) && !isMarked && !job.progress?.finished;
-}
-
-/** Slices stay whole, but only as many pods as the minimum are needed. */
-function withMinimum(root: Group, minimum: number | undefined): Group {
-  if (minimum === undefined) return root;
-  const size = membersOf(root).length;
-  const minPods = Math.min(minimum, size);
-  return mapGroups(root, (inner) =>
-    collapse(
-      membersOf(inner).length === size
-        ? { ...inner, minPods, minChildren: inner.children.length === 1 ? 1 : 0 }
-        : inner,
-    ),
-  );
 }

@@ -1,7 +1,7 @@
-import { chunks, groupBy } from "../../model/collections.js";
+import { groupBy } from "../../model/collections.js";
 import { constrain, type Group, group } from "../../model/gang.js";
-import { labelOf } from "../../model/selector.js";
-import { type Member, readPodTemplate, type Template } from "../core/pod.js";
+import { labelOf, type Labels } from "../../model/selector.js";
+import { readPodTemplate, type Template } from "../core/pod.js";
 import { setting } from "../gangs/format.js";
 import { graft } from "../gangs/graft.js";
 import { WORKER_INDEX } from "../gangs/rank.js";
@@ -10,6 +10,7 @@ import { workloadGroup } from "./pod-sets.js";
 
 const PREFIX = "leaderworkerset.sigs.k8s.io/";
 const GROUP_KEY = `${PREFIX}group-key`;
+const SUBGROUP_KEY = `${PREFIX}subgroup-key`;
 export const LWS_NAME = `${PREFIX}name`;
 export const LWS_GROUP = `${PREFIX}group-index`;
 
@@ -66,63 +67,74 @@ export const leaderWorkerSetKind: WorkloadKind<LeaderWorkerSet> = {
     const existing = groupBy(expansion.labelled(meta.namespace, LWS_NAME, meta.name), (pod) =>
       labelOf(pod.labels, LWS_GROUP),
     );
-    const indexes = Array.from({ length: replicas }, (_, replica) => replica);
-    return indexes
-      .filter((replica) => !expansion.isPartial || existing.has(String(replica)))
-      .map((replica) => {
-        const id = `${meta.id}-${replica}`;
-        const members = expansion.fill({
-          workload: meta,
-          kind: "LeaderWorkerSet",
-          count: groupSize,
-          existing: existing.get(String(replica)) ?? [],
-          indexLabel: WORKER_INDEX,
-          describe: (index) => ({
-            name: index === 0 ? `${meta.name}-${replica}` : `${meta.name}-${replica}-${index}`,
-            template: (index === 0 && leader) || worker,
-            labels: {
-              [LWS_NAME]: meta.name,
-              [LWS_GROUP]: String(replica),
-              [WORKER_INDEX]: String(index),
-              [GROUP_KEY]: `${meta.name}-${replica}`,
-            },
-          }),
-        });
-        const sets = leader
-          ? [
-              { name: "leader", members: members.slice(0, 1), annotations: leader.annotations },
-              { name: "workers", members: members.slice(1), annotations: worker.annotations, firstIndex: 1 },
-            ]
-          : [{ name: "workers", members, annotations: worker.annotations }];
-        const build = (): Group => {
-          let root = workloadGroup(id, meta.annotations, sets, expansion.context.store);
-          if (subExclusive && subGroupSize) {
-            const constraint = {
-              required: subExclusive,
-              exclusiveAmong: { label: `${PREFIX}subgroup-key`, namespace: meta.namespace },
-            };
-            const children = subGroupsOf(members, subGroupSize, leaderExcluded).map((pods, i) =>
-              group(`subgroup ${i}`, { ...constraint, members: pods }),
-            );
-            const loose =
-              leaderExcluded && (groupSize - 1) % subGroupSize === 0
-                ? [group("leader", { members: members.slice(0, 1) })]
-                : [];
-            root = graft(group(id, { children: [...loose, ...children] }), [root]);
-          }
-          return constrain(root, {
-            required: exclusive,
-            exclusiveAmong: { label: GROUP_KEY, namespace: meta.namespace },
-          });
-        };
-        return { id, members, build: () => ({ id, root: build() }) };
+    const indexes = expansion.isPartial
+      ? [...existing.keys()]
+          .map(Number)
+          .filter((replica) => replica < replicas && existing.has(String(replica)))
+          .sort((a, b) => a - b)
+      : Array.from({ length: replicas }, (_, replica) => replica);
+    const subGroupLabels = (replica: number, index: number): Labels => {
+      const subGroup = subGroupSize && subGroupOf(index, groupSize, subGroupSize, leaderExcluded);
+      if (subGroup === undefined) return {};
+      return { [`${PREFIX}subgroup-index`]: String(subGroup), [SUBGROUP_KEY]: `${meta.name}-${replica}/${subGroup}` };
+    };
+    return indexes.map((replica) => {
+      const id = `${meta.id}-${replica}`;
+      const { members, absent } = expansion.fill({
+        workload: meta,
+        kind: "LeaderWorkerSet",
+        count: groupSize,
+        existing: existing.get(String(replica)) ?? [],
+        indexLabel: WORKER_INDEX,
+        describe: (index) => ({
+          name: index === 0 ? `${meta.name}-${replica}` : `${meta.name}-${replica}-${index}`,
+          template: (index === 0 && leader) || worker,
+          labels: {
+            [LWS_NAME]: meta.name,
+            [LWS_GROUP]: String(replica),
+            [WORKER_INDEX]: String(index),
+            [GROUP_KEY]: `${meta.name}-${replica}`,
+            ...subGroupLabels(replica, index),
+          },
+        }),
       });
+      const sets = leader
+        ? [
+            { name: "leader", members: members.slice(0, 1), annotations: leader.annotations },
+            { name: "workers", members: members.slice(1), absent, annotations: worker.annotations, firstIndex: 1 },
+          ]
+        : [{ name: "workers", members, absent, annotations: worker.annotations }];
+      const build = (): Group => {
+        let root = workloadGroup(id, meta.annotations, sets, expansion.context.store);
+        if (subExclusive && subGroupSize) {
+          const constraint = {
+            required: subExclusive,
+            exclusiveAmong: { label: SUBGROUP_KEY, namespace: meta.namespace },
+          };
+          const bySubGroup = groupBy(members.entries(), ([index]) =>
+            subGroupOf(index, groupSize, subGroupSize, leaderExcluded),
+          );
+          const children = [...bySubGroup].map(([subGroup, entries]) => {
+            const pods = entries.map(([, pod]) => pod);
+            return subGroup === undefined
+              ? group("leader", { members: pods })
+              : group(`subgroup ${subGroup}`, { ...constraint, members: pods });
+          });
+          root = graft(group(id, { children }), [root]);
+        }
+        return constrain(root, {
+          required: exclusive,
+          exclusiveAmong: { label: GROUP_KEY, namespace: meta.namespace },
+        });
+      };
+      return { id, members, build: () => ({ id, root: build() }) };
+    });
   },
 };
 
 /** Where the size divides the workers, the leader is an extra pod of the first subgroup, or of none. */
-function subGroupsOf(members: readonly Member[], size: number, leaderExcluded: boolean): Member[][] {
-  if ((members.length - 1) % size !== 0) return chunks(members, size);
-  const [first = [], ...others] = chunks(members.slice(1), size);
-  return [leaderExcluded ? first : [...members.slice(0, 1), ...first], ...others];
+function subGroupOf(index: number, groupSize: number, size: number, leaderExcluded: boolean): number | undefined {
+  if ((groupSize - 1) % size !== 0) return Math.floor(index / size);
+  if (index === 0) return leaderExcluded ? undefined : 0;
+  return Math.floor((index - 1) / size);
 }

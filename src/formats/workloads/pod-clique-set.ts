@@ -77,7 +77,7 @@ function expandReplica(set: PodCliqueSet, index: number, expansion: Expansion): 
   const annotated = new Map<string, Constraint>();
   const cliqueGroup = ({ name, clique, replicas, labels }: CliqueLayout): Group => {
     annotated.set(name, annotatedConstraint(clique.template.annotations));
-    const members = expansion.fill({
+    const { members } = expansion.fill({
       workload: meta,
       kind: "PodCliqueSet",
       count: replicas,

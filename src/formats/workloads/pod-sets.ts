@@ -1,6 +1,15 @@
 // The topology annotations on a workload and its pod templates: topofit's, Kueue's and KAI's.
 import { groupBy } from "../../model/collections.js";
-import { constrain, type Constraint, type Group, group, isConstrained } from "../../model/gang.js";
+import {
+  collapse,
+  constrain,
+  type Constraint,
+  type Group,
+  group,
+  isConstrained,
+  mapGroups,
+  membersOf,
+} from "../../model/gang.js";
 import { labelOf, type Labels } from "../../model/selector.js";
 import type { Member } from "../core/pod.js";
 import { isMapping } from "../field.js";
@@ -13,13 +22,13 @@ import { MAX_LEVELS } from "../limits.js";
 
 const KUEUE = "kueue.x-k8s.io/podset-";
 const KAI = "kai.scheduler/";
-const GANG_ANNOTATION =
-  /^(topofit\.io\/.*topolog|volcano\.sh\/network-topology|kueue\.x-k8s\.io\/(podset-|job-min)|kai\.scheduler\/(topology|segment|batch-min))/;
 
 /** Pods made from one template, in rank order. */
 export interface PodSet {
   readonly name: string;
   readonly members: readonly Member[];
+  /** How many more pods it needs, which are only counted. */
+  readonly absent?: number | undefined;
   readonly annotations: Labels;
   /** For a JobSet: the pods of one Job, which is also the size of a slice if none is given. */
   readonly podsPerJob?: number | undefined;
@@ -29,17 +38,6 @@ export interface PodSet {
 
 interface Slicing extends Constraint {
   readonly size: number;
-}
-
-export function asksForGang(annotations: Labels): boolean {
-  for (const key in annotations) if (GANG_ANNOTATION.test(key)) return true;
-  return false;
-}
-
-export function gangAnnotations(annotations: Labels): [string, string][] {
-  return Object.entries(annotations)
-    .filter(([key]) => GANG_ANNOTATION.test(key))
-    .sort();
 }
 
 /** The whole of a workload. `annotations` are those of the workload object. */
@@ -69,7 +67,7 @@ export function workloadGroup(name: string, annotations: Labels, sets: readonly 
 }
 
 function podSetGroup(set: PodSet, workload: Labels, store: Store): Group {
-  const { name, members, annotations } = set;
+  const { name, members, annotations, absent = 0 } = set;
   const isTranslated = hasKaiPodGroup(members);
   const slicings = [...kueueSlicings(set), ...(isTranslated ? [] : kaiSlicings(annotations, workload, store))];
   const shared = setting(annotations, `${KUEUE}group-name`) !== undefined;
@@ -79,10 +77,8 @@ function podSetGroup(set: PodSet, workload: Labels, store: Store): Group {
     volcanoConstraint(annotations, store),
     annotatedConstraint(annotations),
   ];
-  return constraints.reduce<Group>(
-    constrain,
-    sliced(name, members, slicings, slicings.length > 0 ? ranksOf(set) : new Map()),
-  );
+  const whole = sliced(name, members, slicings, slicings.length > 0 ? ranksOf(set) : new Map());
+  return constraints.reduce<Group>(constrain, absent > 0 ? { ...whole, minPods: members.length + absent } : whole);
 }
 
 /** A pod's slice goes by its index where it has one, so that slices do not shift when some pods have finished. */
@@ -184,5 +180,18 @@ export function statedMinimum(annotations: Labels): number | undefined {
   return (
     countSetting(annotations, "kueue.x-k8s.io/job-min-parallelism") ??
     countSetting(annotations, `${KAI}batch-min-member`)
+  );
+}
+
+/** The group with this minimum in place of all its pods. Slices stay whole. */
+export function withMinimum(root: Group, minPods: number | undefined): Group {
+  if (minPods === undefined) return root;
+  const size = membersOf(root).length;
+  return mapGroups(root, (inner) =>
+    collapse(
+      membersOf(inner).length === size
+        ? { ...inner, minPods, minChildren: inner.children.length === 1 ? 1 : 0 }
+        : inner,
+    ),
   );
 }

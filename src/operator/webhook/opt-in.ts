@@ -44,7 +44,7 @@ function templatesOf(kind: string, object: Field): Field[] {
     if (isSet)
       field.fail("it holds some pods back until others are placed, so the workload could never start as a gang");
   };
-  if (kind === "Job") return [spec.get("template")];
+  if (["Job", "Deployment", "StatefulSet"].includes(kind)) return [spec.get("template")];
   if (kind === "JobSet") {
     const order = spec.get("startupPolicy").get("startupPolicyOrder");
     const jobs = spec.get("replicatedJobs").items();
