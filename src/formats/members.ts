@@ -49,6 +49,7 @@ export function toMember(
   };
   if (!isPending(pod)) return pod;
 
+  if (spec.shape.fault !== undefined) warnings.add("A pod that cannot be read is not placed, nor is its gang", id);
   for (const rule of shape.unjudged) warnings.add(`Placement does not check the ${rule} of`, id);
   for (const limited of stored ? [] : store.all(limitRangeKind).values()) {
     if (limited === namespace) warnings.add("The defaults of its namespace's LimitRange are not applied to", id);

@@ -11,12 +11,27 @@ export interface Reading<T> {
   readonly fault?: string;
 }
 
+/** Runs one part of a reading, and may answer with the fallback if that part cannot be read. */
+export type Guard = <T>(read: () => T, fallback: () => T) => T;
+
+export const STRICT: Guard = (read) => read();
+
+export const LENIENT: Guard = (read, fallback) => {
+  try {
+    return read();
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    return fallback();
+  }
+};
+
 /** A mistake in a manifest is its author's to mend, and throws. An object from a cluster is kept as far as it can be. */
 export function readObject<T>(kind: Kind<T>, object: Field, meta: Meta): Reading<T> {
   try {
     return { value: kind.read(object, meta) };
   } catch (error) {
     if (!(error instanceof InputError) || (meta.uid === undefined && !kind.isReported)) throw error;
-    return { value: kind.salvage?.(object, meta, error.message), fault: error.message };
+    const salvage = (): T | undefined => kind.salvage?.(object, meta, error.message);
+    return { value: LENIENT(salvage, () => undefined), fault: error.message };
   }
 }

@@ -3,6 +3,9 @@ import { addTo, type Amounts, CPU, GPU, isExtended, isMemoryType, MEMORY, POD_SL
 import type { Selector } from "./selector.js";
 import { WHOLE_GPU } from "./whole-gpu.js";
 
+/** The kernel has a bit for each resource that a pod requests, and the pod slot is one of them. */
+export const MAX_RESOURCES = 26;
+
 export interface Container {
   readonly name: string;
   readonly kind: "init" | "sidecar" | "app";
@@ -94,6 +97,8 @@ export interface Shape {
   readonly podRules: PodRules | undefined;
   /** Hard rules that the input is not enough to judge. */
   readonly unjudged: readonly string[];
+  /** Why no pod of this shape is given a node, as in "cannot be read: ...". One that has a node holds its requests. */
+  readonly fault?: string | undefined;
 }
 
 /** Sidecars run beside the app containers, and beside every init container that comes after them. */

@@ -5,6 +5,7 @@ import { gangKeyOf } from "../formats/grouping.js";
 import { toMember } from "../formats/members.js";
 import { Kernel } from "../kernel/instance.js";
 import type { NodeRanking } from "../kernel/session.js";
+import { InputError } from "../model/errors.js";
 import { loneWork, nameOf, type Work } from "../model/queue.js";
 import type { PlaceResult } from "../model/results.js";
 import { Warnings } from "../model/warnings.js";
@@ -62,6 +63,7 @@ export class Planner {
   async rank(object: PodObject, nodes: readonly string[]): Promise<NodeRanking & { warnings: string[] }> {
     const [{ view }, warnings] = [this.live, new Warnings()];
     const pod = toMember({ ...object, nodeName: undefined }, object.meta, 0, view.context(warnings));
+    if (pod.shape.fault !== undefined) throw new InputError(`pod ${pod.id} ${pod.shape.fault}`);
     const ranking = await new Cycle(view, [loneWork(pod)], { warnings }).rank(pod, nodes, this.workers.short);
     return { ...ranking, warnings: warnings.list() };
   }

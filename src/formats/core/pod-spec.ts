@@ -1,8 +1,16 @@
 // A pod's spec as a shape. Pods mostly repeat a few specs, so each distinct one is read and checked only once.
 import { type Amounts, CPU, GPU, isExtended, isHugePages, MAX_AMOUNT, MEMORY, raiseTo } from "../../model/quantity.js";
-import { type Container, containerTotal, podRequests, type Shape } from "../../model/shape.js";
+import {
+  type Container,
+  containerTotal,
+  MAX_RESOURCES,
+  type NodeRules,
+  podRequests,
+  type Shape,
+} from "../../model/shape.js";
 import { type Field, isMapping, type Mapping } from "../field.js";
 import { Interner } from "../interner.js";
+import { type Guard, LENIENT, STRICT } from "../reading.js";
 import { readNodeRules } from "./node-rules.js";
 import { readPodRules } from "./pod-rules.js";
 import { rejectUnknown } from "./selectors.js";
@@ -20,8 +28,7 @@ export interface PodSpec {
   readonly deadlineMs: number | undefined;
 }
 
-/** The kernel has a bit for each, and the pod slot is one of them. */
-const MAX_RESOURCES = 26;
+const NO_NODE_RULES: NodeRules = { selector: [], required: undefined, preferred: [], tolerations: [] };
 const MAX_REMEMBERED_TOKENS = 1_000_000;
 const remembered = new Interner<PodSpec>(MAX_REMEMBERED_TOKENS);
 
@@ -56,7 +63,23 @@ const ATTACHED_VOLUMES = ["awsElasticBlockStore", "gcePersistentDisk", "azureDis
 export function readPodSpec(spec: Field, status?: Field): PodSpec {
   remembered.begin();
   identify(spec.mapping(), status?.mapping());
-  return remembered.finish(() => read(spec, status));
+  return remembered.finish(() => read(spec, status, STRICT));
+}
+
+/**
+ * What can be read of a stored pod that has a fault. With a `status` it is bound, and holds what it requests.
+ * A pending one is never tried, so it is left with nothing that could cost other work any time.
+ */
+export function salvagePodSpec(spec: Field, status: Field | undefined, fault: string): PodSpec {
+  remembered.begin();
+  identify(spec.mapping(), status?.mapping());
+  remembered.add([fault, !status]);
+  return remembered.finish(() => {
+    const { shape, ...rest } = read(spec, status, LENIENT);
+    const requests = podRequests([], new Map(), new Map());
+    const kept = status ? shape : { ...shape, containers: [], requests, nodeRules: NO_NODE_RULES, podRules: undefined };
+    return { ...rest, shape: { ...kept, fault: `cannot be read: ${fault}` } };
+  });
 }
 
 /** Every field that `read` looks at, and none of those that differ from pod to pod. */
@@ -75,7 +98,7 @@ function identifyField(key: string, value: unknown, pick: Essence | true): void 
   for (const item of value as unknown[]) remembered.add(isMapping(item) ? pick(item) : item);
 }
 
-function read(spec: Field, status: Field | undefined): PodSpec {
+function read(spec: Field, status: Field | undefined, guard: Guard): PodSpec {
   const apps = spec.get("containers").items();
   if (apps.length === 0) spec.get("containers").fail("a pod needs at least one container");
   const fields = [...spec.get("initContainers").items(), ...apps];
@@ -85,7 +108,7 @@ function read(spec: Field, status: Field | undefined): PodSpec {
     const name = field.get("name").name();
     if (names.has(name)) field.get("name").fail(`two containers are named ${name}`);
     names.add(name);
-    const requests = readRequests(field.get("resources"));
+    const requests = readRequests(field.get("resources"), guard);
     const held = statuses.find((item) => item.get("name").value === name);
     if (held)
       for (const amounts of [held.get("allocatedResources"), held.get("resources").get("requests")])
@@ -95,19 +118,23 @@ function read(spec: Field, status: Field | undefined): PodSpec {
     return { name, kind, requests, limits: field.get("resources").get("limits").amounts() };
   });
 
-  const podLevel = readPodLevel(spec.get("resources"), containers);
+  const podLevel = readPodLevel(spec.get("resources"), containers, guard);
   const requests = podRequests(containers, podLevel ?? new Map(), spec.get("overhead").amounts());
-  if (requests.size > MAX_RESOURCES)
+  if (requests.size > MAX_RESOURCES && guard === STRICT)
     spec.get("containers").fail(`more than the limit of ${MAX_RESOURCES - 1} kinds of resource`);
+  const running = fields.filter((_, index) => containers[index]?.kind !== "init");
   return {
     shape: {
       containers,
       requests,
       exclusive: podLevel === undefined && fields.every((field) => isGuaranteed(field.get("resources"))),
-      nodeRules: readNodeRules(spec),
-      podRules: readPodRules(
-        spec,
-        fields.filter((_, index) => containers[index]?.kind !== "init"),
+      nodeRules: guard(
+        () => readNodeRules(spec),
+        () => NO_NODE_RULES,
+      ),
+      podRules: guard(
+        () => readPodRules(spec, running),
+        () => undefined,
       ),
       unjudged: unjudgedRules(spec),
     },
@@ -115,13 +142,24 @@ function read(spec: Field, status: Field | undefined): PodSpec {
     runtimeClassName: spec.get("runtimeClassName").optionalName(),
     priority: spec.get("priority").optionalInteger(-(2 ** 31)),
     priorityClassName: spec.get("priorityClassName").optionalName(),
-    preemptionPolicy: spec.get("preemptionPolicy").optionalChoice(PREEMPTION_POLICIES),
+    preemptionPolicy: guard(
+      () => spec.get("preemptionPolicy").optionalChoice(PREEMPTION_POLICIES),
+      () => undefined,
+    ),
     deadlineMs: 1000 * (spec.get("activeDeadlineSeconds").optionalInteger() ?? 0) || undefined,
   };
 }
 
-/** The API server copies a limit into a missing request, and refuses a request above its limit. */
-function readRequests(resources: Field): Map<string, number> {
+/** The API server copies a limit into a missing request. */
+function readRequests(resources: Field, guard: Guard): Map<string, number> {
+  guard(
+    () => checkResources(resources),
+    () => {},
+  );
+  return new Map([...resources.get("limits").amounts(), ...resources.get("requests").amounts()]);
+}
+
+function checkResources(resources: Field): void {
   rejectUnknown(resources, ["requests", "limits", "claims"]);
   const [requests, limits] = [resources.get("requests").amounts(), resources.get("limits").amounts()];
   for (const [resource, amount] of requests) {
@@ -138,19 +176,20 @@ function readRequests(resources: Field): Map<string, number> {
         );
     }
   }
-  return new Map([...limits, ...requests]);
 }
 
 function isGuaranteed(resources: Field): boolean {
-  const [requests, limits] = [readRequests(resources), resources.get("limits").amounts()];
+  const [requests, limits] = [readRequests(resources, LENIENT), resources.get("limits").amounts()];
   return [CPU, MEMORY].every(
     (resource) => (limits.get(resource) ?? 0) > 0 && limits.get(resource) === requests.get(resource),
   );
 }
 
 /** A pod-level limit stands in for its request only where no container requests that resource, or for huge pages. */
-function readPodLevel(resources: Field, containers: readonly Container[]): Amounts | undefined {
-  const stated = [...readRequests(resources)].filter(([name]) => name === CPU || name === MEMORY || isHugePages(name));
+function readPodLevel(resources: Field, containers: readonly Container[], guard: Guard): Amounts | undefined {
+  const stated = [...readRequests(resources, guard)].filter(
+    ([name]) => name === CPU || name === MEMORY || isHugePages(name),
+  );
   if (stated.length === 0) return undefined;
   const [requests, summed] = [resources.get("requests").amounts(), containerTotal(containers)];
   return new Map(stated.filter(([name]) => requests.has(name) || isHugePages(name) || !summed.has(name)));

@@ -4,7 +4,7 @@ import type { Field } from "../field.js";
 import type { Kind } from "../kind.js";
 import type { Meta } from "../meta.js";
 import { withGpuShare } from "./gpu-share.js";
-import { type PodSpec, readPodSpec } from "./pod-spec.js";
+import { type PodSpec, readPodSpec, salvagePodSpec } from "./pod-spec.js";
 
 export const OWN_GATE = "topofit.io/placement";
 /** On a pod: its workload says what its gang is. */
@@ -53,33 +53,44 @@ export const podKind: Kind<PodObject> = {
   name: "Pod",
   namespaced: true,
   read(object, meta) {
-    const spec = object.get("spec");
-    const status = object.get("status");
-    const phase = status.get("phase").optionalChoice(["Pending", "Running", "Succeeded", "Failed", "Unknown"]);
-    const nodeName = spec.get("nodeName").optionalName();
-    const gates = gatesOf(spec);
-    const isSchedulable = nodeName === undefined && gates.length === 0;
-    return {
-      meta,
-      labels: meta.labels,
-      annotations: meta.annotations,
-      spec: withGpuShare(
-        readPodSpec(spec, nodeName === undefined ? undefined : status),
-        object.get("metadata"),
-        nodeName !== undefined,
-      ),
-      nodeName,
-      nativeGroup: readNativeGroup(spec),
-      phase:
-        phase === "Succeeded" ? "succeeded" : phase !== "Failed" ? "active" : isRefusal(status) ? "refused" : "failed",
-      startedMs: status.get("startTime").timeMs() ?? (phase === "Pending" || nodeName === undefined ? undefined : 0),
-      gate: gates.find((name) => name !== OWN_GATE),
-      hasOwnGate: gates.includes(OWN_GATE),
-      nominatedNode: nodeName === undefined ? status.get("nominatedNodeName").optionalName() : undefined,
-      awaitedScheduler: isSchedulable ? (spec.get("schedulerName").optionalName() ?? DEFAULT_SCHEDULER) : undefined,
-    };
+    const status = statusIfBound(object);
+    const spec = readPodSpec(object.get("spec"), status);
+    return podWith(withGpuShare(spec, object.get("metadata"), status !== undefined), object, meta);
+  },
+  salvage(object, meta, fault) {
+    const status = statusIfBound(object);
+    const spec = salvagePodSpec(object.get("spec"), status, fault);
+    return podWith(status ? withGpuShare(spec, object.get("metadata"), true) : spec, object, meta);
   },
 };
+
+function statusIfBound(object: Field): Field | undefined {
+  return object.get("spec").get("nodeName").optionalName() === undefined ? undefined : object.get("status");
+}
+
+function podWith(podSpec: PodSpec, object: Field, meta: Meta): PodObject {
+  const spec = object.get("spec");
+  const status = object.get("status");
+  const phase = status.get("phase").optionalChoice(["Pending", "Running", "Succeeded", "Failed", "Unknown"]);
+  const nodeName = spec.get("nodeName").optionalName();
+  const gates = gatesOf(spec);
+  const isSchedulable = nodeName === undefined && gates.length === 0;
+  return {
+    meta,
+    labels: meta.labels,
+    annotations: meta.annotations,
+    spec: podSpec,
+    nodeName,
+    nativeGroup: readNativeGroup(spec),
+    phase:
+      phase === "Succeeded" ? "succeeded" : phase !== "Failed" ? "active" : isRefusal(status) ? "refused" : "failed",
+    startedMs: status.get("startTime").timeMs() ?? (phase === "Pending" || nodeName === undefined ? undefined : 0),
+    gate: gates.find((name) => name !== OWN_GATE),
+    hasOwnGate: gates.includes(OWN_GATE),
+    nominatedNode: nodeName === undefined ? status.get("nominatedNodeName").optionalName() : undefined,
+    awaitedScheduler: isSchedulable ? (spec.get("schedulerName").optionalName() ?? DEFAULT_SCHEDULER) : undefined,
+  };
+}
 
 export function gatesOf(spec: Field): string[] {
   return spec

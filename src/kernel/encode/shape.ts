@@ -1,6 +1,6 @@
 import { compareText } from "../../model/collections.js";
-import { CPU, isMemoryType, POD_SLOTS } from "../../model/quantity.js";
-import { type Container, pinnedAmount, type Shape } from "../../model/shape.js";
+import { CPU, GPU, isExtended, isMemoryType, POD_SLOTS } from "../../model/quantity.js";
+import { type Container, MAX_RESOURCES, pinnedAmount, type Shape } from "../../model/shape.js";
 import { ContainerKind, NONE, Op, ResourceKind } from "../codes.js";
 import type { TapeWriter } from "../tape.js";
 
@@ -25,8 +25,15 @@ function kindOf(resource: string): ResourceKind {
   return isMemoryType(resource) ? ResourceKind.Memory : ResourceKind.Device;
 }
 
+/** Only a running pod can have too many. Its node is charged for all, but its zones are followed for the usual ones first. */
 export function demandsOf(shape: Shape): string[] {
-  return [...shape.requests.keys()].sort(compareText);
+  const demands = [...shape.requests.keys()].sort(compareText);
+  if (demands.length <= MAX_RESOURCES) return demands;
+  const isRare = (resource: string): number => Number(isExtended(resource) && resource !== GPU);
+  return demands
+    .sort((a, b) => isRare(a) - isRare(b))
+    .slice(0, MAX_RESOURCES)
+    .sort(compareText);
 }
 
 /** What the shape asks of a node, without its rules. */

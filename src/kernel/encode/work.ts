@@ -1,6 +1,6 @@
 // One turn of the queue as a command for the kernel.
 import { groupBy } from "../../model/collections.js";
-import { type Gang, type Group, type Block, missingMembers } from "../../model/gang.js";
+import { type Gang, type Group, type Block, group, missingMembers } from "../../model/gang.js";
 import type { Hierarchy } from "../../model/hierarchy.js";
 import { type Chain, levelOf } from "../../model/levels.js";
 import { isPending, type Pod } from "../../model/pod.js";
@@ -51,7 +51,13 @@ export class WorkEncoder {
   ) {}
 
   layOut(work: Work): Layout {
-    const { gang } = work;
+    const { gang, first } = work;
+    const faulty = work.pending.find(({ shape }) => shape.fault !== undefined);
+    if (faulty) {
+      const whole = gang ?? { id: first.id, root: group(first.id, { members: [first] }) };
+      const message = `${whole.id === faulty.id ? "it" : `pod ${faulty.id}`} ${faulty.shape.fault}`;
+      return { kind: "blocked", work, gang: whole, block: { code: "unsupported", message } };
+    }
     if (!gang) return { kind: "pod", work };
     const block = gang.blocked ?? this.blockOf(gang, work);
     if (block) return { kind: "blocked", work, gang, block };

@@ -7,6 +7,7 @@ import { toMember } from "../../formats/members.js";
 import { readMeta } from "../../formats/meta.js";
 import { Objects } from "../../formats/objects.js";
 import { readPlacement } from "../../formats/placement-annotation.js";
+import { readObject } from "../../formats/reading.js";
 import { conditionOf, idOf } from "../../kube/objects.js";
 import { type ApiPod, hasGate, type Requirement } from "../../kube/pods.js";
 import { getOrCreate } from "../../model/collections.js";
@@ -54,7 +55,8 @@ function read(pod: ApiPod): Pick<PodView, "key" | "rules" | "readError"> {
   const [object, store, warnings] = [new Field(pod), new Objects(), new Warnings()];
   try {
     const meta = readMeta(object, true, 0);
-    const member = toMember(podKind.read(object, meta), meta, 0, {
+    // The service refuses a pod that is read only in part, and tells its whole gang why.
+    const member = toMember(readObject(podKind, object, meta).value ?? podKind.read(object, meta), meta, 0, {
       store,
       warnings,
       classes: new Classes(store, warnings),
