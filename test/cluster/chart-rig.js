@@ -20,10 +20,10 @@ export class ChartRig extends Rig {
   /** Waited for once those are deleted. */
   isCleared = async () => {};
 
-  /** `prepare` runs before the chart is installed. */
-  constructor({ values, prepare = (plane) => plane.define(podGang("any", { roles: [] })[0]) } = {}) {
+  /** `prepare` runs before the chart is installed. `controllers` are further ones of kube-controller-manager. */
+  constructor({ values, controllers, prepare = (plane) => plane.define(podGang("any", { roles: [] })[0]) } = {}) {
     super();
-    Object.assign(this, { values, prepare });
+    Object.assign(this, { values, controllers, prepare });
   }
 
   async start() {
@@ -33,7 +33,10 @@ export class ChartRig extends Rig {
     await this.prepare(plane);
     await release.install(this.values);
     this.agent = new NodeAgent(plane, (...objects) => this.create(objects));
-    plane.runControllers();
+    // The chart's components run as processes, so no controller may make pods of them.
+    for (const own of this.controllers ? await plane.list(object("apps/v1", "Deployment", "any")) : [])
+      await plane.request("PATCH", plane.urlOf(own), { spec: { replicas: 0 } });
+    plane.runControllers(this.controllers);
     plane.runScheduler("kube-scheduler", {}, program("kube-scheduler"));
     await this.restore();
   }

@@ -60,6 +60,7 @@ const CLUSTER_WIDE = [
   "Node",
   "NodeResourceTopology",
   "CustomResourceDefinition",
+  "ClusterRole",
   "ClusterRoleBinding",
   "ClusterTopologyBinding",
   "MutatingWebhookConfiguration",
@@ -285,11 +286,10 @@ export class ControlPlane {
     this.children[name] = spawn(file, args, { cwd: this.folder, stdio: ["ignore", log, log] });
   }
 
-  runControllers() {
+  runControllers(others = []) {
     this.run("kube-controller-manager", {
       kubeconfig: this.kubeconfig(this.port),
-      controllers:
-        "job-controller,deployment-controller,replicaset-controller,statefulset-controller,garbage-collector-controller",
+      controllers: ["job-controller", "garbage-collector-controller", ...others].join(),
       "leader-elect": false,
       "secure-port": 0,
       "kube-api-qps": 500,
