@@ -2,20 +2,24 @@
 import { koordinatorPolicyOf } from "../formats/core/koordinator-zones.js";
 import { zoneReportKind } from "../formats/core/node-resource-topology.js";
 import { nodeKind } from "../formats/core/node.js";
-import { podKind } from "../formats/core/pod.js";
+import { type Member, podKind } from "../formats/core/pod.js";
+import { gangAnnotations } from "../formats/gangs/format.js";
 import { GANG_KINDS } from "../formats/kinds.js";
 import { elasticQuotaKind, quotasIn } from "../formats/sharing/elastic-quota.js";
 import { hyperNodeKind } from "../formats/topology/hyper-nodes.js";
 import { checkLevels } from "../formats/topology/levels.js";
 import { InputError } from "../model/errors.js";
-import { type Gang, membersOf, missingMembers } from "../model/gang.js";
-import type { Node } from "../model/node.js";
+import { type Gang, type Group, groupsOf, membersOf, missingMembers } from "../model/gang.js";
+import { HOSTNAME, type Node } from "../model/node.js";
 import { isListed } from "../model/pinning.js";
 import { isPending } from "../model/pod.js";
 import { CPU, MEMORY } from "../model/quantity.js";
 import type { Settings } from "../model/settings.js";
 import type { Warnings } from "../model/warnings.js";
 import type { ClusterView } from "./view.js";
+
+const NO_LEVELS =
+  "No levels are known (give --levels or a Topology), so only the labels that its topology names group the nodes for";
 
 export function warnOfCluster(view: ClusterView, warnings: Warnings): void {
   const { objects, settings } = view;
@@ -48,7 +52,9 @@ export function warnOfCluster(view: ClusterView, warnings: Warnings): void {
 }
 
 /** Only pods are placed, so a gang that lacks them would otherwise pass for one with nothing to do. */
-export function warnOfGangs({ objects, occupants }: ClusterView, gangs: readonly Gang[], warnings: Warnings): void {
+export function warnOfGangs(view: ClusterView, gangs: readonly Gang[], warnings: Warnings): void {
+  const { objects, occupants } = view;
+  warnOfLevels(view, gangs, warnings);
   for (const node of occupants.occupiedNodes) {
     for (const { pod } of objects.all(nodeKind).has(node) ? [] : occupants.on(node))
       warnings.add("Bound to a node that is not in the input", `${pod.id} (${node})`);
@@ -60,6 +66,22 @@ export function warnOfGangs({ objects, occupants }: ClusterView, gangs: readonly
   if (objects.all(podKind).size > 0 || gangs.length > 0) return;
   for (const kind of GANG_KINDS) {
     for (const id of objects.all(kind).keys()) warnings.add("The input has no pods for", `${kind.name} ${id}`);
+  }
+}
+
+/** Without levels, nothing says which racks are near each other, or that two racks of one name are different. */
+function warnOfLevels({ nodes }: ClusterView, gangs: readonly Gang[], warnings: Warnings): void {
+  if (gangs.length === 0 || nodes.topologies.of(nodes.all()).some((keys) => keys.length > 0)) return;
+  const namesLevel = ({ required = HOSTNAME, preferred = HOSTNAME }: Group): boolean =>
+    required !== HOSTNAME || preferred !== HOSTNAME;
+  // Kueue's unconstrained topology and Volcano's soft one name no level, and still ask to be packed.
+  const asksToBePacked = ({ asksForGang, annotations }: Member): boolean =>
+    asksForGang &&
+    gangAnnotations(annotations).some(([key, value]) => key.includes("topology") && ["true", "soft"].includes(value));
+  for (const { id, root } of gangs) {
+    const waiting = membersOf(root).filter(isPending) as Member[];
+    if (waiting.length > 0 && (groupsOf(root).some(namesLevel) || waiting.some(asksToBePacked)))
+      warnings.add(NO_LEVELS, id);
   }
 }
 

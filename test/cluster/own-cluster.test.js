@@ -64,7 +64,9 @@ before(async () => {
     object("v1", "Namespace", "lab"),
     { ...job("train", 1), metadata: { name: "train", namespace: "lab" } },
     { ...group, metadata: { name: "group", namespace: "lab" } },
-    ["a", "b", "c"].map((name) => node(name, { has: { gpu: 8 }, labels: { [RACK]: "r1" } })),
+    ["a", "b", "c"].map((name) =>
+      node(name, { has: { gpu: 8 }, labels: { [RACK]: "r1", "topology.kubernetes.io/zone": "z" } }),
+    ),
   );
   const ownerReferences = [{ apiVersion: "batch/v1", kind: "Job", name: "train", uid: train.metadata.uid }];
   await plane.create(pod("train-x", { namespace: "lab", labels: inGroup("group"), metadata: { ownerReferences } }));
