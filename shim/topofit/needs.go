@@ -25,7 +25,7 @@ var (
 	}
 	gangAnnotation = regexp.MustCompile(`^(pod-group-name$|scheduling\.(k8s\.io|volcano\.sh)/group-name$` +
 		`|topofit\.io/(.*topolog|gang-of-owner$)|volcano\.sh/network-topology|kueue\.x-k8s\.io/(podset-|job-min)` +
-		`|kai\.scheduler/(topology|segment|batch-min))`)
+		`|kai\.scheduler/(topology|segment|batch-min)|gang\.scheduling\.koordinator\.sh/name$)`)
 )
 
 // needsService errs towards waiting while the service has never been heard from, when standing is nil.

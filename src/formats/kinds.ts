@@ -7,6 +7,7 @@ import { coscheduling } from "./gangs/coscheduling.js";
 import type { GangFormat } from "./gangs/format.js";
 import { grove } from "./gangs/grove.js";
 import { kai } from "./gangs/kai.js";
+import { koordinator } from "./gangs/koordinator.js";
 import { native } from "./gangs/native.js";
 import { volcano } from "./gangs/volcano.js";
 import type { Kind } from "./kind.js";
@@ -23,7 +24,7 @@ import { leaderWorkerSetKind } from "./workloads/leader-worker-set.js";
 import { podCliqueKind, podCliqueSetKind, scalingGroupKind } from "./workloads/pod-clique-set.js";
 
 /** Grove comes first because it makes KAI and Volcano groups out of its own. */
-export const GANG_FORMATS: readonly GangFormat[] = [grove, native, coscheduling, kai, volcano];
+export const GANG_FORMATS: readonly GangFormat[] = [grove, native, coscheduling, koordinator, kai, volcano];
 
 /** Owners come before the kinds that they own. */
 export const WORKLOAD_KINDS: readonly WorkloadKind[] = [

@@ -5,13 +5,16 @@ import { type Amounts, POD_SLOTS } from "../../model/quantity.js";
 import { labelOf } from "../../model/selector.js";
 import type { Member } from "../core/pod.js";
 import type { Kind } from "../kind.js";
-import { annotatedConstraint, countSetting, type GangFormat, idIn, notFound } from "./format.js";
+import { annotatedConstraint, countSetting, type GangFormat, idIn, notFound, setting } from "./format.js";
+import { KOORDINATOR_GROUPS, KOORDINATOR_MINIMUM } from "./koordinator.js";
 
 interface PodGroup {
   readonly minMember: number;
   readonly minResources: Amounts;
   readonly constraint: Constraint;
   readonly timeoutSeconds?: number | undefined;
+  /** Koordinator would start it only together with other gangs. */
+  readonly isBundled?: boolean;
 }
 
 const kinds = ["scheduling.x-k8s.io", "scheduling.sigs.k8s.io"].map((apiGroup): Kind<PodGroup> => ({
@@ -22,6 +25,7 @@ const kinds = ["scheduling.x-k8s.io", "scheduling.sigs.k8s.io"].map((apiGroup): 
     minMember: object.get("spec").get("minMember").optionalInteger() ?? 0,
     minResources: object.get("spec").get("minResources").amounts(),
     constraint: annotatedConstraint(meta.annotations),
+    isBundled: setting(meta.annotations, KOORDINATOR_GROUPS) !== undefined,
     timeoutSeconds: object
       .get("spec")
       .get("scheduleTimeoutSeconds")
@@ -44,11 +48,14 @@ function gangOf(pod: Member): string | undefined {
 export const coscheduling: GangFormat = {
   kinds,
   gangKeyOf: gangOf,
-  open: ({ store }) => ({
+  open: ({ store, warnings }) => ({
     gangOf,
     build(id, members) {
       const podGroup =
         kinds.map((kind) => store.all(kind).get(id)).find(Boolean) ?? fromLabels(members) ?? notFound("PodGroup", id);
+      const waiting = members.find(isPending);
+      if (waiting && (podGroup.isBundled || setting(waiting.annotations, KOORDINATOR_GROUPS) !== undefined))
+        warnings.add(`${KOORDINATOR_GROUPS} is not judged for a PodGroup, so it may start without the others`, id);
       return {
         id,
         root: group(id, { ...podGroup.constraint, members, minPods: podGroup.minMember }),
@@ -60,7 +67,10 @@ export const coscheduling: GangFormat = {
 };
 
 function fromLabels([first]: readonly Member[]): PodGroup | undefined {
-  const minMember = first && countSetting(first.labels, "pod-group.scheduling.sigs.k8s.io/min-available");
+  const minMember =
+    first &&
+    (countSetting(first.labels, "pod-group.scheduling.sigs.k8s.io/min-available") ??
+      countSetting(first.annotations, KOORDINATOR_MINIMUM));
   return minMember === undefined ? undefined : { minMember, minResources: new Map(), constraint: {} };
 }
 
