@@ -58,7 +58,7 @@ export function groupPods(pods: readonly Member[], context: Context, workloadKin
         unsupported(`only some of the pods of ${implied.id} are in a PodGroup, so its topology cannot be kept`);
       return { id: implied.id, root: group(implied.id, { members: unnamed }) };
     });
-    gangs.push(gang);
+    gangs.push(inQueueOrderOf([implied], gang));
     for (const pod of unnamed) grouped.add(pod);
   }
 
@@ -76,7 +76,7 @@ export function groupPods(pods: readonly Member[], context: Context, workloadKin
             ),
           };
     };
-    gangs.push(attempt(id, members, withImplied));
+    gangs.push(inQueueOrderOf(implied, attempt(id, members, withImplied)));
   }
   return {
     // Pods that a live controller has yet to make set a gang's minimum, but are not its members.
@@ -112,6 +112,11 @@ function namedGangs(pods: readonly Member[], skipped: ReadonlySet<Member>, conte
     }
   }
   return gangOfPod;
+}
+
+function inQueueOrderOf(implied: readonly ImpliedGang[], gang: Gang): Gang {
+  const queuePriority = implied.find((one) => one.queuePriority !== undefined)?.queuePriority;
+  return queuePriority === undefined ? gang : { ...gang, queuePriority };
 }
 
 function hasConstraints(gang: Gang): boolean {

@@ -1,5 +1,6 @@
 // Every kind that is read.
-import { limitRangeKind, namespaceKind, priorityClassKind, runtimeClassKind } from "./core/classes.js";
+import { namespaceKind, priorityClassKind, runtimeClassKind } from "./core/classes.js";
+import { limitRangeKind } from "./core/limit-range.js";
 import { zoneReportKind } from "./core/node-resource-topology.js";
 import { nodeKind } from "./core/node.js";
 import { podKind } from "./core/pod.js";
@@ -13,6 +14,7 @@ import { volcano } from "./gangs/volcano.js";
 import type { Kind } from "./kind.js";
 import { disruptionBudgetKind } from "./sharing/disruption-budget.js";
 import { elasticQuotaKind } from "./sharing/elastic-quota.js";
+import { KUEUE_KINDS } from "./sharing/kueue.js";
 import { resourceQuotaKind } from "./sharing/resource-quota.js";
 import { hyperNodeKind } from "./topology/hyper-nodes.js";
 import { topologyKinds } from "./topology/levels.js";
@@ -46,6 +48,8 @@ export const CLUSTER_KINDS: readonly Kind<unknown>[] = [
   priorityClassKind,
   runtimeClassKind,
   namespaceKind,
+  limitRangeKind,
+  ...KUEUE_KINDS,
   elasticQuotaKind,
   disruptionBudgetKind,
   ...topologyKinds,
@@ -55,7 +59,6 @@ export const CLUSTER_KINDS: readonly Kind<unknown>[] = [
 
 export const KINDS: readonly Kind<unknown>[] = [
   ...CLUSTER_KINDS,
-  limitRangeKind,
   resourceQuotaKind,
   ...WORKLOAD_KINDS,
   podCliqueKind,

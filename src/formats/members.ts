@@ -1,24 +1,30 @@
 import { isPending } from "../model/pod.js";
 import { labelOf } from "../model/selector.js";
-import { limitRangeKind } from "./core/classes.js";
+import type { Shape } from "../model/shape.js";
+import { priorityClassKind, runtimeClassKind } from "./core/classes.js";
+import { withGkeTolerations } from "./core/gke.js";
 import { readSharedGpus, withShareEstimated } from "./core/gpu-share.js";
 import { asKoordinatorAligns } from "./core/koordinator-zones.js";
+import { limitRangeKind, withLimitRanges } from "./core/limit-range.js";
+import { zoneReportKind } from "./core/node-resource-topology.js";
 import { type Member, OWNER_MARK, type PodObject, type Template } from "./core/pod.js";
 import { asksForGang, type Context } from "./gangs/format.js";
+import type { Kind } from "./kind.js";
 import type { Meta } from "./meta.js";
 import { readPlacement } from "./placement-annotation.js";
+import { KUEUE_GATE, PRIORITY_CLASS, QUEUE_NAME } from "./sharing/kueue.js";
+
+/** When one of these changes, so may what a bound pod holds if no API server has stored it. */
+export const ADMISSION_KINDS: readonly Kind<unknown>[] = [priorityClassKind, runtimeClassKind, limitRangeKind];
+
+type Source = Template & Partial<Pick<PodObject, "startedMs" | "hasOwnGate" | "gate">>;
 
 /** The pod as admission would leave it. Warns of every hard rule of a pending pod that cannot be judged. */
-export function toMember(
-  template: Template & Partial<Pick<PodObject, "startedMs" | "hasOwnGate">>,
-  meta: Meta,
-  replica: number,
-  { classes, warnings, store }: Context,
-): Member {
+export function toMember(template: Source, meta: Meta, replica: number, context: Context): Member {
+  const { classes, warnings, store } = context;
   const { id, namespace, terminating, createdMs, position, owner } = meta;
   const { labels, annotations, spec, nodeName, nativeGroup } = template;
-  const stored = meta.uid !== undefined;
-  const shape = asKoordinatorAligns(withShareEstimated(classes.shapeOf(spec, stored, id), store), store);
+  const shape = asKoordinatorAligns(withShareEstimated(admittedShape(template, meta, context), store), store);
   const priority = classes.priorityOf(spec, id);
   const placement = readPlacement(annotations);
   const isAnnotated = asksForGang(annotations);
@@ -31,13 +37,15 @@ export function toMember(
     nodeName,
     terminating,
     priority,
+    queuePriority:
+      nodeName === undefined ? classes.kueue.priorityNamed(kueueLabel(PRIORITY_CLASS, template, meta), id) : undefined,
     preempts: classes.preempts(spec),
     startedMs: template.startedMs,
     deadlineMs: spec.deadlineMs,
     zones: nodeName === undefined ? undefined : placement?.zones,
     sharedGpus: nodeName === undefined || !shape.gpuShare ? undefined : readSharedGpus(labels, annotations),
     priorityClassName: spec.priorityClassName,
-    isStored: stored,
+    isStored: meta.uid !== undefined,
     createdMs,
     position,
     replica,
@@ -51,8 +59,24 @@ export function toMember(
 
   if (spec.shape.fault !== undefined) warnings.add("A pod that cannot be read is not placed, nor is its gang", id);
   for (const rule of shape.unjudged) warnings.add(`Placement does not check the ${rule} of`, id);
-  for (const limited of stored ? [] : store.all(limitRangeKind).values()) {
-    if (limited === namespace) warnings.add("The defaults of its namespace's LimitRange are not applied to", id);
-  }
+  if (spec.podLevel && store.all(zoneReportKind).size > 0)
+    warnings.add("A kubelet with pod-level resource managers may pin, and so refuse, the pod-level resources of", id);
   return pod;
+}
+
+/** The API server's plugins act when a pod is created, and Kueue when it lets the pod go. */
+function admittedShape(source: Source, meta: Meta, { classes, store }: Context): Shape {
+  const { id, namespace, uid } = meta;
+  const isNew = uid === undefined && source.startedMs === undefined;
+  const spec = isNew ? withLimitRanges(source.spec, namespace, store) : source.spec;
+  const classed = classes.shapeOf(spec, uid !== undefined, id);
+  const shape = isNew ? withGkeTolerations(classed, store) : classed;
+  const awaitsKueue = source.nodeName === undefined && !source.isAdmitted && (isNew || source.gate === KUEUE_GATE);
+  const queue = awaitsKueue && shape.fault === undefined && kueueLabel(QUEUE_NAME, source, meta);
+  return queue ? classes.kueue.admit(shape, source.annotations, `${namespace}/${queue}`, id) : shape;
+}
+
+/** The metadata of a pod that a workload would make has the workload's own labels. */
+function kueueLabel(key: string, template: Template, meta: Meta): string | undefined {
+  return labelOf(meta.labels, key) ?? labelOf(template.labels, key);
 }

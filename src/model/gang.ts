@@ -7,8 +7,16 @@ export interface Constraint {
   readonly required?: string | undefined;
   /** They share as few domains of this level as they can. */
   readonly preferred?: string | undefined;
-  /** Its domain of the required level may hold no other group of this family, nor any pod with the family's label. */
-  readonly exclusiveAmong?: { readonly label: string; readonly namespace?: string } | undefined;
+  /** Its domain of the required level holds no other pod of this family, whichever comes first. */
+  readonly exclusiveAmong?: Family | undefined;
+}
+
+/** The pods that have a label, in one namespace or in all. */
+export interface Family {
+  readonly label: string;
+  readonly namespace?: string;
+  /** A pod with another value for this label is not of the family. */
+  readonly sharing?: { readonly key: string; readonly value: string } | undefined;
 }
 
 /** Every workload format becomes a tree of these. A group starts with its minimum or not at all. */
@@ -34,6 +42,8 @@ export interface Gang {
   readonly levels?: readonly string[] | undefined;
   /** Replaces its members' priority in the queue. */
   readonly priority?: number | undefined;
+  /** Replaces any other priority in the order of the queue, and nowhere else. */
+  readonly queuePriority?: number | undefined;
   readonly minResources?: Amounts | undefined;
   /** How long its members may take to be bound once it is placed. */
   readonly timeoutMs?: number | undefined;

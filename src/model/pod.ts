@@ -11,6 +11,8 @@ export interface Pod {
   readonly nodeName: string | undefined;
   readonly terminating: boolean;
   readonly priority: number;
+  /** Replaces `priority` in the order of the queue, and nowhere else. */
+  readonly queuePriority?: number | undefined;
   /** False under `preemptionPolicy: Never`. */
   readonly preempts: boolean;
   /** When its kubelet admitted it; 0 for a running pod that does not say. */

@@ -22,6 +22,10 @@ export function priorityOf({ gang, first }: Work): number {
   return gang?.priority ?? first.priority;
 }
 
+export function queuePriorityOf(work: Work): number {
+  return work.gang?.queuePriority ?? work.first.queuePriority ?? priorityOf(work);
+}
+
 export function nameOf({ gang, first }: Work): string {
   return gang?.id ?? first.id;
 }
@@ -29,6 +33,6 @@ export function nameOf({ gang, first }: Work): string {
 /** By priority, then age, then input order. A gang takes its turn at its first member. */
 export function queueOf({ lone, gangs }: { lone: readonly Pod[]; gangs: readonly Gang[] }): Work[] {
   return [...lone.map(loneWork), ...gangs.flatMap((gang) => gangWork(gang) ?? [])].sort(
-    (a, b) => priorityOf(b) - priorityOf(a) || compareArrival(a.first, b.first),
+    (a, b) => queuePriorityOf(b) - queuePriorityOf(a) || compareArrival(a.first, b.first),
   );
 }

@@ -145,6 +145,15 @@ export function pinnedAmount(shape: Shape, container: Container, resource: strin
   return isMemoryType(resource) || (resource === CPU && amount % 1000 === 0) ? amount : undefined;
 }
 
+/** The shape with a further node selector and further tolerations. */
+export function withNodeRules(shape: Shape, selector: Selector, tolerations: readonly Toleration[]): Shape {
+  const own = shape.nodeRules;
+  return {
+    ...shape,
+    nodeRules: { ...own, selector: [...own.selector, ...selector], tolerations: [...own.tolerations, ...tolerations] },
+  };
+}
+
 export function tolerates(tolerations: readonly Toleration[], taint: Taint): boolean {
   return tolerations.some(
     ({ key, value, effect }) =>

@@ -1,13 +1,13 @@
 // The one picture of a cluster that every decision is made on. It has one way in, `apply`.
 import { isDeepStrictEqual } from "node:util";
-import { Classes, namespaceKind, priorityClassKind, runtimeClassKind } from "../formats/core/classes.js";
+import { Classes, namespaceKind } from "../formats/core/classes.js";
 import { gpuSizesOf } from "../formats/core/gpu-share.js";
 import { zoneReportKind } from "../formats/core/node-resource-topology.js";
 import { nodeKind } from "../formats/core/node.js";
 import { type Member, podKind, type PodObject } from "../formats/core/pod.js";
 import type { Context } from "../formats/gangs/format.js";
 import type { Store } from "../formats/kind.js";
-import { toMember } from "../formats/members.js";
+import { ADMISSION_KINDS, toMember } from "../formats/members.js";
 import { Objects } from "../formats/objects.js";
 import { readPlacement } from "../formats/placement-annotation.js";
 import { Session } from "../kernel/session.js";
@@ -25,8 +25,6 @@ import type { Ledger } from "./ledger/ledger.js";
 import { NodeTable, resourcesOf } from "./nodes.js";
 import { keyOf, Occupants } from "./occupants.js";
 import { isWaiting } from "./waiting.js";
-
-const ADMISSION_KINDS: readonly unknown[] = [priorityClassKind, runtimeClassKind];
 
 /** Told what follows from changes, once the view has taken them in. */
 export interface Observer {
@@ -210,7 +208,7 @@ export class ClusterView {
       this.touch(id, value !== undefined);
       if (this.occupants.sharersOfMemory.size > 0) this.followGpuSizes();
     } else if (this.occupants.hasUnstored && ADMISSION_KINDS.includes(kind)) {
-      // No API server has filled these pods in, so their priority and overhead follow the classes.
+      // No API server has filled these pods in, so their priority and requests follow these kinds.
       for (const pod of this.store.all(podKind).values()) if (pod.meta.uid === undefined) this.podChanged(pod, pod);
     }
   }

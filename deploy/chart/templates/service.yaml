@@ -10,13 +10,13 @@ kind: ClusterRole
 metadata: {{- include "topofit.clusterMetadata" $it | nindent 2 }}
 rules:
   {{- range $group, $resources := dict
-    "" (list "namespaces" "nodes" "pods")
+    "" (list "limitranges" "namespaces" "nodes" "pods")
     "apps" (list "deployments" "statefulsets")
     "batch" (list "jobs")
     "grove.io" (list "clustertopologies" "clustertopologybindings")
     "jobset.x-k8s.io" (list "jobsets")
     "kai.scheduler" (list "topologies")
-    "kueue.x-k8s.io" (list "topologies")
+    "kueue.x-k8s.io" (list "clusterqueues" "localqueues" "resourceflavors" "topologies" "workloadpriorityclasses")
     "leaderworkerset.x-k8s.io" (list "leaderworkersets")
     "node.k8s.io" (list "runtimeclasses")
     "policy" (list "poddisruptionbudgets")

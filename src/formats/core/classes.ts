@@ -2,9 +2,10 @@
 import { getOrCreate } from "../../model/collections.js";
 import { addTo, type Amounts } from "../../model/quantity.js";
 import { type Labels, type Selector, selectorOf } from "../../model/selector.js";
-import type { Shape, Toleration } from "../../model/shape.js";
+import { type Shape, type Toleration, withNodeRules } from "../../model/shape.js";
 import type { Warnings } from "../../model/warnings.js";
 import type { Kind, Store } from "../kind.js";
+import { Kueue } from "../sharing/kueue.js";
 import { readTolerations } from "./node-rules.js";
 import { type PodSpec, PREEMPTION_POLICIES } from "./pod-spec.js";
 
@@ -37,20 +38,13 @@ export const namespaceKind: Kind<Labels> = {
   read: (_, meta) => meta.labels,
 };
 
-/** Read only to warn that its defaults are not applied. */
-export const limitRangeKind: Kind<string> = {
-  group: "",
-  name: "LimitRange",
-  namespaced: true,
-  read: (_, meta) => meta.namespace,
-};
-
 const BUILT_IN_PRIORITIES = new Map([
   ["system-cluster-critical", 2_000_000_000],
   ["system-node-critical", 2_000_001_000],
 ]);
 
 export class Classes {
+  readonly kueue: Kueue;
   private readonly defaultPriority: number;
   private readonly defaultPreempts: boolean;
   private readonly shapes = new Map<PodSpec, Shape>();
@@ -59,6 +53,7 @@ export class Classes {
     private readonly store: Store,
     private readonly warnings: Warnings,
   ) {
+    this.kueue = new Kueue(store, warnings);
     const defaults = [...store.all(priorityClassKind).values()].filter(({ isDefault }) => isDefault);
     this.defaultPriority = defaults.length > 0 ? Math.min(...defaults.map(({ value }) => value)) : 0;
     this.defaultPreempts = defaults.find(({ value }) => value === this.defaultPriority)?.preempts ?? true;
@@ -98,10 +93,8 @@ export class Classes {
     }
     return getOrCreate(this.shapes, spec, () => {
       const requests = new Map(shape.requests);
-      if (!spec.hasOverhead) addTo(requests, runtime.overhead);
-      const selector = [...shape.nodeRules.selector, ...runtime.selector];
-      const tolerations = [...shape.nodeRules.tolerations, ...runtime.tolerations];
-      return { ...shape, requests, nodeRules: { ...shape.nodeRules, selector, tolerations } };
+      if (spec.overhead.size === 0) addTo(requests, runtime.overhead);
+      return withNodeRules({ ...shape, requests }, runtime.selector, runtime.tolerations);
     });
   }
 }

@@ -30,7 +30,7 @@ export const nodeKind: Kind<Node> = {
   },
 };
 
-function readTaint(taint: Field): Taint {
+export function readTaint(taint: Field): Taint {
   return {
     key: taint.get("key").name(),
     value: taint.get("value").optionalText() ?? "",

@@ -20,7 +20,9 @@ export const PREEMPTION_POLICIES = ["PreemptLowerPriority", "Never"] as const;
 /** A shape, and what is left for the cluster's classes to settle. */
 export interface PodSpec {
   readonly shape: Shape;
-  readonly hasOverhead: boolean;
+  readonly overhead: Amounts;
+  /** What `spec.resources` says of the pod as a whole. The requests replace the containers' sum. */
+  readonly podLevel: { readonly requests: Amounts; readonly limits: Amounts } | undefined;
   readonly runtimeClassName: string | undefined;
   readonly priority: number | undefined;
   readonly priorityClassName: string | undefined;
@@ -59,7 +61,7 @@ const SPEC_FIELDS = new Map<string, Essence | true>([
 const CLAIMING_VOLUMES = ["persistentVolumeClaim", "ephemeral"];
 const ATTACHED_VOLUMES = ["awsElasticBlockStore", "gcePersistentDisk", "azureDisk", "cinder", "iscsi", "rbd"];
 
-/** A running pod's `status` matters while it is being resized: it then holds the larger of the old and the new. */
+/** A running pod that is being resized holds the larger of its old and new size, or the old if the new is infeasible. */
 export function readPodSpec(spec: Field, status?: Field): PodSpec {
   remembered.begin();
   identify(spec.mapping(), status?.mapping());
@@ -89,6 +91,14 @@ function identify(spec: Mapping, status: Mapping | undefined): void {
     if (pick) identifyField(key, spec[key], pick);
   }
   for (const key of STATUS_FIELDS) if (status?.[key]) identifyField(key, status[key], statusFields);
+  if (status && isResizeInfeasible(status)) remembered.add(true);
+}
+
+/** Before Kubernetes 1.33 this was a field of its own. */
+function isResizeInfeasible({ conditions, resize }: Mapping): boolean {
+  const isRefusal = (item: unknown): boolean =>
+    isMapping(item) && item["type"] === "PodResizePending" && item["reason"] === "Infeasible";
+  return resize === "Infeasible" || (Array.isArray(conditions) && conditions.some(isRefusal));
 }
 
 function identifyField(key: string, value: unknown, pick: Essence | true): void {
@@ -103,6 +113,7 @@ function read(spec: Field, status: Field | undefined, guard: Guard): PodSpec {
   if (apps.length === 0) spec.get("containers").fail("a pod needs at least one container");
   const fields = [...spec.get("initContainers").items(), ...apps];
   const statuses = STATUS_FIELDS.flatMap((list) => status?.get(list).items() ?? []);
+  const isInfeasible = status !== undefined && isResizeInfeasible(status.mapping());
   const names = new Set<string>();
   const containers = fields.map((field, index): Container => {
     const name = field.get("name").name();
@@ -110,16 +121,19 @@ function read(spec: Field, status: Field | undefined, guard: Guard): PodSpec {
     names.add(name);
     const requests = readRequests(field.get("resources"), guard);
     const held = statuses.find((item) => item.get("name").value === name);
-    if (held)
-      for (const amounts of [held.get("allocatedResources"), held.get("resources").get("requests")])
-        raiseTo(requests, amounts.amounts());
+    const reported = held ? [held.get("allocatedResources"), held.get("resources").get("requests")] : [];
+    // Only these two can be resized.
+    if (isInfeasible && reported.some(({ present }) => present))
+      for (const resource of [CPU, MEMORY]) requests.delete(resource);
+    for (const amounts of reported) raiseTo(requests, amounts.amounts());
     const isSidecar = field.get("restartPolicy").value === "Always";
     const kind = index >= fields.length - apps.length ? "app" : isSidecar ? "sidecar" : "init";
     return { name, kind, requests, limits: field.get("resources").get("limits").amounts() };
   });
 
   const podLevel = readPodLevel(spec.get("resources"), containers, guard);
-  const requests = podRequests(containers, podLevel ?? new Map(), spec.get("overhead").amounts());
+  const overhead = spec.get("overhead").amounts();
+  const requests = podRequests(containers, podLevel ?? new Map(), overhead);
   if (requests.size > MAX_RESOURCES && guard === STRICT)
     spec.get("containers").fail(`more than the limit of ${MAX_RESOURCES - 1} kinds of resource`);
   const running = fields.filter((_, index) => containers[index]?.kind !== "init");
@@ -127,7 +141,7 @@ function read(spec: Field, status: Field | undefined, guard: Guard): PodSpec {
     shape: {
       containers,
       requests,
-      exclusive: podLevel === undefined && fields.every((field) => isGuaranteed(field.get("resources"))),
+      exclusive: podLevel === undefined && fields.every((field) => statesGuarantee(field.get("resources"))),
       nodeRules: guard(
         () => readNodeRules(spec),
         () => NO_NODE_RULES,
@@ -138,7 +152,8 @@ function read(spec: Field, status: Field | undefined, guard: Guard): PodSpec {
       ),
       unjudged: unjudgedRules(spec),
     },
-    hasOverhead: spec.get("overhead").present,
+    overhead,
+    podLevel: podLevel && { requests: podLevel, limits: spec.get("resources").get("limits").amounts() },
     runtimeClassName: spec.get("runtimeClassName").optionalName(),
     priority: spec.get("priority").optionalInteger(-(2 ** 31)),
     priorityClassName: spec.get("priorityClassName").optionalName(),
@@ -178,8 +193,12 @@ function checkResources(resources: Field): void {
   }
 }
 
-function isGuaranteed(resources: Field): boolean {
-  const [requests, limits] = [readRequests(resources, LENIENT), resources.get("limits").amounts()];
+/** By the spec alone, since a resize never changes a pod's class. */
+function statesGuarantee(resources: Field): boolean {
+  return isGuaranteed({ requests: readRequests(resources, LENIENT), limits: resources.get("limits").amounts() });
+}
+
+export function isGuaranteed({ requests, limits }: Pick<Container, "requests" | "limits">): boolean {
   return [CPU, MEMORY].every(
     (resource) => (limits.get(resource) ?? 0) > 0 && limits.get(resource) === requests.get(resource),
   );

@@ -10,6 +10,8 @@ export const OWN_GATE = "topofit.io/placement";
 /** On a pod: its workload says what its gang is. */
 export const OWNER_MARK = "topofit.io/gang-of-owner";
 export const DEFAULT_SCHEDULER = "default-scheduler";
+/** The labels that tell the pods of one template from those of another. */
+export const REVISION_LABELS = { Deployment: "pod-template-hash", StatefulSet: "controller-revision-hash" };
 
 /** What a pod has in common with a template for pods. */
 export interface Template {
@@ -17,6 +19,11 @@ export interface Template {
   readonly annotations: Labels;
   readonly spec: PodSpec;
   readonly nodeName: string | undefined;
+  /** Of its app containers. Of pods, only those of a Deployment or a StatefulSet say. */
+  readonly images?: readonly string[] | undefined;
+  readonly schedulerName?: string | undefined;
+  /** Kueue has had its say already, so the template has any flavor's rules. */
+  readonly isAdmitted?: boolean;
   /** The Kubernetes PodGroup that it names, or in the 1.35 shape a group of a Workload. */
   readonly nativeGroup: { readonly name: string; readonly workload?: string; readonly replicaKey?: string } | undefined;
 }
@@ -80,6 +87,10 @@ function podWith(podSpec: PodSpec, object: Field, meta: Meta): PodObject {
     labels: meta.labels,
     annotations: meta.annotations,
     spec: podSpec,
+    images:
+      REVISION_LABELS.Deployment in meta.labels || REVISION_LABELS.StatefulSet in meta.labels
+        ? imagesOf(spec)
+        : undefined,
     nodeName,
     nativeGroup: readNativeGroup(spec),
     phase:
@@ -99,6 +110,13 @@ export function gatesOf(spec: Field): string[] {
     .map((gate) => gate.get("name").name());
 }
 
+function imagesOf(spec: Field): string[] {
+  return spec
+    .get("containers")
+    .items()
+    .flatMap((container) => container.get("image").optionalText() ?? []);
+}
+
 function isRefusal(status: Field): boolean {
   return /^(TopologyAffinity|UnexpectedAdmission|SMTAlignment)Error$|^OutOf/.test(
     status.get("reason").optionalText() ?? "",
@@ -111,6 +129,8 @@ export function readTemplate(metadata: Field, spec: Field): Template {
     annotations: metadata.get("annotations").labels(),
     spec: withGpuShare(readPodSpec(spec), metadata, false),
     nodeName: spec.get("nodeName").optionalName(),
+    images: imagesOf(spec),
+    schedulerName: spec.get("schedulerName").optionalName(),
     nativeGroup: readNativeGroup(spec),
   };
 }

@@ -3,11 +3,13 @@ import { groupBy } from "../../model/collections.js";
 import { constrain, type Constraint, type Group, group } from "../../model/gang.js";
 import type { Amounts } from "../../model/quantity.js";
 import { labelOf, type Labels, matches, type Selector } from "../../model/selector.js";
+import type { Warnings } from "../../model/warnings.js";
 import type { Member, Template } from "../core/pod.js";
 import { readLabelSelector } from "../core/selectors.js";
-import { succeededPods } from "../core/succeeded.js";
+import { succeededPods } from "../core/departed.js";
 import type { Field } from "../field.js";
 import type { Kind, Store } from "../kind.js";
+import type { Meta } from "../meta.js";
 import { hyperNodeKind, tierKey, tiersOf } from "../topology/hyper-nodes.js";
 import { stillNeeded } from "./coscheduling.js";
 import { annotatedConstraint, countSetting, type GangFormat, idIn, notFound, setting, unsupported } from "./format.js";
@@ -79,6 +81,24 @@ export function volcanoConstraint(annotations: Labels, store: Store): Constraint
 }
 
 const VOLCANO_GROUP_ANNOTATION = "scheduling.k8s.io/group-name";
+
+const GROUP_MIN_MEMBER = "scheduling.volcano.sh/group-min-member";
+
+/** The `minMember` of the PodGroup that Volcano makes for a workload whose pods name none, if the workload states one. */
+export function volcanoMinimum({ id, annotations }: Meta, template: Template, warnings: Warnings): number | undefined {
+  const text = setting(annotations, GROUP_MIN_MEMBER);
+  if (text === undefined || labelOf(template.annotations, VOLCANO_GROUP_ANNOTATION) !== undefined) return undefined;
+  const isCount = /^\+?\d{1,9}$/.test(text);
+  if (isCount && template.schedulerName === "volcano") return Number(text);
+  const cause = isCount ? "the pods are not for the scheduler volcano" : "it is not a count";
+  warnings.add(`${GROUP_MIN_MEMBER} is ignored, since ${cause}, in`, id);
+  return undefined;
+}
+
+/** Whether the pod is in a PodGroup that Volcano has made for its owner. */
+export function hasVolcanoMadeGroup({ annotations }: Member): boolean {
+  return labelOf(annotations, VOLCANO_GROUP_ANNOTATION)?.startsWith("podgroup-") ?? false;
+}
 
 function gangOf(pod: Member): string | undefined {
   return idIn(

@@ -3,7 +3,7 @@ import { groupBy } from "../../model/collections.js";
 import { type Gang, isConstrained } from "../../model/gang.js";
 import { labelOf } from "../../model/selector.js";
 import type { Member } from "../core/pod.js";
-import { succeededPods } from "../core/succeeded.js";
+import { succeededPods } from "../core/departed.js";
 import { annotatedConstraint, countSetting, Blocked, gangAnnotations, idIn } from "../gangs/format.js";
 import { COMPLETION_INDEX, indexAt, inRankOrder, JOB_INDEX, WORKER_INDEX } from "../gangs/rank.js";
 import type { Store } from "../kind.js";

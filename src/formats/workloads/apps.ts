@@ -1,18 +1,19 @@
 // Deployments and StatefulSets. Their replicas wait one by one unless an annotation makes a gang of them.
+import { lazy } from "../../model/collections.js";
 import { isConstrained } from "../../model/gang.js";
 import { isPending, ownerName } from "../../model/pod.js";
 import { labelOf, matches, type Selector } from "../../model/selector.js";
-import { type Member, readPodTemplate, type Template } from "../core/pod.js";
+import { type Member, readPodTemplate, REVISION_LABELS, type Template } from "../core/pod.js";
 import { readLabelSelector } from "../core/selectors.js";
 import type { Field } from "../field.js";
 import { annotatedConstraint, asksForGang } from "../gangs/format.js";
 import { STATEFUL_INDEX } from "../gangs/rank.js";
+import { hasVolcanoMadeGroup, volcanoMinimum } from "../gangs/volcano.js";
 import type { Meta } from "../meta.js";
 import type { Expansion, Filled, ImpliedGang, Workload, WorkloadKind } from "./expansion.js";
 import { LWS_NAME } from "./leader-worker-set.js";
 import { withMinimum, workloadGroup } from "./pod-sets.js";
-
-const TEMPLATE_HASH = "pod-template-hash";
+import { revisionOf } from "./revision.js";
 
 interface Replicated extends Workload {
   readonly kind: "Deployment" | "StatefulSet";
@@ -54,21 +55,26 @@ function expand(workload: Replicated, expansion: Expansion): ImpliedGang[] {
   const { kind, meta, template, firstOrdinal } = workload;
   const { annotations } = template;
   if (expansion.hasExpanded("LeaderWorkerSet", `${meta.namespace}/${labelOf(meta.labels, LWS_NAME)}`)) return [];
-  const isAnnotated = asksForGang(meta.annotations) || asksForGang(annotations);
+  const stated = volcanoMinimum(meta, template, expansion.context.warnings);
+  const isAnnotated = stated !== undefined || asksForGang(meta.annotations) || asksForGang(annotations);
   if (!isAnnotated && expansion.isPartial) return [];
   // Kueue admits a Deployment's pods one by one.
   const isWhole =
-    kind === "StatefulSet" || asksForGang(meta.annotations) || isConstrained(annotatedConstraint(annotations));
+    stated !== undefined ||
+    kind === "StatefulSet" ||
+    asksForGang(meta.annotations) ||
+    isConstrained(annotatedConstraint(annotations));
 
   const existing = podsOf(workload, expansion);
   if (!expansion.isPartial) warnOfUnjudged(workload, existing, expansion);
   const count = !expansion.isPartial ? workload.size : isWhole ? liveCount(workload, existing) : 0;
   const { members, absent } = fill(workload, count, existing, expansion);
-  if (!isAnnotated) return [];
+  if (!isAnnotated || count + members.length === 0) return [];
 
   const gangOf = (id: string, pods: Filled, minimum?: number): ImpliedGang => ({
     id,
     members: pods.members,
+    overridesPodGroups: stated !== undefined && pods.members.some(hasVolcanoMadeGroup),
     build() {
       const sets = [{ ...pods, name: meta.name, annotations, firstIndex: firstOrdinal }];
       return { id, root: withMinimum(workloadGroup(id, meta.annotations, sets, expansion.context.store), minimum) };
@@ -76,7 +82,7 @@ function expand(workload: Replicated, expansion: Expansion): ImpliedGang[] {
   });
   if (!isWhole) return members.map((pod) => gangOf(pod.id, { members: [pod], absent: 0 }));
   // The pods of a surge are beyond the minimum.
-  return [gangOf(meta.id, { members, absent }, members.length > count ? count : undefined)];
+  return [gangOf(meta.id, { members, absent }, stated ?? (members.length > count ? count : undefined))];
 }
 
 /** The pods of an older template that did not opt in are not looked up, but they are replicas all the same. */
@@ -87,6 +93,13 @@ function liveCount({ size, readyInRollout }: Replicated, existing: readonly Memb
 
 function fill(workload: Replicated, count: number, existing: readonly Member[], expansion: Expansion): Filled {
   const { kind, meta, template, firstOrdinal, isOrdered } = workload;
+  const key = REVISION_LABELS[kind];
+  // Finding it may cost a pass over all pods, which a stand-in is not worth.
+  const revision = lazy(() =>
+    expansion.isPartial
+      ? ((existing[0] && labelOf(existing[0].labels, key)) ?? "")
+      : revisionOf(key, workload, (pod) => isOwnPod(workload, pod), existing, expansion.context.store),
+  );
   return expansion.fill({
     isOrdered,
     workload: meta,
@@ -98,7 +111,7 @@ function fill(workload: Replicated, count: number, existing: readonly Member[], 
     describe(index) {
       const name = `${meta.name}-${index}`;
       const identity = { [STATEFUL_INDEX]: String(index), "statefulset.kubernetes.io/pod-name": name };
-      return { name, template, labels: kind === "StatefulSet" ? identity : {} };
+      return { name, template, labels: { [key]: revision(), ...(kind === "StatefulSet" && identity) } };
     },
   });
 }
@@ -115,22 +128,24 @@ function warnOfUnjudged(workload: Replicated, existing: readonly Member[], { con
 
 /** A Deployment names each of its ReplicaSets after itself and the hash that it puts on their pods. */
 export function deploymentOf(pod: Member): string | undefined {
-  const [replicaSet, hash] = [ownerName(pod, "apps", "ReplicaSet"), labelOf(pod.labels, TEMPLATE_HASH)];
+  const [replicaSet, hash] = [ownerName(pod, "apps", "ReplicaSet"), labelOf(pod.labels, REVISION_LABELS.Deployment)];
   return hash && replicaSet?.endsWith(`-${hash}`) ? replicaSet.slice(0, -hash.length - 1) : undefined;
 }
 
 /** Selectors of different workloads may overlap, so a pod that names its owner must name this one. */
-function podsOf({ kind, meta: { namespace, name }, selector }: Replicated, expansion: Expansion): Member[] {
-  const isOwn = (pod: Member): boolean => {
-    if (kind === "StatefulSet") return ownerName(pod, "apps", kind) === name;
-    const replicaSet = ownerName(pod, "apps", "ReplicaSet");
-    return replicaSet?.slice(0, replicaSet.lastIndexOf("-")) === name;
-  };
-  const exact = selector.find(({ operator, values }) => operator === "In" && values.length === 1);
+function isOwnPod({ kind, meta: { name }, selector }: Replicated, pod: Pick<Member, "labels" | "owner">): boolean {
+  if (!matches(selector, pod.labels)) return false;
+  if (!pod.owner) return selector.length > 0;
+  if (kind === "StatefulSet") return ownerName(pod, "apps", kind) === name;
+  const replicaSet = ownerName(pod, "apps", "ReplicaSet");
+  return replicaSet?.slice(0, replicaSet.lastIndexOf("-")) === name;
+}
+
+function podsOf(workload: Replicated, expansion: Expansion): Member[] {
+  const { namespace } = workload.meta;
+  const exact = workload.selector.find(({ operator, values }) => operator === "In" && values.length === 1);
   const candidates = exact
     ? expansion.labelled(namespace, exact.key, exact.values[0] ?? "")
     : expansion.inNamespace(namespace);
-  return candidates.filter(
-    (pod) => matches(selector, pod.labels) && (isOwn(pod) || (!pod.owner && selector.length > 0)),
-  );
+  return candidates.filter((pod) => isOwnPod(workload, pod));
 }

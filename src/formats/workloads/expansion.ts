@@ -11,6 +11,7 @@ import type { Kind } from "../kind.js";
 import { MAX_EXPANDED_PODS } from "../limits.js";
 import type { Meta } from "../meta.js";
 import { toMember } from "../members.js";
+import { PRIORITY_CLASS } from "../sharing/kueue.js";
 
 /** A workload object as read. */
 export interface Workload {
@@ -30,6 +31,8 @@ export interface ImpliedGang {
   readonly members: readonly Member[];
   /** Any PodGroup that its pods name was made from this workload, and says nothing more. */
   readonly overridesPodGroups?: boolean;
+  /** From the WorkloadPriorityClass that the workload names. */
+  readonly queuePriority?: number | undefined;
   /** May throw `Blocked`. */
   build(): Gang;
 }
@@ -65,7 +68,7 @@ const MAX_FORESEEN = 1000;
 
 /** What controllers and webhooks add to a workload's pods to say which belong together. */
 const SHARED_BY_SIBLINGS =
-  /^(pod-group-name|scheduling\.(k8s\.io|volcano\.sh)\/group-name|scheduling\.x-k8s\.io\/pod-group|.*\.sigs\.k8s\.io\/(job|group)-key)$/;
+  /^(pod-group-name|scheduling\.(k8s\.io|volcano\.sh)\/group-name|scheduling\.x-k8s\.io\/pod-group|.*\.sigs\.k8s\.io\/(job|group)-key|(batch\.kubernetes\.io\/)?controller-uid)$/;
 
 function sharedOf(labels: Labels): Labels {
   return Object.fromEntries(Object.entries(labels).filter(([key]) => SHARED_BY_SIBLINGS.test(key)));
@@ -94,13 +97,13 @@ export class Expansion {
       this.expanded.add(`${kind.name} ${workload.meta.id}`);
       if (workload.meta.terminating) return [];
       this.checkRoom(workload.size, kind.name, workload.meta);
-      return kind.expand(workload, this);
+      return this.expand(kind, workload);
     });
   }
 
   runAround(kind: WorkloadKind, workload: Workload): ImpliedGang[] {
     this.isPartial = true;
-    return kind.expand(workload, this);
+    return this.expand(kind, workload);
   }
 
   /** Owners are expanded before the workloads that they own, which then have nothing to add. */
@@ -141,6 +144,7 @@ export class Expansion {
       const { name, template: own, labels } = describe(index);
       const template = {
         ...own,
+        isAdmitted: this.isPartial || !!own.isAdmitted,
         labels: { ...own.labels, ...labels, ...shared.labels },
         annotations: sibling ? { ...own.annotations, ...shared.annotations } : own.annotations,
       };
@@ -154,6 +158,17 @@ export class Expansion {
     const members = indexed.sort((a, b) => (a.index === b.index ? 0 : a.index - b.index)).map(({ pod }) => pod);
     if (foresees) for (const pod of this.made.slice(madeBefore)) this.foreseen.add(pod);
     return { members, absent: foresees ? 0 : Math.max(0, count - members.length) };
+  }
+
+  /** Pods that exist already do not have the workload's labels, so its gangs carry its place in the queue. */
+  private expand(kind: WorkloadKind, workload: Workload): ImpliedGang[] {
+    const gangs = kind.expand(workload, this);
+    const [name, { kueue }] = [labelOf(workload.meta.labels, PRIORITY_CLASS), this.context.classes];
+    if (name === undefined) return gangs;
+    return gangs.map((gang) => {
+      const waiting = gang.members.find(isPending);
+      return waiting ? { ...gang, queuePriority: kueue.priorityNamed(name, waiting.id) } : gang;
+    });
   }
 
   private checkRoom(pods: number, kind: string, { id }: Meta): void {

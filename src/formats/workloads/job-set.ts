@@ -1,11 +1,15 @@
-import { constrain, type Constraint, type Group, group, isConstrained } from "../../model/gang.js";
-import type { Member } from "../core/pod.js";
+import { constrain, type Constraint, type Family, type Group, group, isConstrained } from "../../model/gang.js";
+import { labelOf, type Labels, selectorOf } from "../../model/selector.js";
+import { withNodeRules } from "../../model/shape.js";
+import type { Member, Template } from "../core/pod.js";
+import type { Field } from "../field.js";
 import { annotatedConstraint, setting } from "../gangs/format.js";
 import { graft } from "../gangs/graft.js";
 import { JOB_INDEX } from "../gangs/rank.js";
 import type { Meta } from "../meta.js";
 import { type Expansion, SPARE_STAND_INS, type Workload, type WorkloadKind } from "./expansion.js";
 import {
+  isAdmitted,
   isFinished,
   JOB_SET_NAME,
   jobKind,
@@ -19,6 +23,10 @@ import {
 import { workloadGroup } from "./pod-sets.js";
 
 const EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology";
+const NODE_SELECTOR_STRATEGY = "alpha.jobset.sigs.k8s.io/node-selector";
+const NAMESPACED_JOB = "alpha.jobset.sigs.k8s.io/namespaced-job";
+const NO_SCHEDULE = { key: "alpha.jobset.sigs.k8s.io/no-schedule", value: undefined, effect: "NoSchedule" } as const;
+const PRIORITY = "jobset.sigs.k8s.io/priority";
 const JOB_KEY = "jobset.sigs.k8s.io/job-key";
 export const REPLICATED_JOB_NAME = "jobset.sigs.k8s.io/replicatedjob-name";
 
@@ -27,7 +35,9 @@ interface ReplicatedJob {
   readonly replicas: number;
   /** The level of which each of its Jobs has a domain to itself. */
   readonly exclusive: string | undefined;
-  readonly perJob: Constraint;
+  /** Each Job has its domain by node labels that an administrator has set, and not by affinity. */
+  readonly selectsNodes: boolean;
+  readonly perJob: readonly Constraint[];
   readonly job: JobSpec;
 }
 
@@ -38,15 +48,9 @@ export const jobSetKind: WorkloadKind<Workload & { readonly replicated: readonly
   namespaced: true,
   read(object, meta) {
     const items = isFinished(object.get("status")) ? [] : object.get("spec").get("replicatedJobs").items();
-    const replicated = items.map((item) => ({
-      name: item.get("name").name(),
-      replicas: item.get("replicas").optionalInteger() ?? 1,
-      exclusive:
-        setting(item.get("template").get("metadata").get("annotations").labels(), EXCLUSIVE) ??
-        setting(meta.annotations, EXCLUSIVE),
-      perJob: annotatedConstraint(item.get("template").get("metadata").get("annotations").labels()),
-      job: readJobSpec(item.get("template").get("spec"), item.get("template").get("status")),
-    }));
+    const replicated = items.map((item) =>
+      readReplicatedJob(item, meta.annotations, isAdmitted(object.get("spec"), meta)),
+    );
     return {
       meta,
       size: replicated.reduce((sum, { replicas, job }) => sum + replicas * Math.max(1, widthOf(job)), 0),
@@ -61,9 +65,11 @@ export const jobSetKind: WorkloadKind<Workload & { readonly replicated: readonly
     });
     const build = (): Group => {
       const parts = sets.flatMap(({ name, jobs, exclusive, perJob }) => {
-        const own = exclusive ? { required: exclusive, exclusiveAmong: { label: JOB_KEY } } : {};
         return [...jobs]
-          .map(([index, members]) => constrain(group(`${name}-${index}`, { ...own, members }), perJob))
+          .map(([index, members]) => {
+            const own = exclusive ? { required: exclusive, exclusiveAmong: familyOf(members) } : {};
+            return perJob.reduce<Group>(constrain, group(`${name}-${index}`, { ...own, members }));
+          })
           .filter(isConstrained);
       });
       return graft(workloadGroup(meta.id, meta.annotations, sets, expansion.context.store), parts);
@@ -73,13 +79,43 @@ export const jobSetKind: WorkloadKind<Workload & { readonly replicated: readonly
   },
 };
 
+function readReplicatedJob(item: Field, ofSet: Labels, isAdmitted: boolean): ReplicatedJob {
+  const template = item.get("template");
+  const own = template.get("metadata").get("annotations").labels();
+  const level = setting(own, EXCLUSIVE) ?? setting(ofSet, EXCLUSIVE);
+  const hasStrategy = (annotations: Labels): boolean => labelOf(annotations, NODE_SELECTOR_STRATEGY) !== undefined;
+  const selectsNodes = level !== undefined && (hasStrategy(own) || (hasStrategy(ofSet) && !!setting(ofSet, EXCLUSIVE)));
+  const job = readJobSpec(template.get("spec"), template.get("status"), isAdmitted);
+  return {
+    name: item.get("name").name(),
+    replicas: item.get("replicas").optionalInteger() ?? 1,
+    exclusive: selectsNodes ? undefined : level,
+    selectsNodes,
+    perJob: [annotatedConstraint(own), ...job.levels],
+    job,
+  };
+}
+
+/** JobSet repels only pods of the Job's own priority. Its older releases set no such label, and repel all. */
+function familyOf([first]: readonly Member[]): Family {
+  const value = first && labelOf(first.labels, PRIORITY);
+  return { label: JOB_KEY, sharing: value === undefined ? undefined : { key: PRIORITY, value } };
+}
+
+function onOwnNodes(template: Template, namespacedJob: string): Template {
+  const shape = withNodeRules(template.spec.shape, selectorOf({ [NAMESPACED_JOB]: namespacedJob }), [NO_SCHEDULE]);
+  return { ...template, spec: { ...template.spec, shape } };
+}
+
 /** The pods of each Job by its index, and how many more are only counted. */
 function expandJobs(
   meta: Meta,
-  { name, replicas, job }: ReplicatedJob,
+  { name, replicas, selectsNodes, job }: ReplicatedJob,
   expansion: Expansion,
 ): { jobs: Map<number, Member[]>; absent: number } {
-  const { store } = expansion.context;
+  const { store, classes } = expansion.context;
+  // A label's value cannot start with a minus sign.
+  const priority = String(classes.priorityOf(job.template.spec, meta.id)).replace("-", "n");
   const prefix = `${meta.name}-${name}-`;
   const jobs = new Map<number, Member[]>();
   let [absent, incomplete] = [0, 0];
@@ -93,9 +129,11 @@ function expandJobs(
       [REPLICATED_JOB_NAME]: name,
       [JOB_INDEX]: String(index),
       [JOB_KEY]: id,
+      [PRIORITY]: priority,
     };
+    const template = selectsNodes ? onOwnNodes(job.template, `${meta.namespace}_${jobName}`) : job.template;
     const madeBefore = expansion.made.length;
-    const filled = jobPods(expansion, meta, "JobSet", jobName, { ...progress, template: job.template }, labels);
+    const filled = jobPods(expansion, meta, "JobSet", jobName, { ...progress, template }, labels);
     jobs.set(index, filled.members);
     absent += filled.absent;
     if (expansion.made.length > madeBefore) incomplete++;

@@ -1,12 +1,15 @@
-import type { Group } from "../../model/gang.js";
+import { constrain, type Constraint, type Group } from "../../model/gang.js";
 import { ownerName, type Pod } from "../../model/pod.js";
 import { labelOf, type Labels, NO_LABELS } from "../../model/selector.js";
 import { gatesOf, OWN_GATE, OWNER_MARK, readPodTemplate, type Template } from "../core/pod.js";
-import { succeededPods } from "../core/succeeded.js";
+import { succeededPods, terminatingPods } from "../core/departed.js";
+import { rejectUnknown } from "../core/selectors.js";
 import type { Field } from "../field.js";
 import { asksForGang, namesOwnLevel } from "../gangs/format.js";
 import { COMPLETION_INDEX, indexAt } from "../gangs/rank.js";
+import { hasVolcanoMadeGroup, volcanoMinimum } from "../gangs/volcano.js";
 import type { Meta } from "../meta.js";
+import { QUEUE_NAME } from "../sharing/kueue.js";
 import type { Expansion, Filled, Workload, WorkloadKind } from "./expansion.js";
 import { statedMinimum, withMinimum, workloadGroup } from "./pod-sets.js";
 
@@ -23,6 +26,17 @@ export interface JobSpec {
   readonly progress: Progress | undefined;
   readonly template: Template;
   readonly hasOwnGate: boolean;
+  /** A pod that is being deleted is replaced only once it has ended. */
+  readonly replacesOnlyFailed: boolean;
+  /** From `spec.scheduling`: the pods that must start together, which is 0 under the basic policy. */
+  readonly minCount: number | undefined;
+  /** From `spec.scheduling`: the levels of which all its pods share a domain. */
+  readonly levels: readonly Constraint[];
+}
+
+/** Kueue suspends what it manages, and writes the flavors into the templates when it lets that go. */
+export function isAdmitted(spec: Field, { uid }: Meta): boolean {
+  return uid !== undefined && !spec.get("suspend").flag();
 }
 
 export function isFinished(status: Field): boolean {
@@ -41,7 +55,7 @@ interface Progress {
   readonly ranges: readonly (readonly [number, number])[];
 }
 
-export function readJobSpec(spec: Field, status: Field): JobSpec {
+export function readJobSpec(spec: Field, status: Field, isAdmitted: boolean): JobSpec {
   const failed = readRanges(status.get("failedIndexes"));
   const done = failed.reduce(
     (sum, [first, last]) => sum + last - first + 1,
@@ -52,14 +66,28 @@ export function readJobSpec(spec: Field, status: Field): JobSpec {
     done,
     ranges: [...readRanges(status.get("completedIndexes")), ...failed],
   };
+  const parallelism = spec.get("parallelism").optionalInteger() ?? 1;
+  const replacement = spec.get("podReplacementPolicy").optionalChoice(["Failed", "TerminatingOrFailed"]);
   return {
-    parallelism: spec.get("parallelism").optionalInteger() ?? 1,
+    ...readScheduling(spec.get("scheduling"), parallelism),
+    parallelism,
     completions: spec.get("completions").optionalInteger(),
     indexed: spec.get("completionMode").optionalChoice(["Indexed", "NonIndexed"]) === "Indexed",
     progress: Object.keys(status.mapping()).length > 0 ? progress : undefined,
-    template: readPodTemplate(spec.get("template")),
+    template: { ...readPodTemplate(spec.get("template")), isAdmitted },
+    replacesOnlyFailed: replacement === "Failed" || spec.get("podFailurePolicy").present,
     hasOwnGate: gatesOf(spec.get("template").get("spec")).includes(OWN_GATE),
   };
+}
+
+function readScheduling(scheduling: Field, parallelism: number): Pick<JobSpec, "minCount" | "levels"> {
+  const policy = scheduling.get("schedulingPolicy");
+  rejectUnknown(policy, ["basic", "gang"]);
+  const topology = scheduling.get("schedulingConstraints").get("topology").items();
+  const levels = topology.map((level) => ({ required: level.get("key").name() }));
+  const gang = policy.get("gang");
+  if (gang.present) return { minCount: gang.get("minCount").optionalInteger(1) ?? parallelism, levels };
+  return { minCount: levels.length > 0 ? 0 : undefined, levels };
 }
 
 function readRanges(ranges: Field): Progress["ranges"] {
@@ -101,11 +129,16 @@ export function jobPods(
     .find((pods) => pods.length > 0);
   const { finished, done, ranges } =
     job.progress ?? progressOfPods(succeededPods(expansion.context.store, namespace, JOB_NAME, name));
-  const skipped = ranges.toSorted(([a], [b]) => b - a);
-  return expansion.fill({
+  const width = finished ? 0 : widthOf(job, done);
+  // Live, the replacements are among the pods that are yet to come, whatever holds them back.
+  const awaited = job.replacesOnlyFailed && !expansion.isPartial ? awaitedPods(expansion, namespace, name) : [];
+  const kept = awaited.flatMap((pod) => indexAt(pod, COMPLETION_INDEX) ?? []).map((index) => [index, index] as const);
+  const skipped = [...ranges, ...kept].sort(([a], [b]) => b - a);
+  const uid = (kind === "Job" && workload.uid) || `${namespace}/${name}`;
+  const { members, absent } = expansion.fill({
     workload,
     kind,
-    count: finished ? 0 : widthOf(job, done),
+    count: Math.max(0, width - awaited.length),
     existing: existing ?? expansion.ownedByJob(namespace, name),
     indexLabel: COMPLETION_INDEX,
     nextIndex(index) {
@@ -119,19 +152,33 @@ export function jobPods(
         ...labels,
         [JOB_NAME]: name,
         "job-name": name,
+        "batch.kubernetes.io/controller-uid": uid,
+        "controller-uid": uid,
         ...(job.indexed ? { [COMPLETION_INDEX]: String(index) } : {}),
       },
     }),
   });
+  if (expansion.isPartial || members.length >= width || awaited.length === 0) return { members, absent };
+  expansion.context.warnings.add(
+    "Pods that are being deleted are not replaced until they have ended, in Job",
+    `${namespace}/${name}`,
+  );
+  return { members, absent: width - members.length };
 }
 
-/** A Job is a gang only if it asks to be, by a topology annotation or by being in a Kueue queue. */
+function awaitedPods({ context }: Expansion, namespace: string, job: string): Template[] {
+  return terminatingPods(context.store, namespace).filter(
+    ({ labels, meta: { owner } }) => jobNameOf({ labels, owner }) === job,
+  );
+}
+
+/** A Job is a gang only if it asks to be: by `spec.scheduling`, by an annotation, or by being in a Kueue queue. */
 export const jobKind: WorkloadKind<Workload & { readonly job: JobSpec }> = {
   group: "batch",
   name: "Job",
   namespaced: true,
   read(object, meta) {
-    const job = readJobSpec(object.get("spec"), object.get("status"));
+    const job = readJobSpec(object.get("spec"), object.get("status"), isAdmitted(object.get("spec"), meta));
     return {
       meta,
       job,
@@ -142,20 +189,30 @@ export const jobKind: WorkloadKind<Workload & { readonly job: JobSpec }> = {
     const owner = labelOf(meta.labels, JOB_SET_NAME) ?? (meta.owner?.kind === "JobSet" ? meta.owner.name : undefined);
     if (expansion.hasExpanded("JobSet", `${meta.namespace}/${owner}`)) return [];
     const { annotations } = job.template;
-    const isQueued = labelOf(meta.labels, "kueue.x-k8s.io/queue-name") !== undefined;
-    const isGang = isQueued || asksForGang(meta.annotations) || asksForGang(annotations);
+    const { store, warnings } = expansion.context;
+    const volcano = volcanoMinimum(meta, job.template, warnings);
+    const isWhole =
+      labelOf(meta.labels, QUEUE_NAME) !== undefined || asksForGang(meta.annotations) || asksForGang(annotations);
+    const isGang = isWhole || volcano !== undefined || job.minCount !== undefined;
     if (!isGang && expansion.isPartial) return [];
     const { members, absent } = jobPods(expansion, meta, "Job", meta.name, job, NO_LABELS);
     if (!isGang) return [];
     const build = (): Group => {
       const sets = [{ name: meta.name, members, absent, annotations }];
-      const minimum = statedMinimum(meta.annotations);
-      return withMinimum(
-        workloadGroup(meta.id, meta.annotations, sets, expansion.context.store),
-        minimum && Math.min(minimum, members.length + absent),
-      );
+      const stated = statedMinimum(meta.annotations) ?? (isWhole && job.minCount === 0 ? undefined : job.minCount);
+      // To Volcano, a pod that has succeeded still counts as a member.
+      const minimum =
+        volcano === undefined
+          ? stated && Math.min(stated, members.length + absent)
+          : Math.max(
+              0,
+              volcano - (job.progress?.done ?? succeededPods(store, meta.namespace, JOB_NAME, meta.name).length),
+            );
+      const root = workloadGroup(meta.id, meta.annotations, sets, store);
+      return job.levels.reduce<Group>(constrain, withMinimum(root, minimum));
     };
-    return [{ id: meta.id, members, build: () => ({ id: meta.id, root: build() }) }];
+    const overridesPodGroups = volcano !== undefined && members.some(hasVolcanoMadeGroup);
+    return [{ id: meta.id, members, overridesPodGroups, build: () => ({ id: meta.id, root: build() }) }];
   },
 };
 

@@ -1,4 +1,5 @@
 import { addToSet, deleteFromSet, getOrCreate } from "../../model/collections.js";
+import type { Family } from "../../model/gang.js";
 import type { Pod } from "../../model/pod.js";
 import { labelOf, type Labels, matches, type Requirement, type Selector } from "../../model/selector.js";
 import type { PodSelection } from "../../model/shape.js";
@@ -28,6 +29,20 @@ export function resolveTerm(selection: PodSelection, { labels, namespace }: Pod)
     namespaces: namespaces.length === 0 && !namespaceSelector ? [namespace] : namespaces,
     namespaceSelector,
   };
+}
+
+/** A pod is of the family if any one of these selects it. */
+export function termsOfFamily({ label, namespace, sharing }: Family): Term[] {
+  const scope = namespace
+    ? { namespaces: [namespace], namespaceSelector: undefined }
+    : { namespaces: [], namespaceSelector: [] };
+  const labelled: Requirement = { key: label, operator: "Exists", values: [] };
+  if (!sharing) return [{ ...scope, selector: [labelled] }];
+  const { key, value } = sharing;
+  return [
+    { ...scope, selector: [labelled, { key, operator: "In", values: [value] }] },
+    { ...scope, selector: [labelled, { key, operator: "DoesNotExist", values: [] }] },
+  ];
 }
 
 export type NamespaceLabels = (namespace: string) => Labels;

@@ -13,7 +13,7 @@ import { NONE, Op, RuleKind } from "../codes.js";
 import type { DomainMap, EncodedCluster } from "../encoded-cluster.js";
 import type { TapeWriter } from "../tape.js";
 import type { NodeSet } from "./node-set.js";
-import { type NamespaceLabels, PodMatchers, resolveTerm, selects, type Term } from "./pod-matchers.js";
+import { type NamespaceLabels, PodMatchers, resolveTerm, selects, type Term, termsOfFamily } from "./pod-matchers.js";
 import { antiAffinityName, AntiAffinityIndex } from "./anti-affinity.js";
 
 /** Counters times their domains, at four bytes each. */
@@ -61,6 +61,9 @@ export class RuleEncoder {
   private countsAnyPod = false;
   /** By the id of an exclusive group's member: the counters of its families. Other pods count by their labels. */
   private readonly families = new Map<string, Counter[]>();
+  /** The counters of the families that a pod's labels make it one of. */
+  private readonly kin = new PodMatchers<Counter>();
+  private readonly familyRules = new Map<Pod, Rule[]>();
   private readonly ruleSets = new Map<string, { id: number; operands: number[] }>();
   private readonly idOfPod = new Map<Pod, number>();
   private readonly closed = new Map<Pod, Counter>();
@@ -84,7 +87,10 @@ export class RuleEncoder {
     this.amongPending = new AntiAffinityIndex(pending);
     this.amongBound = antiAffinity;
     for (const { gang } of queue) if (gang) this.noteExclusive(gang.root);
-    if (this.families.size > 0) for (const { root } of gangs()) this.noteExclusive(root);
+    if (this.families.size > 0) {
+      for (const { root } of gangs()) this.noteExclusive(root);
+      this.separateFamilies(queue);
+    }
     if (antiAffinity.isEmpty && this.families.size === 0 && !closedTo && !pending.some((pod) => pod.shape.podRules))
       return;
 
@@ -142,12 +148,13 @@ export class RuleEncoder {
 
   private familyCounter({ exclusiveAmong, required }: Group): Counter | undefined {
     if (!exclusiveAmong || !required) return undefined;
-    const { label, namespace } = exclusiveAmong;
-    const selector = [{ key: label, operator: "Exists", values: [] }] as const;
-    const term = namespace
-      ? { selector, namespaces: [namespace], namespaceSelector: undefined }
-      : { selector, namespaces: [], namespaceSelector: [] };
-    return this.selecting([term], this.byLabel(required === HOSTNAME ? undefined : required), false);
+    const map = this.byLabel(required === HOSTNAME ? undefined : required);
+    const name = `family ${JSON.stringify([exclusiveAmong, map.id])}`;
+    if (this.counters.has(name)) return this.counters.get(name);
+    const counter = this.counter(name, () => map);
+    for (const term of termsOfFamily(exclusiveAmong))
+      for (const matchers of [this.selected, this.kin]) matchers.add([term], counter);
+    return counter;
   }
 
   private noteExclusive(root: Group): void {
@@ -155,6 +162,34 @@ export class RuleEncoder {
       const counter = this.familyCounter(group);
       this.countsAnyPod ||= counter !== undefined;
       if (counter) for (const { id } of membersOf(group)) getOrCreate(this.families, id, () => []).push(counter);
+    }
+  }
+
+  /** An exclusive group looks for a domain without its family. These rules keep the family's other pods out afterwards. */
+  private separateFamilies(queue: readonly Work[]): void {
+    const sideOf = (side: string, family: Counter): Counter => this.counter(`${side} ${family.id}`, () => family.map);
+    const keepFrom = (pod: Pod, { id }: Counter): unknown =>
+      getOrCreate(this.familyRules, pod, () => []).push([RuleKind.ExistingAntiAffinity, id, 0, 0, 0]);
+    const contested = new Set<Counter>();
+    for (const { pending } of queue) {
+      const mixed = new Set<Counter>();
+      for (const pod of pending) {
+        for (const family of this.kin.matching(pod, this.labelsOf)) {
+          if (this.families.get(pod.id)?.includes(family)) continue;
+          keepFrom(pod, sideOf("exclusive", family));
+          getOrCreate(this.families, pod.id, () => []).push(sideOf("sharing", family));
+          mixed.add(family);
+          contested.add(family);
+        }
+      }
+      // Within one gang either side may be placed first.
+      for (const pod of mixed.size > 0 ? pending : []) {
+        for (const family of this.families.get(pod.id) ?? [])
+          if (mixed.has(family)) keepFrom(pod, sideOf("sharing", family));
+      }
+    }
+    for (const counters of contested.size > 0 ? this.families.values() : []) {
+      counters.push(...counters.filter((family) => contested.has(family)).map((family) => sideOf("exclusive", family)));
     }
   }
 
@@ -203,6 +238,7 @@ export class RuleEncoder {
       ...affinity.map((selection): Rule => [RuleKind.Affinity, selecting(selection, near), 0, 0, countsSelf]),
       ...antiAffinity.map((selection): Rule => [RuleKind.AntiAffinity, selecting(selection), 0, 0, 0]),
       ...this.repelling(pod).map(({ id }): Rule => [RuleKind.ExistingAntiAffinity, id, 0, 0, 0]),
+      ...(this.familyRules.get(pod) ?? []),
       ...preferences.map(({ weight, term }): Rule => [RuleKind.Preference, selecting(term), -weight, 0, 0]),
     ];
   }

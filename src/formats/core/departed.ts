@@ -1,3 +1,4 @@
+// Pods that are in no gang any more, but still bear on what their controller does next.
 import { getOrCreate, groupBy } from "../../model/collections.js";
 import { labelOf } from "../../model/selector.js";
 import type { Store } from "../kind.js";
@@ -20,4 +21,14 @@ export function succeededPods(store: Store, namespace: string, key: string, valu
     ),
   );
   return byValue.get(`${namespace}/${value}`) ?? [];
+}
+
+function terminatingByNamespace(pods: ReadonlyMap<string, PodObject>): Map<string, PodObject[]> {
+  const terminating = [...pods.values()].filter(({ meta, phase }) => meta.terminating && phase === "active");
+  return groupBy(terminating, ({ meta }) => meta.namespace);
+}
+
+/** The pods that are being deleted and have not ended yet. After any pod has changed, this costs a pass over them all. */
+export function terminatingPods(store: Store, namespace: string): readonly PodObject[] {
+  return store.derived(podKind, terminatingByNamespace).get(namespace) ?? [];
 }
