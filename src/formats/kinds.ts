@@ -50,6 +50,7 @@ export const CLUSTER_KINDS: readonly Kind<unknown>[] = [
   namespaceKind,
   limitRangeKind,
   ...KUEUE_KINDS,
+  resourceQuotaKind,
   elasticQuotaKind,
   disruptionBudgetKind,
   ...topologyKinds,
@@ -57,13 +58,7 @@ export const CLUSTER_KINDS: readonly Kind<unknown>[] = [
   ...GANG_KINDS,
 ];
 
-export const KINDS: readonly Kind<unknown>[] = [
-  ...CLUSTER_KINDS,
-  resourceQuotaKind,
-  ...WORKLOAD_KINDS,
-  podCliqueKind,
-  scalingGroupKind,
-];
+export const KINDS: readonly Kind<unknown>[] = [...CLUSTER_KINDS, ...WORKLOAD_KINDS, podCliqueKind, scalingGroupKind];
 
 /** Kinds that make pods but are not expanded. Their pods count once they exist. */
 export const UNEXPANDED_WORKLOADS =

@@ -10,7 +10,7 @@ kind: ClusterRole
 metadata: {{- include "topofit.clusterMetadata" $it | nindent 2 }}
 rules:
   {{- range $group, $resources := dict
-    "" (list "limitranges" "namespaces" "nodes" "pods")
+    "" (list "limitranges" "namespaces" "nodes" "pods" "resourcequotas")
     "apps" (list "deployments" "statefulsets")
     "batch" (list "jobs")
     "grove.io" (list "clustertopologies" "clustertopologybindings")

@@ -30,6 +30,7 @@ export const resourceQuotaKind: Kind<ResourceQuota> = {
   group: "",
   name: "ResourceQuota",
   namespaced: true,
+  optional: true,
   read(object, { id, namespace }) {
     const spec = object.get("spec");
     const limits = Object.keys(spec.get("hard").mapping()).flatMap((name): Limit[] => {

@@ -40,7 +40,7 @@ function requestsOf(pod: ApiPod): Amounts {
   return getOrCreate(requests, pod, () => {
     try {
       const spec = readPodSpec(new Field(pod.spec), new Field(pod.status));
-      return usageOf(withGpuShare(spec, new Field(pod.metadata.annotations), true).shape);
+      return usageOf(withGpuShare(spec, new Field(pod.metadata), true).shape);
     } catch (error) {
       // The service logs a pod that cannot be read.
       if (error instanceof InputError) return new Map();

@@ -8,7 +8,7 @@ import { parseDuration } from "../../model/duration.js";
 import { InputError } from "../../model/errors.js";
 import { groupsOf } from "../../model/gang.js";
 import type { Pod } from "../../model/pod.js";
-import { priorityOf, type Work } from "../../model/queue.js";
+import { priorityOf, queuePriorityOf, type Work } from "../../model/queue.js";
 import { labelOf } from "../../model/selector.js";
 import type { Shape } from "../../model/shape.js";
 import { bySize, CURVE_STEPS, domainsOf, type Fate, meanStranded, type Run, type Trace } from "./results.js";
@@ -30,7 +30,7 @@ interface Job extends Fate {
   running?: Set<string> | undefined;
 }
 
-const compareTurns = (a: Job, b: Job): number => priorityOf(b.work) - priorityOf(a.work) || a.turn - b.turn;
+const compareTurns = (a: Job, b: Job): number => queuePriorityOf(b.work) - queuePriorityOf(a.work) || a.turn - b.turn;
 
 export class Replay {
   private readonly world: World;
