@@ -1,6 +1,6 @@
 // An upper bound on a selector's work, found without running it: the library cannot be stopped midway.
 import type { ASTNode } from "@marcbachmann/cel-js";
-import { isNamespace, PATTERN_FUNCTIONS } from "./cel-rewrite.js";
+import { isNamespaced, PATTERN_FUNCTIONS, SELF, variablesIn } from "./cel-rewrite.js";
 import { fail } from "./cel-values.js";
 
 const MAX_STEPS = 1_000_000;
@@ -28,7 +28,7 @@ const LOOPS = words("all exists exists_one existsOne map filter sortBy transform
 const GIVE_SCALARS = words(`size bool int uint double type timestamp contains startsWith endsWith indexOf lastIndexOf
   isSorted sum hasValue none charAt quantity isQuantity sign isInteger asInteger asApproximateFloat add sub compareTo
   isGreaterThan isLessThan semver isSemver major minor patch`);
-const GIVE_NO_MORE = words("dyn of value or orValue lowerAscii upperAscii trim substring reverse slice");
+const GIVE_NO_MORE = words("dyn of ofNonZeroValue value or orValue lowerAscii upperAscii trim substring reverse slice");
 const GIVE_AN_ITEM = words("min max first last");
 const CALENDAR = /^get(FullYear|Month|Date|DayOf(Week|Month|Year)|Hours|Minutes|Seconds|Milliseconds)$/;
 
@@ -49,7 +49,7 @@ function weightOf({ length, key, item }: Size): number {
 function programLength(pattern: ASTNode | undefined, { length }: Size): number {
   if (pattern?.op !== "value" || typeof pattern.args !== "string") return length * MAX_REPEAT;
   let [afterGroups, afterOthers] = [1, 0];
-  for (const [, group, least, most] of pattern.args.matchAll(/(\)?)\{(\d+),?(\d*)\}/g)) {
+  for (const [, group, least, most] of pattern.args.matchAll(/(\)|\\E)?\{(\d+),?(\d*)\}/g)) {
     const repeats = Math.min(MAX_REPEAT, Math.max(1, Number(least), Number(most)));
     if (group) afterGroups = Math.min(MAX_REPEAT, afterGroups * repeats);
     else afterOthers += repeats;
@@ -84,6 +84,8 @@ class Meter {
       case "value":
         return typeof node.args === "string" || node.args instanceof Uint8Array ? { length: node.args.length } : SCALAR;
       case "id":
+        // The rewritten form declares this variable, with a value that has not been measured.
+        if (node.args === SELF) fail(`the name ${SELF} is reserved`);
         return scope.get(node.args) ?? SCALAR;
       case ".":
       case ".?": {
@@ -121,19 +123,20 @@ class Meter {
   }
 
   #method(name: string, receiver: ASTNode, args: readonly ASTNode[], scope: Scope): Size {
-    if (isNamespace(receiver)) return this.#call(`${receiver.args as string}.${name}`, args, scope);
+    if (isNamespaced(receiver, name)) return this.#call(`${receiver.args as string}.${name}`, args, scope);
     if (LOOPS.has(name)) return this.#loop(name, this.measure(receiver, scope), args, scope);
-    if (name === "bind" && args.length === 3) return this.#bound(args[0]!, args[1]!, args[2]!, scope);
-    if (/^opt(Flat)?Map$/.test(name) && args.length === 2) return this.#bound(args[0]!, receiver, args[1]!, scope);
+    const [variable = ""] = variablesIn(name, args);
+    if (name === "bind" && args.length === 3) return this.#bound(variable, args[1]!, args[2]!, scope);
+    if (/^opt(Flat)?Map$/.test(name) && args.length === 2) return this.#bound(variable, receiver, args[1]!, scope);
     return this.#call(name, [receiver, ...args], scope);
   }
 
-  #bound(variable: ASTNode, value: ASTNode, body: ASTNode, scope: Scope): Size {
-    return this.measure(body, new Map(scope).set(nameOf(variable), this.measure(value, scope)));
+  #bound(variable: string, value: ASTNode, body: ASTNode, scope: Scope): Size {
+    return this.measure(body, new Map(scope).set(variable, this.measure(value, scope)));
   }
 
   #loop(name: string, range: Size, args: readonly ASTNode[], scope: Scope): Size {
-    const variables = args.slice(0, name !== "map" && args.length > 2 ? 2 : 1).map(nameOf);
+    const variables = variablesIn(name, args);
     const [key = SCALAR, item = SCALAR] = [range.key, range.item];
     // A size does not tell a map from a list that a condition may have put in its place.
     const element = range === DOMAINS ? key : largest([key, item]);
@@ -221,10 +224,6 @@ function flattened(list: Size): Size {
   if (!list.item?.item) return list;
   const inner = flattened(list.item);
   return { length: list.length * Math.max(1, inner.length), item: larger(list.item, inner.item) };
-}
-
-function nameOf(variable: ASTNode): string {
-  return variable.op === "id" ? variable.args : fail("a macro's variable must be a plain name");
 }
 
 /** Throws if the selector could be too slow on some valid device, or calls a function of unknown cost. */

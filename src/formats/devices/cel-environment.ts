@@ -3,6 +3,7 @@ import { createRequire } from "node:module";
 import type * as Cel from "@marcbachmann/cel-js";
 import type * as Re2 from "re2js";
 import { Device, Domains, knownQuantity, knownSemver } from "./cel-device.js";
+import { MACROS } from "./cel-macros.js";
 import { fail, order, Quantity, remembering, Semver, semverOf } from "./cel-values.js";
 
 type Functions = Record<string, (...args: never[]) => unknown>;
@@ -76,6 +77,8 @@ const STRINGS: Functions = {
   "string.replace(string, string, int): string": replace,
   "string.charAt(int): string": (text: string, index: bigint) =>
     [...text, ""][Number(index)] ?? fail(`index ${index} is out of range`),
+  "string._indexOf(string, int): int": (text: string, part: string, from: bigint) =>
+    from < 0n ? fail(`index ${from} is out of range`) : BigInt(text.indexOf(part, Number(from))),
   "string._lowerAscii(): string": (text: string) => text.replace(/[A-Z]+/g, (run) => run.toLowerCase()),
   "string._upperAscii(): string": (text: string) => text.replace(/[a-z]+/g, (run) => run.toUpperCase()),
   "_strings_quote(string): string": (text: string) => JSON.stringify(text),
@@ -112,16 +115,13 @@ const sorted = (list: List, keys = list): List =>
 const flatten = (list: List, depth = 1n): List => (depth < 0n ? fail("a negative depth") : list.flat(Number(depth)));
 
 const LISTS: Functions = {
-  "list<A>.indexOf(A): int": (list: List, item: unknown) => BigInt(list.findIndex((other) => same(item, other))),
-  "list<A>.lastIndexOf(A): int": (list: List, item: unknown) =>
-    BigInt(list.findLastIndex((other) => same(item, other))),
+  "list.indexOf(dyn): int": (list: List, item: unknown) => BigInt(list.findIndex((other) => same(item, other))),
+  "list.lastIndexOf(dyn): int": (list: List, item: unknown) => BigInt(list.findLastIndex((other) => same(item, other))),
   "list.isSorted(): bool": (list: List) => list.every((item, at) => at === 0 || compare(list[at - 1], item) <= 0),
   "list<A>.min(): A": (list: List) => sorted(list)[0] ?? fail("an empty list has no minimum"),
   "list<A>.max(): A": (list: List) => sorted(list).at(-1) ?? fail("an empty list has no maximum"),
-  "list.sum(): dyn": (list: bigint[]) =>
-    list.every(isNumeric)
-      ? list.slice(1).reduce((sum, item) => sum + item, list[0] ?? 0n)
-      : fail("only numbers add up"),
+  "list<int>.sum(): int": (list: bigint[]) => list.reduce((sum, item) => sum + item, 0n),
+  "list<double>.sum(): double": (list: number[]) => list.reduce((sum, item) => sum + item, 0),
   "list<A>.sort(): list<A>": sorted,
   "list<A>._sortBy(list): list<A>": sorted,
   "list<A>.reverse(): list<A>": (list: List) => list.toReversed(),
@@ -133,12 +133,12 @@ const LISTS: Functions = {
   "list.flatten(): list": flatten,
   "list.flatten(int): list": flatten,
   "_lists_range(int): list<int>": (count: bigint) => indexesOf(Array.from({ length: Number(count) })),
-  "_sets_contains(list<A>, list<A>): bool": covers,
-  "_sets_equivalent(list<A>, list<A>): bool": (left: List, right: List) => covers(left, right) && covers(right, left),
-  "_sets_intersects(list<A>, list<A>): bool": (left: List, right: List) => left.some((item) => includes(right, item)),
+  "_sets_contains(list, list): bool": covers,
+  "_sets_equivalent(list, list): bool": (left: List, right: List) => covers(left, right) && covers(right, left),
+  "_sets_intersects(list, list): bool": (left: List, right: List) => left.some((item) => includes(right, item)),
 };
 
-function macroSupport({ Optional }: typeof Cel): Functions {
+function languageOf({ Optional }: typeof Cel): Functions {
   const has = (owner: unknown, name: string): boolean => {
     if (owner instanceof Optional) return owner.hasValue() && has(owner.value(), name);
     if (owner instanceof Device) return name in owner;
@@ -151,6 +151,11 @@ function macroSupport({ Optional }: typeof Cel): Functions {
     "_listed(A): A": (value: unknown) => (value instanceof Domains ? new Map(value) : value),
     "_keys(dyn): list": (range: object) => (Array.isArray(range) ? indexesOf(range) : [...entriesOf(range).keys()]),
     "_toMap(list): map": (entries: [unknown, unknown][]) => new Map(entries),
+    "_notEmpty(A): A": (value: unknown) => (value === "" ? fail("an empty string is not an int") : value),
+    "int(uint): int": (value: { value: bigint }) =>
+      BigInt.asIntN(64, value.value) < 0n ? fail("integer overflow") : value.value,
+    "OptionalNamespace.ofNonZeroValue(A): optional<A>": (_: unknown, value: unknown) =>
+      Optional.of([0n, "", false, null, [], {}].some((zero) => same(zero, value)) ? undefined : value),
     "list<A>.first(): optional<A>": (list: List) => optional(list, 0),
     "list<A>.last(): optional<A>": (list: List) => optional(list, -1),
   };
@@ -171,16 +176,18 @@ export function selectorEnvironment(): Cel.Environment {
     capacity: "map<string, map<string, Quantity>>",
     allowMultipleAllocations: "bool",
   };
-  // The library's test for mixed literals refuses `[attribute, 'text']` and more that Kubernetes takes.
-  const made = new cel.Environment({ enableOptionalTypes: true, homogeneousAggregateLiterals: false, limits: LIMITS })
+  const made = new cel.Environment({ enableOptionalTypes: true, limits: LIMITS })
     .registerType("Quantity", { ctor: Quantity, fields: {} })
     .registerType("Semver", { ctor: Semver, fields: {} })
     .registerType("Device", { ctor: Device, fields })
     .registerVariable("device", "Device")
     .registerOperator("Quantity == Quantity", same)
-    .registerOperator("Semver == Semver", same);
+    .registerOperator("Semver == Semver", same)
+    .registerOperator("optional<A> == optional<A>", (left: Cel.Optional, right: Cel.Optional) =>
+      same(left.orValue(undefined), right.orValue(undefined)),
+    );
   const comparisons = { ...comparisonsOf("Quantity"), ...comparisonsOf("Semver") };
-  const functions = { ...QUANTITIES, ...VERSIONS, ...comparisons, ...STRINGS, ...LISTS, ...macroSupport(cel) };
+  const functions = { ...QUANTITIES, ...VERSIONS, ...comparisons, ...STRINGS, ...LISTS, ...languageOf(cel), ...MACROS };
   for (const [signature, handler] of Object.entries(functions))
     made.registerFunction(signature, handler as Cel.RegisteredFunctionHandler, { async: false });
   return (environment = made);
