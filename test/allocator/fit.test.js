@@ -5,7 +5,7 @@ import { canAllocate, verifyDevices } from "../reference/devices.js";
 import { place } from "../support/engine.js";
 import { holdsFor } from "../support/property.js";
 import { harderInstances, instances, podWith } from "./instances.js";
-import { DeviceOracle } from "./oracle.js";
+import { checked, DeviceOracle } from "./oracle.js";
 
 const oracle = new DeviceOracle();
 after(() => oracle.stop());
@@ -25,8 +25,7 @@ async function assertFitsOn(fitting, instance) {
 
 test("a pod fits exactly where Kubernetes' allocator fits it, with valid devices", () =>
   holdsFor(2000, instances, async (instance) => {
-    const { nodes, error } = await oracle.fit(instance.objects, instance.claims, instance);
-    assert.equal(error, undefined);
+    const { nodes } = checked(await oracle.fit(instance.objects, instance.claims, instance));
     await assertFitsOn(
       instance.nodes.filter((node) => nodes[node]),
       instance,

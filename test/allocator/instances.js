@@ -263,6 +263,19 @@ function claimOf(plan, name, isLastClaim, rules) {
   return object(API, "ResourceClaim", name, { spec: { devices: { requests, constraints } } });
 }
 
+/** Kubernetes tries every order of the devices, and takes seconds to refuse a pod that asks for many. */
+function withFewDevices(claims) {
+  const kept = claims.map((claim) => ({ ...claim, requests: claim.requests.slice(0, claims.length > 1 ? 2 : 3) }));
+  let spare = 5 - kept.flatMap((claim) => claim.requests).length;
+  const limited = (request) => {
+    const options = request.options.map((option) => (option.count > 1 + spare ? { ...option, count: 1 } : option));
+    const used = request.alternatives ? options : options.slice(0, 1);
+    spare -= Math.max(...used.map(({ count }) => (count > 1 ? count - 1 : 0)));
+    return { ...request, options };
+  };
+  return kept.map((claim) => ({ ...claim, requests: claim.requests.map(limited) }));
+}
+
 function instanceOf({ theme, nodes, pools, claims }, tame) {
   const shares = theme === "shares" || (theme === "everything" && !tame);
   const rules = { tame, shares, partitions: theme === "partitions" || theme === "everything", singly: tame && shares };
@@ -285,7 +298,7 @@ function instanceOf({ theme, nodes, pools, claims }, tame) {
 }
 
 /** `{ objects, nodes, claims, consumableCapacity }`: the names of the nodes and of the pod's claims, and the gate to use. */
-export const instances = plan.map((drawn) => instanceOf(drawn, true));
+export const instances = plan.map((drawn) => instanceOf({ ...drawn, claims: withFewDevices(drawn.claims) }, true));
 export const harderInstances = plan.map((drawn) => instanceOf(drawn, false));
 
 /** The pod's name for a claim differs from the claim's own, so that a mix-up shows. */

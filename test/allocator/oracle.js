@@ -39,6 +39,12 @@ export class DeviceOracle {
   }
 }
 
+/** Throws the answer's error, unless it only says that `All` would pass a claim's limit, which is a refusal. */
+export function checked(answer) {
+  if (answer.error && !answer.error.includes("exceeds the claim limit")) throw new Error(answer.error);
+  return answer;
+}
+
 /** The oracle's allocations as a placement's `devices`. `entries` names the pod's entry for each claim. */
 export const devicesOf = (allocations, entries) =>
   allocations.flatMap(({ devices }, index) =>

@@ -4,7 +4,7 @@ import { after, test } from "node:test";
 import { canAllocate, verifyDevices } from "../reference/devices.js";
 import { holdsFor, samples } from "../support/property.js";
 import { entryOf, harderInstances, instances, podWith } from "./instances.js";
-import { DeviceOracle, devicesOf } from "./oracle.js";
+import { checked, DeviceOracle, devicesOf } from "./oracle.js";
 
 const oracle = new DeviceOracle();
 after(() => oracle.stop());
@@ -12,8 +12,7 @@ after(() => oracle.stop());
 test("the reference fits a pod where Kubernetes does, and takes its allocations", async (t) => {
   let [tried, fitted] = [0, 0];
   await holdsFor(2000, instances, async (instance) => {
-    const { nodes, error } = await oracle.fit(instance.objects, instance.claims, instance);
-    assert.equal(error, undefined);
+    const { nodes } = checked(await oracle.fit(instance.objects, instance.claims, instance));
     const objects = [...instance.objects, podWith("pod", instance.claims)];
     for (const [node, allocations] of Object.entries(nodes)) {
       tried++;
@@ -39,12 +38,13 @@ test("the reference takes pods placed in turn, and refuses a device given to two
       ...instance.objects,
       ...names.flatMap((name) => [{ ...claim, metadata: { name } }, podWith(name, [name])]),
     ];
-    const { placed, allocations, error } = await oracle.placeInTurn(
-      objects,
-      names.map((name) => [name]),
-      instance,
+    const { placed, allocations } = checked(
+      await oracle.placeInTurn(
+        objects,
+        names.map((name) => [name]),
+        instance,
+      ),
     );
-    assert.equal(error, undefined);
     const placementOf = (pod, at) => ({ pod, node: placed[at], devices: devicesOf(allocations[at], [entryOf(pod)]) });
     const placements = names.flatMap((pod, at) => (placed[at] ? [placementOf(pod, at)] : []));
     assert.deepEqual(verifyDevices(objects, placements), []);
