@@ -2,7 +2,7 @@
 #   docker build -f deploy/Dockerfile -t REGISTRY/topofit:0.1.0 .
 FROM node:22-slim AS build
 WORKDIR /app
-COPY package.json package-lock.json tsconfig.json asconfig.json ./
+COPY package.json package-lock.json tsconfig.json asconfig.json bundle.js ./
 COPY assembly assembly
 COPY src src
 RUN npm ci && npm prune --omit=dev --ignore-scripts

@@ -1,4 +1,3 @@
-import { setFlagsFromString } from "node:v8";
 import { type Command, Option } from "commander";
 import { InputError } from "../model/errors.js";
 import type { ServeOptions } from "../server/serve.js";
@@ -60,6 +59,7 @@ async function run(given: Flags): Promise<void> {
   if (!follows && flags.lease) throw new InputError("--lease needs a cluster to hold the Lease");
   if (flags.maxCalls < 1) throw new InputError("--max-calls must be at least 1");
   const timing = timingOf(flags);
+  const { setFlagsFromString } = await import("node:v8");
   // V8 would let garbage reach three times the live heap, which a container's memory limit would have to cover.
   setFlagsFromString("--heap-growing-percent=25");
   // As pods come and go they leave pages half empty, which V8 otherwise compacts only below 30% use.
