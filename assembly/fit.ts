@@ -1,7 +1,8 @@
 // Whether a node takes a pod, and how many: kube-scheduler's resource fit, then the kubelet's admission.
 import { Alignment, Cause, NONE } from "../src/kernel/codes";
 import { cluster } from "./cluster";
-import { Node } from "./node";
+import { devices } from "./devices/admission";
+import { Node, Trait } from "./node";
 import { admission, refusal } from "./numa/admission";
 import { admitToZone, copiesToZone, firstFittingZone, slotsInZones, unaligned } from "./numa/first-fit";
 import { admitGenerally } from "./numa/general";
@@ -32,6 +33,8 @@ export function chargeTotals(shape: Shape, node: Node): void {
 export function admit(shape: Shape, node: Node): i32 {
   const short = shortages(shape, node);
   if (short != 0) return refusal(Cause.Insufficient, short);
+  const unserved = shape.hasClaims ? devices.admit(shape.claims, node) : 0;
+  if (unserved != 0) return unserved;
   chargeTotals(shape, node);
   if (shape.isGeneralOn(node)) return admitGenerally(shape, node);
   let zone = NONE;
@@ -52,6 +55,7 @@ export function admitCopies(shape: Shape, node: Node, most: i32): i32 {
   const copies = admission.alignment == Alignment.NotNeeded ? most : copiesToZone(shape, node, admission.zone, most);
   for (let demand = 0; demand < shape.demands; demand++)
     node.state[shape.resources[demand]] -= <f64>copies * shape.requests[demand];
+  if (shape.hasClaims) devices.add(shape.claims, node, copies);
   return copies;
 }
 
@@ -67,20 +71,25 @@ export function saved(node: Node): usize {
 /** As `admit`, but changes nothing. */
 export function tryAdmit(shape: Shape, node: Node): i32 {
   const before = saved(node);
+  const mark = devices.mark;
   const outcome = admit(shape, node);
+  devices.release(mark);
   node.restoreFrom(before);
   return outcome;
 }
 
-/** How many copies the node's totals hold, whatever its zones say. */
-export function slotsInTotals(shape: Shape, node: Node): i32 {
+/** How many copies, up to `most`, the node's totals and devices hold, whatever its zones say. */
+export function slotsInTotals(shape: Shape, node: Node, most: i32 = MAX_SLOTS): i32 {
   let slots = shape.share > 0 ? min(<f64>MAX_SLOTS, shareSlots(shape, node)) : <f64>MAX_SLOTS;
   for (let demand = 0; demand < shape.demands; demand++) {
     const request = shape.requests[demand];
     const free = node.state[shape.resources[demand]];
     if (request > 0 && free < slots * request) slots = floor(free / request);
   }
-  return slots > 0 ? <i32>slots : 0;
+  const copies = slots > 0 ? min(most, <i32>slots) : 0;
+  if (!shape.hasClaims || (shape.hasPlainClaims && node.stock > 0 && (node.traits & Trait.OddDevices) == 0))
+    return copies;
+  return devices.count(shape.claims, node, copies);
 }
 
 class Slots {
@@ -93,7 +102,7 @@ const slots = new Slots();
 
 /** How many copies, up to `most`, the kubelet would admit one after another. The result is overwritten by each call. */
 export function countSlots(shape: Shape, node: Node, most: i32): Slots {
-  most = min(most, slotsInTotals(shape, node));
+  most = slotsInTotals(shape, node, most);
   if (shape.isGeneralOn(node)) {
     const before = saved(node);
     slots.admitted = slots.aligned = 0;

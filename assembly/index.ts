@@ -3,6 +3,10 @@ import { Op } from "../src/kernel/codes";
 import { cache } from "./cache";
 import { cluster } from "./cluster";
 import { columns } from "./columns";
+import { devices } from "./devices/admission";
+import { readClaim } from "./devices/claim";
+import { readLayout } from "./devices/layout";
+import { forgetDevices, readNodeDevices, stocks } from "./devices/stock";
 import { mix } from "./fragmentation/mix";
 import { budget } from "./gang/budget";
 import { placeGang } from "./gang/place";
@@ -14,7 +18,7 @@ import { placePod, rankNodes } from "./lone";
 import { followOrders } from "./orders";
 import { keepCounters, readCounter, readDomainMap, readRules, revertCounters, uncount } from "./rules";
 import { settings } from "./settings";
-import { readFilter, readShape } from "./shape";
+import { readAllowed, readFilter, readShape } from "./shape";
 import { input, output } from "./support/tape";
 import { admitInOrder, vacate, writeSlots } from "./vacate";
 
@@ -42,6 +46,8 @@ function execute(op: Op): void {
   switch (op) {
     case Op.Cluster:
       cluster.read();
+      forgetDevices();
+      devices.forget();
       columns.reset();
       cache.reset();
       mix.clear();
@@ -55,12 +61,24 @@ function execute(op: Op): void {
     case Op.Node:
       columns.invalidate(cluster.readNode());
       break;
+    case Op.NodeDevices:
+      readNodeDevices();
+      break;
+    case Op.DeviceLayout:
+      readLayout();
+      break;
+    case Op.Claim:
+      readClaim();
+      break;
     case Op.Settings:
       settings.read();
       cache.forget();
       break;
     case Op.Filter:
       readFilter();
+      break;
+    case Op.Allow:
+      readAllowed();
       break;
     case Op.Shape:
       readShape();
@@ -133,9 +151,12 @@ function execute(op: Op): void {
       budget.cutAt(i32.MAX_VALUE);
       cluster.revert();
       revertCounters();
+      devices.nextTurn();
+      stocks.dropUnused();
       break;
     case Op.Forget:
       cache.forget();
+      devices.forget();
       break;
     default:
       assert(false, "unknown command");

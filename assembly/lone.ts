@@ -2,6 +2,8 @@
 import { Alignment, NO_FIT, NONE } from "../src/kernel/codes";
 import { cache } from "./cache";
 import { cluster } from "./cluster";
+import { devices } from "./devices/admission";
+import { settle } from "./devices/settle";
 import { admit } from "./fit";
 import { cheapestWithGangs } from "./fragmentation/domains";
 import { mix } from "./fragmentation/mix";
@@ -23,6 +25,7 @@ export function placePod(): bool {
   const shape = shapes[input.int()];
   const rules = readOptionalRules();
   cache.nextTurn();
+  devices.nextTurn();
   const entry = cache.entryFor(shape);
   const ranking = entry.ranking();
   const hasRules = rules != null && rules.rules.length > 0;
@@ -38,6 +41,7 @@ export function placePod(): bool {
   cluster.noteChange(node);
   if (rules) rules.count(id, 1);
   writeAdmission(shape);
+  if (shape.hasClaims) settle([id], shape.reachesFar);
   return true;
 }
 

@@ -11,13 +11,16 @@ export enum Trait {
   PodScope = 4,
   PodScopeWithSharedCpus = 8,
   WholeCoresOnly = 16,
+  /** The number of free devices of a class does not say how many can be had. */
+  OddDevices = 32,
 }
 
+const NO_SUPPLIES = new StaticArray<i32>(0);
 const NO_AMOUNTS = new StaticArray<f64>(0);
 
 /**
  * `state` is everything that placing a pod changes, in one run so that saving it is one copy:
- * free amounts by resource; free amounts by resource and zone; the memory group of each zone; one flag;
+ * free amounts by resource; free amounts by resource and zone; the memory group of each zone; one flag; its stock of devices;
  * under a load-aware strategy, its running sums; and if any pod wants a share of a GPU, what is left of each.
  * Amounts are whole numbers below 2^53, so they are exact, and unlike integers they have a vector division.
  */
@@ -48,6 +51,8 @@ export class Node {
   /** By resource: whether the kubelet hands it out zone by zone. */
   pinned: StaticArray<bool>;
   load: NodeLoad | null = null;
+  /** By supply of its devices: the host's number for one that other nodes draw on too, or NONE. Empty if there is none. */
+  farSupplies: StaticArray<i32> = NO_SUPPLIES;
   // What the fragmentation measure remembers of it.
   mixVersion: i32 = -1;
   mixWeights: StaticArray<f32> | null = null;
@@ -89,8 +94,21 @@ export class Node {
     return this.state[this.groupStart + this.lanes] != 0;
   }
 
-  @inline get sumsStart(): i32 {
+  @inline get stockAt(): i32 {
     return this.groupStart + this.lanes + 1;
+  }
+
+  /** The id of its stock of devices, a negative number while claims are undecided, or 0 if no pod has claims. */
+  @inline get stock(): i32 {
+    return <i32>this.state[this.stockAt];
+  }
+
+  @inline set stock(stock: i32) {
+    this.state[this.stockAt] = stock;
+  }
+
+  @inline get sumsStart(): i32 {
+    return this.groupStart + this.lanes + 2;
   }
 
   markSplitGuessed(): void {
@@ -111,7 +129,8 @@ export class Node {
 
   hashOfZones(): u64 {
     let hash = combine(2, this.id);
-    for (let i = this.zoneStart; i < this.state.length; i++) hash = mix(hash ^ load<u64>(this.addressOf(i))) + 1;
+    for (let i = this.zoneStart; i < this.state.length; i++)
+      if (i != this.stockAt) hash = mix(hash ^ load<u64>(this.addressOf(i))) + 1;
     return hash;
   }
 
@@ -121,7 +140,7 @@ export class Node {
     this.lanes = (this.zones + 1) & ~1;
     this.zoneStart = (resources + 1) & ~1;
     this.groupStart = this.zoneStart + resources * this.lanes;
-    this.sharesStart = this.groupStart + this.lanes + (settings.isLoadAware ? 1 + LOAD_SUMS : 2);
+    this.sharesStart = this.sumsStart + (settings.isLoadAware ? LOAD_SUMS : 0);
     this.sharesEnd = this.sharesStart + input.int();
     this.state = new StaticArray<f64>((this.sharesEnd + 1) & ~1);
     for (let at = this.sharesStart; at < this.sharesEnd; at++) this.state[at] = input.amount();

@@ -102,9 +102,13 @@ export class Rule {
   /** Whether the pod itself is one that the counter counts. */
   countsSelf: bool = input.flag();
 
+  @inline get attracts(): bool {
+    return this.kind == RuleKind.Affinity || this.kind == RuleKind.BesideClaim;
+  }
+
   /** A rule that wants no matching pod nearby holds or fails whatever the order in which pods arrive. */
   @inline get excludes(): bool {
-    return this.kind != RuleKind.Spread && this.kind != RuleKind.Affinity && this.kind != RuleKind.Preference;
+    return this.kind != RuleKind.Spread && !this.attracts && this.kind != RuleKind.Preference;
   }
 }
 
@@ -154,6 +158,7 @@ export class Rules {
 
   private holds(rule: Rule, count: i32): bool {
     if (rule.excludes) return count <= 0;
+    if (rule.kind == RuleKind.BesideClaim) return count > 0 || rule.counter.total == 0;
     if (rule.kind == RuleKind.Affinity) return count > 0 || (rule.countsSelf && this.isFirstOfItsKind());
     const least = rule.counter.map.size < rule.minDomains ? 0 : rule.counter.leastCount;
     return count + i32(rule.countsSelf) - least <= rule.amount;

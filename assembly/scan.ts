@@ -14,7 +14,7 @@ import {
   ZONE_COUNT_OFFSET,
   ZONE_RECORD_BYTES,
 } from "./columns";
-import { Node } from "./node";
+import { Node, Trait } from "./node";
 import { rankByTrial, Scorer, UNALIGNED, weightOf, WIDTH_STEPS } from "./score";
 import { settings } from "./settings";
 import { Shape } from "./shape";
@@ -38,7 +38,7 @@ export class Scan {
 
   prepare(shape: Shape): void {
     this.shape = shape;
-    this.exact = !settings.needsTrials && shape.share == 0;
+    this.exact = !settings.needsTrials && shape.share == 0 && shape.hasPlainClaims;
     this.termBytes = 0;
     for (let demand = 0; demand < shape.demands; demand++) if (shape.podPin(demand) < 0) this.addTerm(demand);
     this.unpinnedBytes = this.termBytes;
@@ -91,6 +91,7 @@ export class Scan {
     const allowed = this.shape.filter.allowed;
     const penalties = this.shape.filter.penalties.length > 0 ? changetype<usize>(this.shape.filter.penalties) : 0;
     const generalOn = i32x4.splat(this.shape.generalOn);
+    const trialOn = i32x4.splat(this.shape.generalOn | (this.shape.hasClaims ? Trait.OddDevices : 0));
     const inexact = i32x4.splat(-i32(!this.exact));
     const balanced = strategy == Strategy.BalancedAllocation;
     const zero = i32x4.splat(0);
@@ -160,9 +161,10 @@ export class Scan {
       if (penalties != 0) rank = v128.or(rank, i32x4.shl(v128.load(penalties + offset), SCORE_BITS));
 
       misfit = i32x4.shr_s(misfit, 31);
-      const firstFit = i32x4.eq(v128.and(v128.load(block, TRAITS_OFFSET), generalOn), zero);
+      const traits = v128.load(block, TRAITS_OFFSET);
+      const firstFit = i32x4.eq(v128.and(traits, generalOn), zero);
       const refused = v128.or(misfit, v128.and(noZone, firstFit));
-      const trial = v128.andnot(v128.or(v128.not(firstFit), inexact), refused);
+      const trial = v128.andnot(v128.or(i32x4.ne(v128.and(traits, trialOn), zero), inexact), refused);
       trials = v128.or(trials, trial);
       // All ones is NEEDS_TRIAL, and all but the sign is NO_FIT.
       v128.store(changetype<usize>(ranks) + offset, v128.or(v128.or(rank, trial), i32x4.shr_u(refused, 1)));

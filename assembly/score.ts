@@ -1,7 +1,8 @@
 // A node's rank for a pod. Strategies judge the share of each requested resource that would be left: in the zones the
 // pod gets for what is pinned, and on the node for the rest. The node's totals break ties between equal zones.
-import { Alignment, NO_FIT, PENALTY_BITS, ResourceKind, SCORE_BITS, Strategy } from "../src/kernel/codes";
+import { Alignment, MAX_PENALTY, NO_FIT, PENALTY_BITS, ResourceKind, SCORE_BITS, Strategy } from "../src/kernel/codes";
 import { cluster } from "./cluster";
+import { devices } from "./devices/admission";
 import { admit, saved, shortages, tryAdmit } from "./fit";
 import { gpusOf } from "./fragmentation/mix";
 import { packingScore } from "./fragmentation/price";
@@ -16,6 +17,8 @@ import { freeGpus } from "./shares";
 
 export const UNALIGNED: i32 = 1 << (SCORE_BITS + PENALTY_BITS);
 const SCORE_MASK: i32 = (1 << SCORE_BITS) - 1;
+/** For each alternative of a request that a node cannot serve. */
+const FALLBACK_PENALTY = 30;
 const TIE_BREAK_SHARE: f32 = 1.0 / 256;
 /** `least-numa-nodes` has two steps for each width, the first for the closest zones of that width. */
 export const WIDTH_STEPS: f32 = 64;
@@ -123,7 +126,9 @@ function rankByPacking(shape: Shape, node: Node): i32 {
 }
 
 function meritOfAdmission(shape: Shape, node: Node): i32 {
-  return (admission.alignment == Alignment.Aligned ? 0 : UNALIGNED) | (shape.filter.penalty(node.id) << SCORE_BITS);
+  const fallbacks = shape.hasPlainClaims ? 0 : FALLBACK_PENALTY * devices.fallbacks;
+  const penalty = min(MAX_PENALTY, shape.filter.penalty(node.id) + fallbacks);
+  return (admission.alignment == Alignment.Aligned ? 0 : UNALIGNED) | (penalty << SCORE_BITS);
 }
 
 function isShared(shape: Shape, demand: i32): bool {

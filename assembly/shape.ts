@@ -1,5 +1,6 @@
 import { ContainerKind, NONE, ResourceKind } from "../src/kernel/codes";
 import { cluster } from "./cluster";
+import { Claim, claims } from "./devices/claim";
 import { Node, Trait } from "./node";
 import { define, input } from "./support/tape";
 
@@ -20,6 +21,7 @@ export class Filter {
   }
 }
 
+const NO_CLAIMS = new StaticArray<Claim>(0);
 const NO_SUMS = new StaticArray<f64>(0);
 
 /** What a pod asks of a node. A demand is one of the resources that it names. */
@@ -39,6 +41,9 @@ export class Shape {
   sharedGpus: i32 = 0;
   /** In MiB. If it is given, it decides the share on each node, and `share` is only an estimate. */
   gpuMemory: f64 = 0;
+  claims: StaticArray<Claim> = NO_CLAIMS;
+  /** Its claims only ask for a number of devices of one class, which its requests say as well. */
+  hasPlainClaims: bool = true;
 
   constructor(
     public id: i32,
@@ -55,7 +60,18 @@ export class Shape {
     this.share = input.amount();
     this.sharedGpus = input.int();
     this.gpuMemory = input.amount();
+    this.readClaims();
     this.classify();
+  }
+
+  @inline get hasClaims(): bool {
+    return this.claims.length > 0;
+  }
+
+  /** Whether what it takes on one node may be gone for others. */
+  get reachesFar(): bool {
+    for (let i = 0; i < this.claims.length; i++) if (this.claims[i].reachesFar) return true;
+    return false;
   }
 
   @inline get demands(): i32 {
@@ -89,6 +105,14 @@ export class Shape {
       if (this.pin(container, demand) >= 0 && node.pinned[this.resources[demand]]) return true;
     }
     return false;
+  }
+
+  private readClaims(): void {
+    const count = input.int();
+    if (count == 0) return;
+    this.claims = new StaticArray<Claim>(count);
+    for (let i = 0; i < count; i++) this.claims[i] = claims[input.int()];
+    this.hasPlainClaims = input.flag();
   }
 
   private total(demand: i32): f64 {
@@ -150,4 +174,12 @@ export function readShape(): void {
   const filter = filters[input.int()];
   const demands = input.int();
   define(shapes, id, new Shape(id, filter, demands, input.int()));
+}
+
+/** Changes a filter's verdict on one node, which the host describes next. */
+export function readAllowed(): void {
+  const allowed = filters[input.int()].allowed;
+  const node = input.int();
+  const bit = (<u32>1) << (<u32>node);
+  allowed[node >> 5] = input.flag() ? allowed[node >> 5] | bit : allowed[node >> 5] & ~bit;
 }

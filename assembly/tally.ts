@@ -110,6 +110,8 @@ export class Tally {
     const slots = countSlots(this.shape, node, this.limitPerNode);
     this.slots[host] = this.mostOnNode[host] = slots.admitted;
     this.alignedSlots[host] = slots.aligned;
+    // The vector scan counts free devices, and does not see which of them undecided claims need.
+    if (slots.admitted == 0) this.bestRanks[host] = NO_FIT;
   }
 
   private sumChildren(tree: Hierarchy, domain: i32): void {

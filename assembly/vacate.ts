@@ -1,6 +1,7 @@
 // The cluster without some of its pods, for the host's search for victims.
 import { ResourceKind } from "../src/kernel/codes";
 import { cluster } from "./cluster";
+import { giveBackDevices } from "./devices/stock";
 import { admit, countSlots, MAX_SLOTS } from "./fit";
 import { writeAdmission } from "./lone";
 import { Node } from "./node";
@@ -8,7 +9,7 @@ import { shapes } from "./shape";
 import { giveShareBack } from "./shares";
 import { input, output } from "./support/tape";
 
-/** Reads what a node gets back: its totals, any amounts by zone and resource, and any shares of GPUs. */
+/** Reads what a node gets back: its totals, any amounts by zone and resource, any shares of GPUs, and devices. */
 export function vacate(): void {
   const node = cluster.nodes[input.int()];
   const resources = cluster.kinds.length;
@@ -20,6 +21,7 @@ export function vacate(): void {
     node.state[index] = max(0, min(node.state[index] + amount, node.allocatable[index]));
   }
   for (let count = input.int(); count > 0; count--) giveShareBack(input.amount(), node, input.int());
+  giveBackDevices(node);
   dissolveIdleGroups(node);
   cluster.noteChange(node);
 }

@@ -146,6 +146,7 @@ for (const size of SIZES) {
   raceKueue(objects);
 }
 await racePlanted();
+await import("./devices.js");
 execFileSync(process.execPath, [at("binding.js"), "1024", "3"], {
   env: { ...process.env, ONLY: "gangs", PEER: at("peers/bin/plugins") },
   stdio: "inherit",

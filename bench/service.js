@@ -12,6 +12,7 @@ import { halfFullCluster, worker } from "./cluster.js";
 
 const [NODES, PODS] = [5000, 150_000];
 const [EVENTS_PER_PUSH, PUSH_INTERVAL_MS] = [10, 10];
+const NODE_CHANGE_INTERVAL_MS = 10;
 const SAMPLES = 5000;
 
 /** A small pod with the metadata that a Deployment's pods have. */
@@ -83,7 +84,8 @@ async function latencies(call, samples, before) {
     await call("release", { requestId: randomUUID(), reservation: value.reservations[0].id, unbound: [] });
   }
   const quantile = (list, share) => list.toSorted((a, b) => a - b)[Math.floor(share * list.length)];
-  return { ping: quantile(pings, 0.5), median: quantile(places, 0.5), p99: quantile(places, 0.99) };
+  const mean = places.reduce((sum, time) => sum + time) / samples;
+  return { ping: quantile(pings, 0.5), mean, median: quantile(places, 0.5), p99: quantile(places, 0.99) };
 }
 
 async function main(soakMinutes) {
@@ -102,13 +104,23 @@ async function main(soakMinutes) {
       `empty message: ${Math.round(quiet.ping)} µs; place and reserve: median ${show(quiet.median)}, p99 ${show(quiet.p99)}`,
     );
 
+    const nodes = objects.filter(({ kind }) => kind === "Node");
     let unchanged;
-    for (const [name, change] of Object.entries(nodeChanges(objects.filter(({ kind }) => kind === "Node")))) {
+    for (const [name, change] of Object.entries(nodeChanges(nodes))) {
       const { median } = await latencies(call, SAMPLES / 10, (i) => service.push(...change(i)));
       console.log(
         `right after ${name}: median ${Math.round(median)} µs, ${(median / (unchanged ??= median)).toFixed(2)}x`,
       );
     }
+    const [changes, made] = [Object.values(nodeChanges(nodes)).slice(1), [0, 0, 0]];
+    let [turn, dueMs] = [0, performance.now()];
+    const amidChanges = await latencies(call, SAMPLES, async () => {
+      if (performance.now() < dueMs) return;
+      dueMs = performance.now() + NODE_CHANGE_INTERVAL_MS;
+      turn = (turn + 1) % changes.length;
+      await service.push(...changes[turn](made[turn]++));
+    });
+    console.log(`under 100 such changes a second: mean ${(amidChanges.mean / quiet.mean).toFixed(2)}x the quiet one`);
 
     const churner = new Worker(new URL(import.meta.url), { workerData: { address: service.address, residents } });
     await sleep(3000);

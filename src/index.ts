@@ -13,6 +13,7 @@ import {
 export type { Capacity, CapacityResult } from "./queries/capacity.js";
 export type { Explanation } from "./queries/explain.js";
 export type { Eviction, GangSummary, NodeCount, Placement, PlaceResult, Refusal, Unplaced } from "./model/results.js";
+export type { AllocatedDevice } from "./model/claims.js";
 export type { DomainFit, NodeFit } from "./kernel/decode/survey.js";
 export { InputError } from "./model/errors.js";
 export { type CapacityOptions, type Input, type Options, type PlaceOptions, type PoolOptions, Topofit };

@@ -8,14 +8,17 @@ import { Warnings } from "../dist/model/warnings.js";
 import { bound, cluster, idOf, machinesOf, objectsOf } from "./support/clusters.js";
 import { place } from "./support/engine.js";
 import { serviceOn } from "./support/in-process.js";
-import { pod } from "./support/objects.js";
+import { GPU, HOST, pod } from "./support/objects.js";
 import { between, holdsFor, rarely } from "./support/property.js";
 
-/** By pod: its node and shared GPU, or why it waits. */
+/** By pod: its node, shared GPU and devices, or why it waits. */
 function fatesOf(...results) {
   return Object.fromEntries(
     results.flatMap(({ placements, unplaced }) => [
-      ...placements.map(({ pod, node, sharedGpu }) => [pod, `${node} ${sharedGpu ?? ""}`]),
+      ...placements.map(({ pod, node, sharedGpu, devices = [] }) => [
+        pod,
+        [node, sharedGpu, ...devices.map(({ device }) => device)].join(),
+      ]),
       ...unplaced.map(({ pod, code, message }) => [pod, `${code}: ${message}`]),
     ]),
   );
@@ -93,12 +96,15 @@ test("a nominated pod holds its room in files and in a service alike", () =>
 
 test("room that is held for a preemptor is held in every answer", async () => {
   let held = 0;
-  await holdsFor(50, fc.tuple(cluster, fc.constantFrom(2, 4, 8)), async ([instance, gpu]) => {
+  await holdsFor(50, cluster, async (instance) => {
     const others = await objectsIn({
       ...instance,
       earlier: [...instance.earlier, ...instance.later, ...instance.later],
     });
-    const urgent = pod("urgent", { wants: { gpu }, priority: 100, metadata: { uid: "u" } });
+    const busy = others.find(({ spec }) => spec?.nodeName && spec.containers)?.spec.nodeName;
+    const gpu = others.find(({ kind, metadata }) => kind === "Node" && metadata.name === busy)?.status.allocatable[GPU];
+    const wanted = { wants: { gpu }, nodeSelector: { [HOST]: busy ?? "none" } };
+    const urgent = pod("urgent", { ...wanted, priority: 100, metadata: { uid: "u" } });
     const objects = [...others, urgent];
     const live = await serviceOn(objects);
     if ((await live.reserve(urgent, { preempt: true })).evictions.length > 0) held++;

@@ -5,6 +5,7 @@ import { test } from "node:test";
 import { Op } from "../dist/kernel/codes.js";
 import { Kernel } from "../dist/kernel/instance.js";
 import { capacity, explain, kernel, place } from "./support/engine.js";
+import { claiming, claimTemplate, deviceClass, devicesOn, gpus, wants } from "./support/devices.js";
 import { serviceOn } from "./support/in-process.js";
 import { gang, node, pod, RACK, racks, zoneReport } from "./support/objects.js";
 
@@ -34,6 +35,15 @@ test("every command of the tape is sent and answered", async (t) => {
   await service.rank({ pod: JSON.stringify(pod("p")), nodes: [] });
   await push(node("new", { spec: { unschedulable: true } }));
   await reserve(pod("p"));
+  await reserve(gang("g", 2).slice(2), { reserve: false });
+  await push(node("new", { labels: { [RACK]: "b" } }));
+  await reserve(gang("h", 1, { required: RACK }).slice(1));
+  await place([
+    devicesOn("n", gpus(1)),
+    deviceClass("gpu"),
+    claimTemplate("one", [wants("gpu")]),
+    claiming("p", "one"),
+  ]);
   assert.deepEqual(
     Object.keys(Op).filter((name) => Number.isNaN(Number(name)) && !sent.has(name)),
     [],

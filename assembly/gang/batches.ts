@@ -1,5 +1,5 @@
 // A batch, the like pods of one scope, is placed within a domain: by slot counts if possible, else pod by pod.
-import { NO_FIT, NONE, RuleKind, SCORE_BITS } from "../../src/kernel/codes";
+import { NO_FIT, NONE, SCORE_BITS } from "../../src/kernel/codes";
 import { MAX_SLOTS } from "../fit";
 import { DislikeRange, Judging, Rules } from "../rules";
 import { meritOf, scoreOf } from "../score";
@@ -25,7 +25,7 @@ export function placeBatch(batch: Batch, domain: i32): bool {
   eligible.length = 0;
   if (kind.coupled) {
     addEligible(batch, domain);
-    return placeCoupled(batch, kind.rules!);
+    return placeCoupled(batch, kind.rules);
   }
 
   cover.chooseDomains(batch, domain, Infinity);
@@ -99,20 +99,20 @@ export function placeAmong(batch: Batch, hosts: Array<i32>): bool {
 }
 
 /** The first pod of a batch with affinity for itself fixes the domain for all, so other domains get their turn too. */
-function placeCoupled(batch: Batch, rules: Rules): bool {
+function placeCoupled(batch: Batch, rules: Rules | null): bool {
   const start = plan.length;
   while (placeSingly(batch) < batch.count) {
     if (plan.length == start) return false;
     const first = gang.tree.nodeIdOf(plan.hostAt(start));
     plan.rollBackTo(start);
-    if (!dropAffinityDomain(rules, first) || budget.exhausted) return false;
+    if (!rules || !dropAffinityDomain(rules, first) || budget.exhausted) return false;
   }
   return true;
 }
 
 function dropAffinityDomain(rules: Rules, node: i32): bool {
   for (let i = 0; i < rules.rules.length; i++) {
-    if (rules.rules[i].kind != RuleKind.Affinity || !rules.rules[i].countsSelf) continue;
+    if (!rules.rules[i].attracts || !rules.rules[i].countsSelf) continue;
     const domains = rules.rules[i].counter.map.domains;
     let kept = 0;
     for (let p = 0; p < eligible.length; p++)
@@ -125,12 +125,14 @@ function dropAffinityDomain(rules: Rules, node: i32): bool {
 
 /** Places the batch pod by pod on the eligible hosts, and returns how many pods found one. */
 function placeSingly(batch: Batch): i32 {
-  for (let placed = 0; placed < batch.count; placed++) {
+  for (let placed = 0; placed < batch.count;) {
     batch.kind.tally.refresh();
     budget.spend(1 + (eligible.length >> 4));
     const host = bestEligibleHost(batch);
     if (host == NONE) return placed;
-    assert(plan.push(batch, host), "a counted slot was refused");
+    // Pods on other nodes may have taken the devices that this one was counted with.
+    if (plan.push(batch, host)) placed++;
+    else eligible.splice(eligible.indexOf(host), 1);
   }
   return batch.count;
 }

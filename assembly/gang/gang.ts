@@ -1,6 +1,7 @@
 // The gang as the input tape describes it: a tree of groups whose leaves are roles.
 import { NO_FIT, NONE, RuleKind } from "../../src/kernel/codes";
 import { cache, Entry } from "../cache";
+import { devices } from "../devices/admission";
 import { MAX_SLOTS } from "../fit";
 import { hierarchies, Hierarchy } from "../hierarchy";
 import { readOptionalRules } from "../lone";
@@ -18,6 +19,8 @@ export class PodKind {
   limitPerNode: i32 = MAX_SLOTS;
   /** Placing one such pod changes where the next may go beyond its own node, so slot counts are only an upper bound. */
   coupled: bool = false;
+  /** The kind may take devices that other nodes reach too. */
+  reachesFar: bool = false;
   /** The kind has a spread or affinity rule that the gang's own pods affect, so the order of binding matters. */
   ordered: bool = false;
   /** The kind's affinity needs other pods of the gang to be placed first. */
@@ -39,6 +42,7 @@ export class PodKind {
   /** Every counter that the gang's own pods change must be marked before this call. */
   prepare(tree: Hierarchy): void {
     const rules = this.rules;
+    this.coupled = this.reachesFar = this.shape.reachesFar;
     for (let i = 0; rules && i < rules.rules.length; i++) {
       const rule = rules.rules[i];
       if (!isMoving(rule)) continue;
@@ -120,6 +124,8 @@ class Gang {
   /** The pending members in queue order, as pairs: a role, and how many of its members have come by then. */
   queue: StaticArray<i32> = new StaticArray<i32>(0);
   pendingPods: i32 = 0;
+  hasClaims: bool = false;
+  reachesFar: bool = false;
 
   @inline get root(): Part {
     return this.parts[0];
@@ -127,12 +133,22 @@ class Gang {
 
   read(): void {
     cache.nextTurn();
+    devices.nextTurn();
     forgetMovingCounters();
     this.tree = hierarchies[input.int()];
     this.parts.length = this.kinds.length = this.boundHosts.length = this.pendingPods = 0;
     this.readPart(null);
     this.queue = input.ints(2 * input.int());
-    for (let i = 0; i < this.kinds.length; i++) this.kinds[i].prepare(this.tree);
+    this.hasClaims = this.reachesFar = false;
+    for (let i = 0; i < this.kinds.length; i++) {
+      const kind = this.kinds[i];
+      kind.prepare(this.tree);
+      this.hasClaims = this.hasClaims || kind.shape.hasClaims;
+      this.reachesFar = this.reachesFar || kind.reachesFar;
+    }
+    // On a node that has to use shared devices, any claim can push another onto them.
+    for (let i = 0; this.reachesFar && i < this.kinds.length; i++)
+      if (this.kinds[i].shape.hasClaims) this.kinds[i].coupled = true;
   }
 
   private readPart(parent: Part | null): Part {

@@ -1,6 +1,9 @@
 // A gang's turn: its minimum all or nothing, and then as many more members as there is room for.
 import { GangRecord, NONE, Obstacle, Verdict } from "../../src/kernel/codes";
 import { cluster } from "../cluster";
+import { devices } from "../devices/admission";
+import { settle } from "../devices/settle";
+import { slotsInTotals } from "../fit";
 import { WHOLE_CLUSTER } from "../hierarchy";
 import { writeAdmission } from "../lone";
 import { settings } from "../settings";
@@ -248,12 +251,23 @@ function placeRemainder(): void {
 
 function refuse(subject: Part): void {
   output.int(GangRecord.Refusal);
-  writeRefusal(subject, verdict, new Problem());
+  writeRefusal(subject, gang.hasClaims && isUndecided() ? Verdict.GaveUp : verdict, new Problem());
+}
+
+/** Whether some search for devices has run out of steps. Slots that were counted in an earlier turn may hide one. */
+function isUndecided(): bool {
+  for (let i = 0; i < gang.kinds.length; i++) {
+    const shape = gang.kinds[i].shape;
+    for (let id = 0; shape.hasClaims && id < cluster.nodes.length; id++)
+      if (shape.filter.allows(id)) slotsInTotals(shape, cluster.nodes[id], gang.pendingPods);
+  }
+  return devices.wasUndecided;
 }
 
 /** Places the draft's pods for good. Each batch's pods go to its roles in turn. */
 function apply(draft: Draft): void {
   plan.begin(draft.problem);
+  plan.isFinal = true;
   const turns = new StaticArray<i32>(draft.problem.batches.length);
   for (let i = 0; i < draft.batches.length;) {
     const batch = draft.batches[i];
@@ -272,4 +286,8 @@ function apply(draft: Draft): void {
     output.int(gang.tree.nodeIdOf(host));
     writeAdmission(batch.kind.shape);
   }
+  plan.isFinal = false;
+  if (!gang.hasClaims) return;
+  output.int(GangRecord.Devices);
+  settle(plan.claimingNodes(null), gang.reachesFar);
 }

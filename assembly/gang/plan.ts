@@ -1,13 +1,20 @@
 // The pods placed so far for the current gang: a stack, so that any trial can be taken back.
 import { Alignment, NONE } from "../../src/kernel/codes";
 import { cluster } from "../cluster";
+import { devices } from "../devices/admission";
+import { servesTogether } from "../devices/settle";
 import { admit, admitCopies, chargeTotals, shortages } from "../fit";
 import { Node } from "../node";
 import { admission } from "../numa/admission";
 import { admitToZone, fitsInZone } from "../numa/first-fit";
 import { doubled } from "../support/tape";
+import { budget } from "./budget";
 import { gang } from "./gang";
 import { Batch, Problem } from "./problem";
+
+/** A look at one device costs about a thirty-second of a step. */
+const DEVICE_STEP_BITS = 5;
+const claiming = new Array<i32>();
 
 class Step {
   batch: Batch = changetype<Batch>(0);
@@ -15,6 +22,8 @@ class Step {
   /** Where the node's earlier state is in the undo log. */
   saved: i32 = 0;
   penaltyBefore: f64 = 0;
+  /** The mark of the undecided claims before this pod's. */
+  claimsBefore: i32 = 0;
 }
 
 class Plan {
@@ -26,9 +35,12 @@ class Plan {
   penalty: f64 = 0;
   /** Where the current problem's pods begin. */
   start: i32 = 0;
+  /** The pods that are being pushed are a draft's, so they are known to fit. */
+  isFinal: bool = false;
   private steps: Array<Step> = new Array<Step>();
   private undoLog: StaticArray<f64> = new StaticArray<f64>(1024);
   private undoLength: i32 = 0;
+  private claimsBefore: i32 = 0;
 
   begin(problem: Problem): void {
     this.problem = problem;
@@ -79,7 +91,11 @@ class Plan {
   push(batch: Batch, host: i32): bool {
     const node = gang.tree.nodeOf(host);
     const saved = this.save(node);
-    if (admit(batch.kind.shape, node) != 0) {
+    const shape = batch.kind.shape;
+    devices.steps = 0;
+    let isAdmitted = admit(shape, node) == 0;
+    if (shape.hasClaims) isAdmitted = this.judgeClaims(isAdmitted, node);
+    if (!isAdmitted) {
       node.restoreFrom(saved);
       return false;
     }
@@ -95,7 +111,12 @@ class Plan {
     const node = gang.tree.nodeOf(host);
     const shape = batch.kind.shape;
     if (!fitsInZone(shape, node, zone) || shortages(shape, node) != 0) return false;
-    this.save(node);
+    const saved = this.save(node);
+    devices.steps = 0;
+    if (shape.hasClaims && !this.judgeClaims(devices.admit(shape.claims, node) == 0, node)) {
+      node.restoreFrom(saved);
+      return false;
+    }
     chargeTotals(shape, node);
     admitToZone(shape, node, zone);
     this.record(batch, host, node);
@@ -122,6 +143,7 @@ class Plan {
     const kind = step.batch.kind;
     this.undoLength = step.saved;
     node.restoreFrom(this.undoEnd);
+    devices.release(step.claimsBefore);
     cluster.noteChange(node);
     if (kind.rules) kind.rules!.count(node.id, -1);
     this.close(step.host);
@@ -140,6 +162,30 @@ class Plan {
     this.undoLength = 0;
   }
 
+  /** The nodes that have undecided claims, in ascending order. They are among the plan's, and perhaps `other`. */
+  claimingNodes(other: Node | null): Array<i32> {
+    claiming.length = 0;
+    if (other && other.stock < 0) claiming.push(other.id);
+    for (let i = 0; i < this.length; i++) {
+      if (i > 0 && this.steps[i].host == this.steps[i - 1].host) continue;
+      const node = gang.tree.nodeOf(this.steps[i].host);
+      if (node.stock < 0) claiming.push(node.id);
+    }
+    claiming.sort();
+    let kept = 0;
+    for (let i = 0; i < claiming.length; i++)
+      if (i == 0 || claiming[i] != claiming[i - 1]) claiming[kept++] = claiming[i];
+    claiming.length = kept;
+    return claiming;
+  }
+
+  /** Finishes the admission of a pod with claims, whose node has been judged alone. */
+  private judgeClaims(isAdmitted: bool, node: Node): bool {
+    if (isAdmitted && gang.reachesFar && !this.isFinal) isAdmitted = servesTogether(this.claimingNodes(node));
+    if (!this.isFinal) budget.spend(devices.steps >> DEVICE_STEP_BITS);
+    return isAdmitted;
+  }
+
   @inline private weighUsed(widest: i32, narrowest: i32): f64 {
     let sum: f64 = 0;
     for (let level = widest; level <= narrowest; level++) sum += this.problem.weights[level] * <f64>this.used[level];
@@ -154,6 +200,7 @@ class Plan {
     const needed = this.undoLength + node.state.length;
     if (needed > this.undoLog.length) this.undoLog = doubled(this.undoLog, needed);
     node.saveTo(this.undoEnd);
+    this.claimsBefore = devices.mark;
     return this.undoEnd;
   }
 
@@ -169,6 +216,7 @@ class Plan {
     step.host = host;
     step.saved = this.undoLength;
     step.penaltyBefore = this.penalty;
+    step.claimsBefore = this.claimsBefore;
     this.undoLength += node.state.length;
     cluster.noteChange(node);
     if (kind.rules) kind.rules!.count(node.id, 1);

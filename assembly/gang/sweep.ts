@@ -1,7 +1,9 @@
 // The sweep is the exact packer. Given the domain that each batch is confined to, it passes over the bins in order and
 // tries every filling of each. Later bins care only about what is left to place, so no remainder is explored twice.
 import { NONE } from "../../src/kernel/codes";
+import { devices } from "../devices/admission";
 import { tryAdmit } from "../fit";
+import { Node } from "../node";
 import { Judging } from "../rules";
 import { meritOf } from "../score";
 import { combine, Memo, mix } from "../support/memo";
@@ -105,7 +107,7 @@ class Sweep {
       this.hash += item.hash + this.footprint(item.batch, host);
       let stop: bool;
       if (--this.left == 0) stop = this.finish();
-      else if (anyOrder && this.visited(this.hash + mix(hashAtNode) + gang.tree.nodeOf(host).hashOfZones(), host))
+      else if (anyOrder && this.visited(this.hash + mix(hashAtNode) + hashOfRoom(gang.tree.nodeOf(host)), host))
         stop = false;
       else stop = this.fill(host, bin, anyOrder ? 0 : i, hashAtNode) || this.advance(host, bin + 1, hashAtNode);
       this.left++;
@@ -232,7 +234,7 @@ class Sweep {
 
   private footprint(batch: Batch, host: i32): u64 {
     const rules = batch.kind.rules;
-    let hash: u64 = 0;
+    let hash: u64 = gang.reachesFar && batch.kind.shape.hasClaims ? combine(combine(5, batch.id), host) : 0;
     for (let i = 0; rules && plan.problem.coupled && i < rules.joins.length; i++) {
       const counter = rules.joins[i];
       const domain = counter.map.domains[gang.tree.nodeIdOf(host)];
@@ -241,6 +243,10 @@ class Sweep {
     }
     return hash;
   }
+}
+
+function hashOfRoom(node: Node): u64 {
+  return node.hashOfZones() + (node.stock != 0 ? devices.hashOf(node.stock) : 0);
 }
 
 function goesBefore(a: Item, b: Item): bool {

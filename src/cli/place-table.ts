@@ -53,10 +53,17 @@ function alignmentOf(placements: readonly Placement[]): string {
 }
 
 export function podTable(placements: readonly Placement[]): string {
+  const hasDevices = placements.some(({ devices }) => devices);
+  const withDevices = (cell: string): string[] => (hasDevices ? [cell] : []);
   return table(
-    ["POD", "NODE", "NUMA ZONES"],
-    placements.map((placement) => [placement.pod, placement.node, zonesOf(placement)]),
+    ["POD", "NODE", "NUMA ZONES", ...withDevices("DEVICES")],
+    placements.map((one) => [one.pod, one.node, zonesOf(one), ...withDevices(devicesOf(one))]),
   );
+}
+
+function devicesOf({ devices = [] }: Placement): string {
+  const byClaim = groupBy(devices, ({ claim }) => claim);
+  return [...byClaim].map(([claim, own]) => `${claim}: ${own.map(({ device }) => device).join("+")}`).join(", ") || "-";
 }
 
 function zonesOf({ numa = {}, alignment }: Placement): string {

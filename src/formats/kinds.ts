@@ -4,6 +4,8 @@ import { limitRangeKind } from "./core/limit-range.js";
 import { zoneReportKind } from "./core/node-resource-topology.js";
 import { nodeKind } from "./core/node.js";
 import { podKind } from "./core/pod.js";
+import { claimTemplateKind, deviceClassKind, resourceClaimKind } from "./devices/claim.js";
+import { deviceTaintRuleKind, resourceSliceKind } from "./devices/slice.js";
 import { coscheduling } from "./gangs/coscheduling.js";
 import type { GangFormat } from "./gangs/format.js";
 import { grove } from "./gangs/grove.js";
@@ -16,6 +18,7 @@ import { disruptionBudgetKind } from "./sharing/disruption-budget.js";
 import { elasticQuotaKind } from "./sharing/elastic-quota.js";
 import { KUEUE_KINDS } from "./sharing/kueue.js";
 import { resourceQuotaKind } from "./sharing/resource-quota.js";
+import * as storage from "./storage/kinds.js";
 import { hyperNodeKind } from "./topology/hyper-nodes.js";
 import { topologyKinds } from "./topology/levels.js";
 import { deploymentKind, statefulSetKind } from "./workloads/apps.js";
@@ -51,6 +54,18 @@ export const CLUSTER_KINDS: readonly Kind<unknown>[] = [
   limitRangeKind,
   ...KUEUE_KINDS,
   resourceQuotaKind,
+  deviceClassKind,
+  resourceSliceKind,
+  deviceTaintRuleKind,
+  claimTemplateKind,
+  resourceClaimKind,
+  storage.storageClassKind,
+  storage.csiDriverKind,
+  storage.csiNodeKind,
+  storage.storageCapacityKind,
+  storage.volumeKind,
+  storage.volumeClaimKind,
+  storage.attachmentKind,
   elasticQuotaKind,
   disruptionBudgetKind,
   ...topologyKinds,

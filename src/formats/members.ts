@@ -7,6 +7,7 @@ import { readSharedGpus, withShareEstimated } from "./core/gpu-share.js";
 import { asKoordinatorAligns } from "./core/koordinator-zones.js";
 import { limitRangeKind, withLimitRanges } from "./core/limit-range.js";
 import { zoneReportKind } from "./core/node-resource-topology.js";
+import { needsOf } from "./core/pod-claims.js";
 import { type Member, OWNER_MARK, type PodObject, type Template } from "./core/pod.js";
 import { asksForGang, type Context } from "./gangs/format.js";
 import type { Kind } from "./kind.js";
@@ -23,8 +24,10 @@ type Source = Template & Partial<Pick<PodObject, "startedMs" | "hasOwnGate" | "g
 export function toMember(template: Source, meta: Meta, replica: number, context: Context): Member {
   const { classes, warnings, store } = context;
   const { id, namespace, terminating, createdMs, position, owner } = meta;
-  const { labels, annotations, spec, nodeName, nativeGroup } = template;
-  const shape = asKoordinatorAligns(withShareEstimated(admittedShape(template, meta, context), store), store);
+  const { labels, annotations, spec, nodeName, nativeGroup, references } = template;
+  const own = asKoordinatorAligns(withShareEstimated(admittedShape(template, meta, context), store), store);
+  const needs = needsOf(own, references, { id, namespace, nodeName }, context);
+  const shape = needs?.toShape() ?? own;
   const priority = classes.priorityOf(spec, id);
   const placement = readPlacement(annotations);
   const isAnnotated = asksForGang(annotations);
@@ -44,6 +47,8 @@ export function toMember(template: Source, meta: Meta, replica: number, context:
     deadlineMs: spec.deadlineMs,
     zones: nodeName === undefined ? undefined : placement?.zones,
     sharedGpus: nodeName === undefined || !shape.gpuShare ? undefined : readSharedGpus(labels, annotations),
+    references,
+    devices: needs?.allocated.length ? needs.allocated : undefined,
     priorityClassName: spec.priorityClassName,
     isStored: meta.uid !== undefined,
     createdMs,

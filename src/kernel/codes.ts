@@ -8,8 +8,12 @@ export enum Op {
   Cluster = -1000000,
   Renumber,
   Node,
+  NodeDevices,
+  DeviceLayout,
+  Claim,
   Settings,
   Filter,
+  Allow,
   Shape,
   Hierarchy,
   DomainMap,
@@ -79,6 +83,8 @@ export enum RuleKind {
   Affinity,
   AntiAffinity,
   ExistingAntiAffinity,
+  SoleUser,
+  BesideClaim,
   Preference,
 }
 
@@ -93,6 +99,8 @@ export enum Cause {
   TooManyZones, // the container
   Rule, // the RuleKind
   MissingSpreadLabel,
+  Devices, // the request, counted through all claims, or their number if each could be served alone
+  TooManyDevices,
 }
 export const CAUSE_BITS = 4;
 
@@ -119,6 +127,8 @@ export enum Orders {
 export enum GangRecord {
   /** Pods of one role that one node admits alike. */
   Seats,
+  /** The devices of the seats so far. */
+  Devices,
   Refusal,
   End,
 }
@@ -143,3 +153,4 @@ export const MAX_NODES = 250000;
 export const MAX_ZONES = 64;
 export const MAX_DEMANDS = 27;
 export const MAX_GANG_PODS = 1000000;
+export const MAX_CLAIM_DEVICES = 32;

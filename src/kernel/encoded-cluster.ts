@@ -1,3 +1,4 @@
+import type { DeviceSource } from "../model/claims.js";
 import { at, getOrCreate } from "../model/collections.js";
 import { InputError } from "../model/errors.js";
 import { Hierarchy } from "../model/hierarchy.js";
@@ -8,7 +9,8 @@ import { GPU, MEMORY } from "../model/quantity.js";
 import type { Shape } from "../model/shape.js";
 import { sharedGpusOn } from "../model/shared-gpus.js";
 import { MAX_NODES, NONE, Op } from "./codes.js";
-import { type Filter, Filters } from "./encode/filters.js";
+import { DeviceEncoder } from "./encode/devices.js";
+import { type Filter, Filters, rejudge } from "./encode/filters.js";
 import { loadSumsOf, writeNodeLoad } from "./encode/load.js";
 import { acceleratorOf, type Mix, mixOperands } from "./encode/mix.js";
 import { writeNode } from "./encode/node.js";
@@ -50,6 +52,9 @@ type Topologies = (nodes: readonly Node[]) => readonly (readonly string[])[];
 /** A search by name takes about as long as putting this many names in a table. */
 const LOOKUPS_PER_TABLE = 16;
 
+/** With more filters, judging every node anew for those that are used again is quicker. */
+const MAX_REJUDGED = 256;
+
 let logsMade = 0;
 
 /**
@@ -59,6 +64,8 @@ let logsMade = 0;
 export class EncodedCluster {
   /** The work that the strategy has been told to expect. */
   mix: Mix | undefined;
+  /** Some map of domains leaves out nodes by their taints or by a pod's node affinity. */
+  hasFilteredDomains = false;
   private nodeIndexes: Map<string, number> | undefined;
   private lookups = 0;
   private judged: Filters | undefined;
@@ -70,36 +77,52 @@ export class EncodedCluster {
   private readonly domainMaps = new Map<string, DomainMap & { keys: readonly string[] }>();
   private footprints = new WeakMap<Shape, number[]>();
   private loadSums = new WeakMap<Shape, number[]>();
-  /** The resources, and `GPU_SHARES` if pods may ask for them. */
+  /** The resources, with `GPU_SHARES` and the names for claims if pods may ask for those. */
   readonly tracked: readonly string[];
   readonly resources: readonly string[];
   readonly accelerator: string;
+  readonly devices: DeviceEncoder;
+  private readonly hasShares: boolean;
 
   private constructor(
     /** In order of name, which makes the lowest index the winner of a tie. */
     readonly nodes: Node[],
     private readonly topologies: Topologies,
     readonly settings: Settings,
-    columns: Pick<EncodedCluster, "tracked" | "resources" | "accelerator">,
+    columns: Pick<EncodedCluster, "tracked" | "resources" | "accelerator" | "devices">,
     private log: TapeWriter,
     /** Undefined once another cluster has taken over the log. */
     private logId: number | undefined,
   ) {
     if (nodes.length > MAX_NODES)
       throw new InputError(`the cluster has ${nodes.length} nodes; the limit is ${MAX_NODES}`);
-    ({ tracked: this.tracked, resources: this.resources, accelerator: this.accelerator } = columns);
+    ({
+      tracked: this.tracked,
+      resources: this.resources,
+      accelerator: this.accelerator,
+      devices: this.devices,
+    } = columns);
+    this.hasShares = this.tracked.includes(GPU_SHARES);
   }
 
   /** `nodes` are in order of name. Only the `wanted` resources, which pending work asks for, are tracked. */
-  static of(nodes: Node[], topologies: Topologies, wanted: Iterable<string>, settings: Settings): EncodedCluster {
+  static of(
+    nodes: Node[],
+    topologies: Topologies,
+    wanted: Iterable<string>,
+    settings: Settings,
+    source: DeviceSource,
+  ): EncodedCluster {
     checkSettings(settings);
     const names = new Set(wanted);
-    const hasShares = names.delete(GPU_SHARES);
+    const others = [...names].filter((name) => name.startsWith(" ") && names.delete(name));
+    const hasShares = others.includes(GPU_SHARES);
     const accelerator = needsMix(settings) && !hasShares ? acceleratorOf(nodes) : GPU;
     if (needsMix(settings)) names.add(accelerator);
     if (needsMix(settings) || isLoadAware(settings)) names.add(MEMORY);
     const resources = resourceList(names);
-    const columns = { resources, accelerator, tracked: hasShares ? [...resources, GPU_SHARES] : resources };
+    const devices = new DeviceEncoder(others, resources, source);
+    const columns = { resources, accelerator, devices, tracked: [...resources, ...others] };
     const encoded = new EncodedCluster(nodes, topologies, settings, columns, new TapeWriter(), ++logsMade);
     // Enough for nodes of two zones, which spares copying the log as it grows.
     encoded.log.reserve(nodes.length * (12 + 9 * resources.length));
@@ -116,14 +139,30 @@ export class EncodedCluster {
     return (this.arranged ??= new Levels(this.nodes, this.topologies(this.nodes)));
   }
 
-  /** Whether anything that has been defined would be different if nodes had other values of this label. */
+  /** Whether a level or a domain would be different if nodes had other values of this label. */
   dependsOn(key: string): boolean {
     return (
-      (this.judged?.hasRead(key) ?? false) ||
       (this.arranged?.hasRead(key) ?? false) ||
       [...this.domainMaps.values()].some(({ keys }) => keys.includes(key)) ||
       [...this.hierarchies.values()].some(({ hierarchy }) => hierarchy.keys.includes(key))
     );
+  }
+
+  /** For a node with other taints, conditions or labels. False if that bears on more than the filters' verdicts on it. */
+  rejudge(index: number, before: Node, after: Node): boolean {
+    const filters = [...this.knownFilters.values()];
+    const isPreferential = [before, after].some(({ taints }) =>
+      taints.some(({ effect }) => effect === "PreferNoSchedule"),
+    );
+    if (isPreferential || filters.length > MAX_REJUDGED || this.hasFilteredDomains) return false;
+    if (before.labels !== after.labels && filters.some(({ rules }) => rules.preferred.length > 0)) return false;
+    this.judged = undefined;
+    for (const filter of filters) {
+      const wasAllowed = filter.allowed.has(index);
+      if (rejudge(filter, index, before, after) !== wasAllowed)
+        this.log.put(Op.Allow).put(filter.id).put(index).flag(!wasAllowed);
+    }
+    return true;
   }
 
   /**
@@ -171,11 +210,12 @@ export class EncodedCluster {
         used[resource] = (used[resource] ?? 0) + (footprint[resource] ?? 0);
     }
     this.nodes[index] = node;
-    const hasShares = this.tracked !== this.resources || pods.some(({ shape }) => shape.gpuShare);
+    const hasShares = this.hasShares || pods.some(({ shape }) => shape.gpuShare);
     const gpu = hasShares && this.accelerator === GPU ? this.resources.indexOf(GPU) : NONE;
     const free = gpu === NONE ? undefined : sharedGpusOn(node, pods).free;
     if (free) used[gpu] = at(used, gpu) + free.filter((left) => left !== undefined).length;
     writeNode(this.log, index, node, { used, pods, shares: free }, this.resources, this.settings);
+    this.devices.describeNode(this.log, index, node.name);
     if (!isLoadAware(this.settings)) return;
     const sumsOf = (shape: Shape): number[] => this.loadSumsOf(shape);
     writeNodeLoad(this.log, index, node, pods, { report: this.settings.loadReport, resources: this.resources, sumsOf });
@@ -250,7 +290,11 @@ export class EncodedCluster {
   private defineShape(shape: Shape): KnownShape {
     const filter = this.filterOf(shape);
     const demands = demandsOf(shape);
-    const operands = [filter.id, ...shapeOperands(shape, this.resources)];
+    const operands = [
+      filter.id,
+      ...shapeOperands(shape, this.resources),
+      ...this.devices.shapeOperands(this.log, shape.claims),
+    ];
     const sums = isLoadAware(this.settings) ? this.loadSumsOf(shape) : [];
     const id = getOrCreate(this.shapeIds, [operands, sums].join(), () => {
       this.log.put(Op.Shape).put(this.shapeIds.size).all(operands);

@@ -10,6 +10,9 @@ import { Kernel } from "./instance.js";
 import type { KubeletSettings } from "../model/settings.js";
 import { TapeReader, TapeWriter } from "./tape.js";
 
+/** A kubelet does not judge claims. */
+const NO_CLAIMS = 0;
+
 /** A pod on its way to a kubelet, or there already but perhaps not in the node's report. */
 export interface Arrival {
   readonly shape: Shape;
@@ -43,7 +46,7 @@ export class OrderFollower {
     tape.put(Op.Orders).put(0).put(batches.length);
     for (const batch of batches) {
       const kinds = [...groupBy(batch, ({ shape }) => shape)].flatMap(([shape, alike]) => {
-        const operands = shapeOperands({ ...shape, gpuShare: undefined }, resources);
+        const operands = [...shapeOperands({ ...shape, gpuShare: undefined }, resources), NO_CLAIMS];
         return [...groupBy(alike, flagsOf).values()].map((arrivals) => ({ arrivals, operands }));
       });
       // Shapes that differ only in names are one kind, which keeps the orders few.

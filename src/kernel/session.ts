@@ -1,4 +1,5 @@
 // The typed client of the kernel. Callers pass and get model values, and never see the tape.
+import { at } from "../model/collections.js";
 import type { Pod } from "../model/pod.js";
 import type { Work } from "../model/queue.js";
 import type { Shape } from "../model/shape.js";
@@ -24,6 +25,8 @@ export interface Room {
   /** By zone and resource. */
   readonly zones?: readonly number[];
   readonly shares?: readonly { readonly gpu: number; readonly amount: number }[];
+  /** The ids of the pods whose devices and volumes it gets back, and of those that have given theirs back already. */
+  readonly claimants?: { readonly going: readonly string[]; readonly gone: ReadonlySet<string> };
 }
 
 let seriesMade = 0;
@@ -141,10 +144,14 @@ export class Session {
     };
   }
 
-  vacate(node: number, { totals, zones = [], shares = [] }: Room): Step {
+  vacate(node: number, { totals, zones = [], shares = [], claimants }: Room): Step {
+    const { devices, nodes } = this.encoded;
+    const freed = claimants ? devices.vacated(at(nodes, node).name, claimants.going, claimants.gone) : undefined;
     return step((tape) => {
       tape.put(Op.Vacate).put(node).all(totals).put(zones.length).all(zones).put(shares.length);
       for (const { gpu, amount } of shares) tape.put(amount).put(gpu);
+      if (freed) tape.all(freed);
+      else tape.put(0).put(0);
     });
   }
 

@@ -9,12 +9,21 @@ const CORDONED = "node(s) were unschedulable";
 export const MISMATCH = "node(s) didn't match Pod's node affinity/selector";
 const CORDON: Taint = { key: "node.kubernetes.io/unschedulable", value: "", effect: "NoSchedule" };
 
-export function nodeRefusal(node: Node, { tolerations, selector, required }: NodeRules): string | undefined {
-  // Unlike an empty label selector, an empty term matches nothing.
-  const meetsTerm = ({ labels, name }: NodeTerm): boolean =>
-    labels.length + name.length > 0 && matches(labels, node.labels) && name.every((each) => meets(each, node.name));
-  const isSelected = matches(selector, node.labels) && (required?.some(meetsTerm) ?? true);
-  return conditionRefusal(node, tolerations) ?? (isSelected ? undefined : MISMATCH);
+export function nodeRefusal(node: Node, rules: NodeRules): string | undefined {
+  const { tolerations, selector, required, confinements = [] } = rules;
+  const isSelected = matches(selector, node.labels) && (!required || meetsAny(node, required));
+  return (
+    conditionRefusal(node, tolerations) ??
+    (isSelected ? confinements.find(({ terms }) => !meetsAny(node, terms))?.reason : MISMATCH)
+  );
+}
+
+/** Unlike an empty label selector, an empty term matches nothing. */
+export function meetsAny(node: Node, terms: readonly NodeTerm[]): boolean {
+  return terms.some(
+    ({ labels, name }) =>
+      labels.length + name.length > 0 && matches(labels, node.labels) && name.every((each) => meets(each, node.name)),
+  );
 }
 
 /** A pod that tolerates a node's being down could be bound to it, but would not start. */
@@ -32,5 +41,5 @@ export function untoleratedTaint({ taints }: Node, tolerations: readonly Tolerat
 
 /** The reason for a node that a filter leaves out. */
 export function filterRefusal(node: Node, rules: NodeRules): string {
-  return conditionRefusal(node, rules.tolerations) ?? MISMATCH;
+  return nodeRefusal(node, rules) ?? MISMATCH;
 }

@@ -1,3 +1,4 @@
+import type { AllocatedDevice } from "./claims.js";
 import type { Labels } from "./selector.js";
 import type { Shape } from "./shape.js";
 
@@ -23,6 +24,8 @@ export interface Pod {
   readonly zones: ReadonlyMap<string, readonly number[]> | undefined;
   /** The GPUs that it shares, once it has a node: by index, or by a name that their other sharers have too. */
   readonly sharedGpus: readonly (number | string)[] | undefined;
+  /** The DRA devices that it has: those of its allocated claims, or those that its placement gave it. */
+  readonly devices: readonly AllocatedDevice[] | undefined;
   /** Infinity for a manifest that has not been created yet. */
   readonly createdMs: number;
   /** Its place in the input; pods expanded from one workload share it, and differ in `replica`. */

@@ -1,4 +1,5 @@
 // What the engine answers. These are also the fields of the commands' JSON and YAML output.
+import type { AllocatedDevice } from "./claims.js";
 
 export interface Placement {
   readonly pod: string;
@@ -12,6 +13,8 @@ export interface Placement {
   readonly numa?: Readonly<Record<string, readonly number[]>>;
   /** `admitted`: the kubelet starts it, but some container's resources may lie in different zones. */
   readonly alignment?: "aligned" | "admitted";
+  /** For a pod with DRA claims, or with an extended resource that DRA serves on its node. */
+  readonly devices?: readonly AllocatedDevice[];
 }
 
 export interface NodeCount {

@@ -1,3 +1,4 @@
+import type { Claims } from "./claims.js";
 import type { Taint } from "./node.js";
 import { addTo, type Amounts, CPU, GPU, isExtended, isMemoryType, MEMORY, POD_SLOTS, raiseTo } from "./quantity.js";
 import type { Selector } from "./selector.js";
@@ -27,6 +28,13 @@ export interface NodeTerm {
   readonly name: Selector;
 }
 
+/** A node must match one of the terms, as for a volume or for devices that are allocated. */
+export interface Confinement {
+  readonly terms: readonly NodeTerm[];
+  /** Why the other nodes refuse the pod. */
+  readonly reason: string;
+}
+
 /** The rules that depend on the node alone. */
 export interface NodeRules {
   readonly selector: Selector;
@@ -34,6 +42,7 @@ export interface NodeRules {
   readonly required: readonly NodeTerm[] | undefined;
   readonly preferred: readonly { readonly weight: number; readonly term: NodeTerm }[];
   readonly tolerations: readonly Toleration[];
+  readonly confinements?: readonly Confinement[];
 }
 
 export interface HostPort {
@@ -89,6 +98,7 @@ export interface Shape {
   readonly requests: Amounts;
   /** What it takes of GPUs that it shares, beside its requests. */
   readonly gpuShare?: GpuShare | undefined;
+  readonly claims?: Claims | undefined;
   /** Its CPU and memory are tied to zones whatever its class of service, as Koordinator's scheduler does. */
   readonly isAlwaysPinned?: boolean;
   /** Whether the CPU and memory managers serve it: Guaranteed, and without pod-level resources. */
@@ -120,9 +130,13 @@ export function mayPin(shape: Shape): boolean {
   );
 }
 
-/** The requests, and any parts of GPUs. */
-export function usageOf({ requests, gpuShare }: Shape): Amounts {
-  return gpuShare ? new Map(requests).set(GPU, gpuShare.gpus * inGpus(gpuShare.thousandths)) : requests;
+/** The requests, with any parts of GPUs and any devices that they leave out. */
+export function usageOf({ requests, gpuShare, claims }: Shape): Amounts {
+  if (!gpuShare && !claims?.usage.size) return requests;
+  const usage = new Map(requests);
+  if (gpuShare) addTo(usage, new Map([[GPU, gpuShare.gpus * inGpus(gpuShare.thousandths)]]));
+  if (claims) addTo(usage, claims.usage);
+  return usage;
 }
 
 /** Rounded down to a binary fraction, so that sums are exact. */

@@ -11,7 +11,7 @@ import { CPU, GPU } from "../model/quantity.js";
 import { usageOf } from "../model/shape.js";
 import { Warnings } from "../model/warnings.js";
 import type { WhatIf } from "../model/what-if.js";
-import type { Store } from "../formats/kind.js";
+import type { Objects } from "../formats/objects.js";
 import { backlogOf } from "../state/backlog.js";
 import { viewOf } from "../state/batch.js";
 import { applyWhatIf } from "../state/what-if.js";
@@ -48,7 +48,7 @@ for (const button of document.querySelectorAll("aside button")) button.onclick =
 };`;
 
 export async function placeReport(
-  objects: Store,
+  objects: Objects,
   settings: Settings,
   whatIf: WhatIf,
   result: PlaceResult,

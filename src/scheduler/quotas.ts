@@ -1,4 +1,5 @@
 // ElasticQuota's rules: a namespace may use up to its max, but all together only the sum of their guarantees.
+import { CLASS_RESOURCE } from "../model/claims.js";
 import { getOrCreate } from "../model/collections.js";
 import type { Pod } from "../model/pod.js";
 import { addTo, type Amounts, formatQuantity, isExtended, isHugePages, POD_SLOTS } from "../model/quantity.js";
@@ -57,7 +58,7 @@ export class Quotas {
   shortfalls(namespace: string, request: Amounts): Shortfall[] {
     const quota = this.quotas.get(namespace);
     if (!quota) return [];
-    return limited(request)
+    return this.named(request)
       .flatMap(([resource, wanted]): Shortfall[] => {
         const max =
           quota.max && (quota.max.get(resource) ?? (isExtended(resource) || isHugePages(resource) ? Infinity : 0));
@@ -71,12 +72,12 @@ export class Quotas {
   }
 
   isWithinMin(namespace: string, request: Amounts): boolean {
-    return limited(request).every(([resource, wanted]) => wanted <= -this.aboveMin(namespace, resource));
+    return this.named(request).every(([resource, wanted]) => wanted <= -this.aboveMin(namespace, resource));
   }
 
   /** Whether the pod holds something of which its namespace has more than its guarantee. */
   borrows({ namespace, shape }: Pod): boolean {
-    return this.covers(namespace) && limited(usageOf(shape)).some(([name]) => this.aboveMin(namespace, name) > 0);
+    return this.covers(namespace) && this.named(usageOf(shape)).some(([name]) => this.aboveMin(namespace, name) > 0);
   }
 
   /** How many times the request is allowed. */
@@ -117,6 +118,13 @@ export class Quotas {
         : `it can borrow only unused guarantees, and all quotas' min add up to ${show(allowed)}, of which ${show(used)} is in use`;
     const short = `ElasticQuota ${quota.id} is short by ${show(used + wanted - allowed)}`;
     return { code: "over-quota", message: `${subject} needs ${show(wanted)} ${resource}, and ${short}: ${cause}.` };
+  }
+
+  /** Devices count under their class's name only where some quota guarantees them. */
+  private named(request: Amounts): [string, number][] {
+    return limited(request).filter(
+      ([resource]) => !resource.startsWith(CLASS_RESOURCE) || this.guarantees.has(resource),
+    );
   }
 
   private aboveMin(namespace: string, resource: string): number {

@@ -19,9 +19,8 @@ const NAMES_SHOWN = 3;
 export function explainWaiting(turn: Turn, view: ClusterView, quotas: Quotas, held: HeldRoom): Turn {
   const outcome = turn.tried === turn.work ? turn.outcome : withLeftOut(turn, quotas);
   const remarks = remarksOn(turn, view, held);
-  const unplaced = remarks
-    ? outcome.unplaced.map((pod) => ({ ...pod, message: pod.message + remarks }))
-    : outcome.unplaced;
+  if (!remarks) return outcome === turn.outcome ? turn : { ...turn, outcome };
+  const unplaced = outcome.unplaced.map((pod) => ({ ...pod, message: pod.message + remarks }));
   return { ...turn, outcome: { ...outcome, unplaced } };
 }
 

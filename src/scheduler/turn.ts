@@ -33,8 +33,8 @@ export function emptyResult(): PlaceResult {
 
 export function addTurn(result: PlaceResult, turn: Turn): void {
   const { placements, unplaced, gangs } = turn.outcome;
-  for (const placement of placements) result.placements.push(placement);
-  for (const pod of unplaced) result.unplaced.push(pod);
-  for (const gang of gangs) result.gangs.push(gang);
+  placements.forEach((placement) => result.placements.push(placement));
+  unplaced.forEach((pod) => result.unplaced.push(pod));
+  gangs.forEach((gang) => result.gangs.push(gang));
   if (turn.victims) for (const eviction of evictionsOf(turn)) result.evictions.push(eviction);
 }

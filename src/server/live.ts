@@ -59,8 +59,8 @@ export class Live {
     });
   }
 
-  private objectChanged({ kind, id, value }: ObjectChange, before: unknown): void {
-    const { news } = this;
+  private objectChanged(change: ObjectChange, before: unknown): void {
+    const [{ kind, id, value }, { news }] = [change, this];
     if (kind === podKind) {
       const memberOf = (pod: PodObject): ReturnType<typeof toMember> => toMember(pod, pod.meta, 0, this.view.context());
       for (const gangKey of this.waiting.replace(
@@ -74,7 +74,7 @@ export class Live {
         news.announce();
     } else if (LIVE_OWNER_KINDS.some((owner) => owner === kind)) this.ownerChanged(id, kind === liveJobKind && !before);
     else if (GANG_KINDS.includes(kind)) news.announce("groups", id);
-    else if (kind !== nodeKind && kind !== resourceQuotaKind) news.announce();
+    else if (kind !== nodeKind && kind !== resourceQuotaKind && this.view.devices.isNews(change)) news.announce();
   }
 
   /** A Job's status changes with each of its pods, so only one that has pods waiting is news. */

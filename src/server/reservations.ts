@@ -69,7 +69,12 @@ export class Reservations {
     const reservation = this.openFor(gang) ?? this.begin(epoch, gang, ttlMs);
     const seats = offered.map((seat) => ({
       ...seat,
-      pod: { ...seat.pod, nodeName: seat.placement.node, sharedGpus: sharedGpusIn(seat.placement) },
+      pod: {
+        ...seat.pod,
+        nodeName: seat.placement.node,
+        sharedGpus: sharedGpusIn(seat.placement),
+        devices: seat.placement.devices,
+      },
     }));
     for (const seat of seats) {
       const key = keyOf(seat.object);

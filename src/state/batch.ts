@@ -2,6 +2,7 @@
 import { podKind } from "../formats/core/pod.js";
 import type { Kind, Store } from "../formats/kind.js";
 import { KINDS } from "../formats/kinds.js";
+import type { Objects } from "../formats/objects.js";
 import { LIVE_OWNER_KINDS } from "../formats/workloads/owners.js";
 import { checkSettings, type Settings } from "../model/settings.js";
 import { type ObjectChange, put } from "./change.js";
@@ -17,9 +18,9 @@ export function* changesIn(store: Store): Generator<ObjectChange> {
   for (const kind of VIEW_KINDS) for (const [id, value] of store.all(kind)) yield put(kind, id, value);
 }
 
-export function viewOf(store: Store, settings: Settings): ClusterView {
+export function viewOf(objects: Objects, settings: Settings): ClusterView {
   checkSettings(settings);
   const view = new ClusterView(settings);
-  view.applyAll(changesIn(store));
+  view.apply({ type: "objects", objects });
   return view;
 }

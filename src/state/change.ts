@@ -1,5 +1,6 @@
 // Everything that can happen to a view. Files, watches, traces and what-ifs are all told in these.
 import type { Kind } from "../formats/kind.js";
+import type { Objects } from "../formats/objects.js";
 import type { Gang } from "../model/gang.js";
 import type { LoadReport } from "../model/load.js";
 import type { NumaLayout } from "../model/node.js";
@@ -11,6 +12,8 @@ import type { Occupant } from "./occupants.js";
 
 export type Change =
   | ObjectChange
+  /** All the objects of an empty view at once, which is quicker than one by one. */
+  | { readonly type: "objects"; readonly objects: Objects }
   /** A pod gets room that its object does not show: by a reservation, or in a simulation. */
   | { readonly type: "occupy"; readonly occupant: Occupant }
   | { readonly type: "vacate"; readonly key: string }

@@ -29,6 +29,7 @@ export function closuresFor(
         pod.deadlineMs,
         mayPin(pod.shape),
         usesGpus(pod),
+        pod.shape.claims !== undefined,
         ...excluded,
       ];
       const make = (): Closure[] => [
@@ -55,7 +56,7 @@ export function heldAgainst(view: ClusterView, work: Work, pod: Pod): Closure[] 
     .flatMap((hold) => nodesOf(hold).flatMap((node) => (ownNodes.has(node) ? [] : { node, hold: hold.holder })));
 }
 
-/** A node's totals do not keep a zone, or a part of one GPU, for a nominated pod. */
+/** A node's totals do not keep a zone, a device or a part of one GPU for a nominated pod. */
 function mayTakeItsPlace(view: ClusterView, { seats }: Hold, rival: Pod): boolean {
   return [...seats.values()].some(({ pod: { shape }, node }) => {
     const numa = view.nodes.reported(node)?.numa;
@@ -64,6 +65,7 @@ function mayTakeItsPlace(view: ClusterView, { seats }: Hold, rival: Pod): boolea
       numa.policy !== "none" &&
       numa.policy !== "best-effort" &&
       pinsAny(numa, shape, view.settings);
+    if (shape.claims && rival.shape.claims) return true;
     return (needsZone && mayPin(rival.shape)) || (shape.gpuShare !== undefined && usesGpus(rival));
   });
 }

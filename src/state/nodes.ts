@@ -4,16 +4,19 @@ import { type ZoneReport, zoneReportKind } from "../formats/core/node-resource-t
 import { nodeKind } from "../formats/core/node.js";
 import type { Member } from "../formats/core/pod.js";
 import type { Store } from "../formats/kind.js";
+import { namesFor } from "../kernel/encode/devices.js";
 import { conditionOf } from "../kernel/encode/filters.js";
 import { acceleratorOf } from "../kernel/encode/mix.js";
 import { EncodedCluster, GPU_SHARES } from "../kernel/encoded-cluster.js";
 import { compareText } from "../model/collections.js";
 import { type Node, placeOf } from "../model/node.js";
+import type { Pod } from "../model/pod.js";
 import type { Work } from "../model/queue.js";
 import { labelOf, type Labels } from "../model/selector.js";
 import { needsMix, type Settings } from "../model/settings.js";
 import type { Shape } from "../model/shape.js";
 import type { ObjectChange } from "./change.js";
+import type { DeviceTable } from "./devices/table.js";
 import { Topologies } from "./topologies.js";
 
 /** A log may grow by this many numbers, or to several times its first length, before it is begun anew. */
@@ -25,6 +28,7 @@ const MAX_KEPT_RESOURCES = 32;
 const MAX_SPLICES = 256;
 
 export interface NodeSource {
+  readonly devices: DeviceTable;
   settings(): Settings;
   podsOn(name: string): readonly Member[];
   charged(node: Node): Node;
@@ -33,7 +37,7 @@ export interface NodeSource {
 export class NodeTable {
   readonly topologies: Topologies;
   private encoded: EncodedCluster | undefined;
-  private resources: readonly string[] = [];
+  private resources: ReadonlySet<string> = new Set();
   private maxLength = 0;
   /** Nodes whose room has changed. */
   private readonly touched = new Set<string>();
@@ -65,7 +69,8 @@ export class NodeTable {
 
   objectChanged({ kind, id, value }: ObjectChange, before: unknown): void {
     const faultOf = (report: unknown): string | undefined => (report as ZoneReport | undefined)?.fault;
-    if (this.topologies.objectChanged(kind)) this.startAfresh();
+    const reachesOthers = kind === nodeKind && this.source.devices.dependsOnLabels;
+    if (this.topologies.objectChanged(kind) || reachesOthers) this.startAfresh();
     else if (this.encoded && (kind === nodeKind || (kind === zoneReportKind && faultOf(before) !== faultOf(value))))
       this.altered.add(id);
   }
@@ -82,7 +87,7 @@ export class NodeTable {
   }
 
   encodedFor(resources: ReadonlySet<string>): EncodedCluster {
-    const isTracked = [...resources].every((resource) => this.resources.includes(resource));
+    const isTracked = [...resources].every((resource) => this.resources.has(resource));
     const kept = this.encoded && isTracked && this.encoded.logLength <= this.maxLength ? this.encoded : undefined;
     const encoded = kept && (this.altered.size > 0 ? this.rearrange(kept) : kept);
     if (!encoded) return this.rebuild(resources);
@@ -100,7 +105,8 @@ export class NodeTable {
     return (this.encoded = encoded);
   }
 
-  private withReport(node: Node): Node {
+  private withReport(bare: Node): Node {
+    const node = this.source.devices.withClasses(bare);
     const numa = this.store.all(zoneReportKind).get(node.name);
     if (numa?.fault !== undefined) return { ...node, hasUnreadableReport: true };
     if (!numa || numa.zones.length === 0) return node;
@@ -117,16 +123,17 @@ export class NodeTable {
   private rebuild(wanted: ReadonlySet<string>): EncodedCluster {
     this.startAfresh();
     const nodes = this.all().sort((a, b) => compareText(a.name, b.name));
-    const kept = this.resources.length < MAX_KEPT_RESOURCES ? this.resources : [];
+    const kept = this.resources.size < MAX_KEPT_RESOURCES ? this.resources : [];
     this.topologies.forgetLabels();
     const encoded = EncodedCluster.of(
       nodes,
       (now) => this.topologies.of(now),
-      [...kept, ...wanted],
+      [...wanted, ...kept],
       this.source.settings(),
+      this.source.devices,
     );
     nodes.forEach((node, index) => encoded.describeNode(index, node, this.source.podsOn(node.name)));
-    this.resources = encoded.tracked;
+    this.resources = new Set(encoded.tracked);
     this.maxLength = Math.max(encoded.logLength + MIN_GROWTH, encoded.logLength * MAX_GROWTH_FACTOR);
     return (this.encoded = encoded);
   }
@@ -139,14 +146,16 @@ export class NodeTable {
     if (this.topologies.fault !== fault) return undefined;
     const [byName, labelKeys] = [new Map(present.map((node) => [node.name, node])), new Set<string>()];
     let { nodes } = encoded;
-    let [splices, hasOtherConditions] = [0, false];
+    let [splices, areFiltersStale] = [0, false];
     for (const name of names) {
       const [index, after] = [placeOf(nodes, name), byName.get(name)];
       const before = nodes[index]?.name === name ? nodes[index] : undefined;
       if (before?.labels !== after?.labels) this.topologies.relabel(before?.labels, after?.labels);
       if (before && after) {
-        for (const key of differingKeys(before.labels, after.labels)) labelKeys.add(key);
-        hasOtherConditions ||= conditionOf(before) !== conditionOf(after);
+        const keys = differingKeys(before.labels, after.labels);
+        for (const key of keys) labelKeys.add(key);
+        const isAltered = keys.length > 0 || conditionOf(before) !== conditionOf(after);
+        if (isAltered && splices === 0) areFiltersStale ||= !encoded.rejudge(index, before, after);
         nodes[index] = after;
       } else if (before ?? after) {
         if (++splices > MAX_SPLICES) return undefined;
@@ -159,7 +168,7 @@ export class NodeTable {
     const hasShares = encoded.tracked.includes(GPU_SHARES);
     if (needsMix(encoded.settings) && !hasShares && acceleratorOf(nodes) !== encoded.accelerator) return undefined;
     const matters = (key: string): boolean => encoded.dependsOn(key) || this.topologies.dependsOn(key);
-    if (splices === 0 && !hasOtherConditions && ![...labelKeys].some(matters)) return encoded;
+    if (splices === 0 && !areFiltersStale && ![...labelKeys].some(matters)) return encoded;
     return encoded.rearranged({ nodes, hasOtherNames: splices > 0, labelKeys });
   }
 }
@@ -168,13 +177,16 @@ export class NodeTable {
 export function resourcesOf(queue: readonly Work[]): Set<string> {
   const shapes = new Set<Shape>();
   const resources = new Set<string>();
-  for (const { pending, gang } of queue) {
-    for (const { shape } of pending) shapes.add(shape);
-    for (const resource of gang?.minResources?.keys() ?? []) resources.add(resource);
-  }
-  for (const { requests, gpuShare } of shapes) {
+  // This runs once, before V8 has compiled it, and an iterator for each piece of work would be most of its time.
+  const note = (pod: Pod): unknown => shapes.add(pod.shape);
+  queue.forEach((work) => {
+    work.pending.forEach(note);
+    work.gang?.minResources?.forEach((_, resource) => resources.add(resource));
+  });
+  for (const { requests, gpuShare, claims } of shapes) {
     for (const resource of requests.keys()) resources.add(resource);
     if (gpuShare) resources.add(GPU_SHARES);
+    for (const name of claims ? namesFor(claims) : []) resources.add(name);
   }
   return resources;
 }

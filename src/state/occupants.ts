@@ -5,6 +5,7 @@ import { addToSet, deleteFromSet, getOrCreate } from "../model/collections.js";
 import type { Pod } from "../model/pod.js";
 import { type Amounts, POD_SLOTS } from "../model/quantity.js";
 import { usageOf } from "../model/shape.js";
+import { referredBy } from "./devices/holdings.js";
 
 /** A pod made again under its name is another pod, and so is a copy of a manifest that kept the UID. */
 export function keyOf({ meta }: PodObject): string {
@@ -31,12 +32,19 @@ export class Occupants {
   readonly reserved = new Map<Pod, Occupant>();
   /** The ids of the pods that have a share of some GPU's memory. */
   readonly sharersOfMemory = new Set<string>();
+  /** The occupants that claim devices or volumes. */
+  readonly claimants = new Set<Occupant>();
+  onClaimant: (node: string, hasLeft: boolean) => void = () => {};
   latestStartMs = 0;
   /** Whether some pod may never have been through an API server. */
   hasUnstored = false;
   private readonly priorities = new Map<number, number>();
   private readonly byKey = new Map<string, Occupant>();
   private readonly byNode = new Map<string, Occupant[]>();
+  /** In the order of `byNode`. */
+  private readonly podsByNode = new Map<string, Member[]>();
+  private readonly gangMembers = new Set<Pod>();
+  private readonly byReference = new Map<string, Set<Occupant>>();
   // These two are made when they are first needed, which for most dry runs is never.
   private usage: Usage | undefined;
   private byGangKey: Map<string, Set<Occupant>> | undefined;
@@ -54,9 +62,11 @@ export class Occupants {
   set(key: string, occupant: Occupant | undefined): void {
     const before = this.byKey.get(key);
     if (before) {
-      const neighbours = this.byNode.get(before.node) ?? [];
-      neighbours.splice(neighbours.indexOf(before), 1);
-      if (neighbours.length === 0) this.byNode.delete(before.node);
+      const index = this.on(before.node).indexOf(before);
+      for (const byNode of [this.byNode, this.podsByNode]) {
+        const neighbours = byNode.get(before.node) ?? [];
+        if (neighbours.splice(index, 1) && neighbours.length === 0) byNode.delete(before.node);
+      }
       this.antiAffinity.delete(before.pod);
       this.reserved.delete(before.pod);
       this.count(before, -1);
@@ -64,9 +74,8 @@ export class Occupants {
     if (!occupant) return void this.byKey.delete(key);
     const { pod, node, state } = occupant;
     this.byKey.set(key, occupant);
-    const neighbours = this.byNode.get(node);
-    if (neighbours) neighbours.push(occupant);
-    else this.byNode.set(node, [occupant]);
+    getOrCreate(this.byNode, node, () => []).push(occupant);
+    getOrCreate(this.podsByNode, node, () => []).push(pod);
     this.antiAffinity.add(pod);
     if (state === "reserved") this.reserved.set(pod, occupant);
     this.latestStartMs = Math.max(this.latestStartMs, pod.startedMs ?? 0);
@@ -96,12 +105,22 @@ export class Occupants {
     return this.gangIndex().size > 0;
   }
 
+  /** Quicker than working out the pod's gang key, which most pods do not have. */
+  mayBeInGang(pod: Pod): boolean {
+    return this.hasGangMembers && this.gangMembers.has(pod);
+  }
+
   on(node: string): readonly Occupant[] {
     return this.byNode.get(node) ?? [];
   }
 
-  podsOn(node: string): Member[] {
-    return this.on(node).map(({ pod }) => pod);
+  podsOn(node: string): readonly Member[] {
+    return this.podsByNode.get(node) ?? [];
+  }
+
+  /** By a name from `referredBy`. */
+  usersOf(reference: string): Member[] {
+    return [...(this.byReference.get(reference) ?? [])].map(({ pod }) => pod);
   }
 
   get occupiedNodes(): Iterable<string> {
@@ -127,15 +146,28 @@ export class Occupants {
   private gangIndex(): Map<string, Set<Occupant>> {
     if (this.byGangKey) return this.byGangKey;
     const index = (this.byGangKey = new Map<string, Set<Occupant>>());
-    for (const occupant of this.all()) file(index, occupant, 1);
+    for (const occupant of this.all()) this.file(index, occupant, 1);
     return index;
+  }
+
+  private file(index: Map<string, Set<Occupant>>, occupant: Occupant, sign: 1 | -1): void {
+    const gangKey = gangKeyOf(occupant.pod);
+    if (gangKey === undefined) return;
+    (sign > 0 ? addToSet : deleteFromSet)(index, gangKey, occupant);
+    this.gangMembers[sign > 0 ? "add" : "delete"](occupant.pod);
   }
 
   private count(occupant: Occupant, sign: 1 | -1): void {
     const { pod } = occupant;
     if (pod.shape.gpuShare?.memoryMiB) this.sharersOfMemory[sign > 0 ? "add" : "delete"](pod.id);
+    if (pod.shape.claims) {
+      this.claimants[sign > 0 ? "add" : "delete"](occupant);
+      for (const name of referredBy(pod, pod.references))
+        (sign > 0 ? addToSet : deleteFromSet)(this.byReference, name, occupant);
+      this.onClaimant(occupant.node, sign < 0);
+    }
     if (this.usage) charge(this.usage, pod, sign);
-    if (this.byGangKey) file(this.byGangKey, occupant, sign);
+    if (this.byGangKey) this.file(this.byGangKey, occupant, sign);
     const pods = (this.priorities.get(pod.priority) ?? 0) + sign;
     if (pods > 0) this.priorities.set(pod.priority, pods);
     else this.priorities.delete(pod.priority);
@@ -146,9 +178,4 @@ function charge(usage: Usage, { namespace, shape }: Pod, sign: 1 | -1): void {
   const used = getOrCreate(usage, namespace, () => new Map<string, number>());
   for (const [resource, amount] of usageOf(shape)) used.set(resource, (used.get(resource) ?? 0) + sign * amount);
   if (used.get(POD_SLOTS) === 0) usage.delete(namespace);
-}
-
-function file(index: Map<string, Set<Occupant>>, occupant: Occupant, sign: 1 | -1): void {
-  const gangKey = gangKeyOf(occupant.pod);
-  if (gangKey !== undefined) (sign > 0 ? addToSet : deleteFromSet)(index, gangKey, occupant);
 }

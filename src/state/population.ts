@@ -47,12 +47,12 @@ export function populationOf(view: ClusterView, queue: readonly Work[], spares?:
     nowMs: () => view.now(),
     podsOn: (node) => occupants.podsOn(node),
     gangOf(pod) {
-      const declared = declaredGangs.get(pod.id);
+      const declared = declaredGangs.size > 0 ? declaredGangs.get(pod.id) : undefined;
       if (declared) return getOrCreate(remaining, declared, () => withoutDeparted(declared));
-      const gangKey = gangKeyOf(pod as Member);
+      const gangKey = occupants.mayBeInGang(pod) ? gangKeyOf(pod as Member) : undefined;
       return gangKey === undefined ? undefined : getOrCreate(byGangKey, gangKey, () => gangsIn(gangKey)).get(pod);
     },
-    isSpared: (pod) => occupants.reserved.has(pod) || (spares?.(pod) ?? false),
+    isSpared: (pod) => (occupants.reserved.size > 0 && occupants.reserved.has(pod)) || (spares?.(pod) ?? false),
   };
 }
 

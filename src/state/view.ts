@@ -18,6 +18,8 @@ import type { Settings } from "../model/settings.js";
 import { Warnings } from "../model/warnings.js";
 import type { Change, Commitments, ObjectChange } from "./change.js";
 import { closuresFor } from "./closures.js";
+import { deviceTableOf } from "./devices/claimants.js";
+import type { DeviceTable } from "./devices/table.js";
 import { Exclusions } from "./exclusions.js";
 import { Forecast } from "./forecast.js";
 import { Holds, nominationOf } from "./holds.js";
@@ -50,6 +52,7 @@ export class ClusterView {
   readonly exclusions = new Exclusions();
   readonly holds: Holds;
   readonly nodes: NodeTable;
+  readonly devices: DeviceTable;
   readonly observers = new Set<Observer>();
   /** By the id of a member. */
   readonly declaredGangs = new Map<string, Gang>();
@@ -72,7 +75,15 @@ export class ClusterView {
     this.clock = clock;
     this.ledger = ledger;
     this.holds = new Holds((node) => this.touch(node, true));
+    this.devices = deviceTableOf(this, {
+      touch: (nodes, freed) => {
+        for (const node of nodes) this.touch(node, freed);
+      },
+      startAfresh: () => this.nodes.startAfresh(),
+      reread: (pods) => this.reread([...pods].map(({ id }) => id)),
+    });
     this.nodes = new NodeTable(this.store, {
+      devices: this.devices,
       settings: () => this.settings,
       podsOn: (name) => this.occupants.podsOn(name),
       charged: (node) => {
@@ -130,7 +141,7 @@ export class ClusterView {
   /** What the readers of pods and gangs need. */
   context(warnings = new Warnings()): Context {
     const { store, knowsOwners, forbiddenKinds } = this;
-    return { store, warnings, classes: new Classes(store, warnings), knowsOwners, forbiddenKinds };
+    return { store, warnings, classes: new Classes(store, warnings), facts: this.devices, knowsOwners, forbiddenKinds };
   }
 
   /** Questions to a kernel about this work, on the cluster as it is now. `avoided` nodes are closed to all of it. */
@@ -156,6 +167,10 @@ export class ClusterView {
     switch (change.type) {
       case "object":
         return this.objectChanged(change);
+      case "objects":
+        this.store.copyFrom(change.objects);
+        for (const pod of this.store.all(podKind).values()) this.podChanged(undefined, pod);
+        return;
       case "occupy":
         this.occupants.set(change.occupant.key, change.occupant);
         return this.touch(change.occupant.node, false);
@@ -197,6 +212,7 @@ export class ClusterView {
   private otherChanged(change: ObjectChange, before: unknown): void {
     const { kind, id, value } = change;
     this.admission = undefined;
+    this.devices.objectChanged(change, before);
     this.nodes.objectChanged(change, before);
     if (kind === zoneReportKind) {
       this.chargedZones.delete(id);
@@ -218,7 +234,12 @@ export class ClusterView {
     const sizes = this.store.derived(nodeKind, gpuSizesOf).join();
     if (sizes === this.gpuSizes) return;
     this.gpuSizes = sizes;
-    for (const id of [...this.occupants.sharersOfMemory]) {
+    this.reread([...this.occupants.sharersOfMemory]);
+  }
+
+  /** For bound pods, when something that they were read with has changed. */
+  private reread(ids: readonly string[]): void {
+    for (const id of ids) {
       const pod = this.store.all(podKind).get(id);
       if (pod?.nodeName !== undefined) this.podChanged(pod, pod);
     }
@@ -270,7 +291,10 @@ export class ClusterView {
     if (before && before.node !== node) before = void this.vacate(key);
     const { startedMs } = object;
     const state = startedMs === undefined && before?.state !== "started" ? "bound" : "started";
-    const pod = this.memberOf(object);
+    const read = this.memberOf(object);
+    // Until its claims are seen to be allocated, it has the devices that it was promised.
+    const pod =
+      read.shape.claims && !read.devices && before?.pod.devices ? { ...read, devices: before.pod.devices } : read;
     this.occupants.set(key, { key, pod, node, state });
     const isRecharged =
       state !== before?.state &&
@@ -283,7 +307,7 @@ export class ClusterView {
       ) ??
         true);
     const isResized = before !== undefined && pod.shape !== before.pod.shape;
-    if (isRecharged || isResized || !before) this.touch(node, isResized);
+    if (isRecharged || isResized || !before || pod.references) this.touch(node, isResized);
     for (const observer of this.observers) observer.pod?.(key, true);
   }
 

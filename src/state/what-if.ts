@@ -4,19 +4,27 @@ import { type Labels, matches, selectorOf } from "../model/selector.js";
 import { zoneReportKind } from "../formats/core/node-resource-topology.js";
 import { nodeKind } from "../formats/core/node.js";
 import { podKind, type PodObject } from "../formats/core/pod.js";
+import { termForNode } from "../formats/core/node-rules.js";
+import { resourceClaimKind } from "../formats/devices/claim.js";
+import { type ResourceSlice, resourceSliceKind } from "../formats/devices/slice.js";
+import type { Store } from "../formats/kind.js";
+import { attachmentKind, csiNodeKind } from "../formats/storage/kinds.js";
+import { groupBy } from "../model/collections.js";
 import type { WhatIf } from "../model/what-if.js";
 import { type Change, put } from "./change.js";
 import { ClusterView } from "./view.js";
 import { changesIn } from "./batch.js";
 
 const MAX_COPIES = 100_000;
+/** The kinds that show what is in use. */
+const OF_USE: readonly unknown[] = [nodeKind, zoneReportKind, resourceClaimKind, attachmentKind];
 
 export function applyWhatIf(view: ClusterView, { removeNodes = [], addNodes = [] }: WhatIf): void {
   if (removeNodes.length + addNodes.length === 0) return;
-  const nodes = view.nodes.all();
+  const nodes = ownNodes(view);
   const pods = [...view.objects.all(podKind).values()].filter(({ phase }) => phase === "active");
   const removed = new Set(removeNodes.flatMap((target) => select(nodes, target)).map(({ name }) => name));
-  view.applyAll([...removals(view, removed, pods), ...additions(nodes, addNodes, pods)]);
+  view.applyAll([...removals(view, removed, pods), ...additions(view.objects, nodes, addNodes, pods)]);
 }
 
 /** The same nodes with no pod on them, and nothing reserved or held. */
@@ -24,10 +32,32 @@ export function emptyClusterLike(view: ClusterView): ClusterView {
   const empty = new ClusterView(view.settings);
   for (const change of changesIn(view.objects)) {
     if (change.kind === podKind) break;
-    if (change.kind !== nodeKind && change.kind !== zoneReportKind) empty.apply(change);
+    if (!OF_USE.includes(change.kind)) empty.apply(change);
   }
-  empty.applyAll(view.nodes.all().map((node) => put(nodeKind, node.name, emptied(node))));
+  empty.applyAll(ownNodes(view).map((node) => put(nodeKind, node.name, emptied(node))));
   return empty;
+}
+
+/** With their reports, but without the resources that stand for device classes. */
+function ownNodes({ nodes, objects }: ClusterView): Node[] {
+  return nodes
+    .all()
+    .map((node) => ({ ...node, allocatable: (objects.all(nodeKind).get(node.name) ?? node).allocatable }));
+}
+
+/** The copy's own devices and attach limits. */
+function* devicesLike(store: Store, like: string, name: string): Generator<Change> {
+  for (const slice of store.derived(resourceSliceKind, byNode).get(like) ?? []) {
+    const [id, reach] = [`${slice.name}-${name}`, [termForNode(name)]];
+    const devices = slice.devices.map((device) => ({ ...device, reach }));
+    yield put(resourceSliceKind, id, { ...slice, name: id, nodeName: name, pool: `${slice.pool}/${name}`, devices });
+  }
+  const limits = store.all(csiNodeKind).get(like);
+  if (limits) yield put(csiNodeKind, name, limits);
+}
+
+function byNode(slices: ReadonlyMap<string, ResourceSlice>): Map<string | undefined, ResourceSlice[]> {
+  return groupBy(slices.values(), ({ nodeName }) => nodeName);
 }
 
 function* removals(view: ClusterView, names: ReadonlySet<string>, pods: readonly PodObject[]): Generator<Change> {
@@ -42,6 +72,7 @@ function* removals(view: ClusterView, names: ReadonlySet<string>, pods: readonly
 }
 
 function* additions(
+  store: Store,
   nodes: readonly Node[],
   wanted: NonNullable<WhatIf["addNodes"]>,
   pods: readonly PodObject[],
@@ -66,6 +97,7 @@ function* additions(
         ready: true,
         taints: original.taints.filter(isPermanent),
       });
+      yield* devicesLike(store, like, name);
       for (const pod of daemons) {
         const id = `${pod.meta.id}-${name}`;
         yield put(podKind, id, { ...pod, nodeName: name, meta: { ...pod.meta, id } });

@@ -8,10 +8,11 @@ import type * as v1 from "../generated/topofit/v1/service.js";
 
 type Outcomes = Pick<Explanation, "placements" | "unplaced" | "gangs" | "warnings">;
 
-function placementToWire({ numa = {}, sharedGpus = [], ...placement }: Placement): results.Placement {
+function placementToWire({ numa = {}, sharedGpus = [], devices = [], ...placement }: Placement): results.Placement {
   return {
     ...placement,
     sharedGpus: [...sharedGpus],
+    devices: devices.map((device) => ({ ...device, consumedCapacity: { ...device.consumedCapacity } })),
     numa: Object.fromEntries(Object.entries(numa).map(([container, ids]) => [container, { ids: [...ids] }])),
   };
 }
@@ -62,7 +63,11 @@ function trimmed<T>(message: object): T {
 function placementsFromWire(placements: readonly results.Placement[]): object[] {
   return placements.map((placement) => {
     const zones = Object.entries(placement.numa).map(([container, { ids }]) => [container, ids] as const);
-    return { ...placement, numa: zones.length > 0 ? Object.fromEntries(zones) : undefined };
+    const devices = placement.devices.map(({ consumedCapacity, ...device }) =>
+      Object.keys(consumedCapacity).length > 0 ? { ...device, consumedCapacity } : device,
+    );
+    const numa = zones.length > 0 ? Object.fromEntries(zones) : undefined;
+    return { ...placement, numa, devices: devices.length > 0 ? devices : undefined };
   });
 }
 

@@ -1,5 +1,6 @@
 // Seeded clusters in which everything that bears on a turn occurs, with objects as an API server would hold them.
 import fc from "fast-check";
+import { claim, claimTemplate, deviceClass, fromTemplate, onRoots, ROOT, selecting, slice, wants } from "./devices.js";
 import {
   BLOCK,
   GATE,
@@ -28,6 +29,13 @@ const work = fc.oneof(
     ...{ namespace, priority, gpus, size: between(2, 4), spare: between(0, 1) },
     required: fc.constantFrom(undefined, RACK, BLOCK),
   }),
+  fc.record({
+    type: fc.constant("claimant"),
+    namespace,
+    priority,
+    size: between(1, 3),
+    claim: fc.constantFrom("nic", "port", "both"),
+  }),
   fc.record({ type: fc.constant("exclusive"), namespace, priority, gpus, size: between(1, 2), jobs: between(1, 2) }),
 );
 
@@ -38,11 +46,28 @@ export const cluster = fc.record({
   later: listOf(work, 1, 6),
 });
 
+/** A NIC of a node, a port of a rack, or one of each on the same root. */
+const CLAIMS = [
+  ...["nic", "port"].map((name) => deviceClass(name)),
+  ...["a", "b", "default"].flatMap((namespace) =>
+    [
+      ...["nic", "port"].map((name) => claimTemplate(name, [wants(name)])),
+      claimTemplate("both", [wants("nic"), wants("port")], [{ matchAttribute: ROOT }]),
+    ].map((made) => ({ ...made, metadata: { ...made.metadata, namespace } })),
+  ),
+];
+
 export function machinesOf({ blocks, quotas = [] }) {
   const named = (items, prefix, make) => Object.fromEntries(items.map((item, i) => [prefix + i, make(item)]));
   const tree = racks(named(blocks, "b", (block) => named(block, "r", (hosts) => hosts)));
   const limits = quotas.map(([min, more], index) => quota("ab"[index], { gpu: min }, { gpu: min + more }));
-  return [...tree, ...limits];
+  const nics = tree.flatMap(({ kind, metadata }, index) =>
+    kind === "Node" ? slice(metadata.name, onRoots("nic", range(index % 3)), { driver: "nic" }) : [],
+  );
+  const ports = ["r0", "r1"].map((rack) =>
+    slice(rack, onRoots("port", [0, 1, 1]), { driver: "port", reach: { nodeSelector: selecting(RACK, rack) } }),
+  );
+  return [...tree, ...limits, ...nics, ...ports, ...CLAIMS];
 }
 
 /** A node's report, with its GPUs in two zones. */
@@ -63,10 +88,15 @@ export function objectsOf(work, name) {
     const affinity = work.repels && { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [term] } };
     return [stored(name, { labels: { app: "lone" }, affinity })];
   }
-  if (type === "gang") {
-    const group = podGroup(name, size - work.spare, { required: work.required });
+  if (type === "gang" || type === "claimant") {
+    const group = podGroup(name, size - (work.spare ?? 0), { required: work.required });
     group.metadata.namespace = namespace;
-    return [group, ...range(size, (index) => stored(`${name}-${index}`, { labels: inGroup(name) }))];
+    return [
+      group,
+      ...range(size, (index) =>
+        stored(`${name}-${index}`, { labels: inGroup(name), ...(work.claim && fromTemplate(work.claim)) }),
+      ),
+    ];
   }
   const spec = { parallelism: size, completions: size, completionMode: "Indexed" };
   const set = object("jobset.x-k8s.io/v1alpha2", "JobSet", name, {
@@ -105,20 +135,26 @@ export const idOf = ({ metadata }) => `${metadata.namespace ?? "default"}/${meta
 /** The objects with the placed pods on their nodes, as topofit would leave them. */
 export function bound(objects, placements) {
   const byPod = new Map(placements.map((placement) => [placement.pod, placement]));
-  return objects.map((object) => {
+  return objects.flatMap((object) => {
     const placement = object.kind === "Pod" && byPod.get(idOf(object));
     if (!placement) return object;
-    const { node: nodeName, sharedGpu } = placement;
+    const { node: nodeName, sharedGpu, devices } = placement;
     const annotations = {
       ...object.metadata.annotations,
       ...(sharedGpu !== undefined && { "topofit.io/shared-gpu": `${sharedGpu}` }),
       ...(object.metadata.ownerReferences && { "topofit.io/gang-of-owner": "true" }),
     };
-    return {
+    const { name, namespace } = object.metadata;
+    const resourceClaimStatuses = devices && [{ name: "dev", resourceClaimName: name }];
+    const running = {
       ...object,
       metadata: { ...object.metadata, annotations },
       spec: { ...object.spec, nodeName, schedulingGates: undefined },
-      status: { phase: "Running" },
+      status: { phase: "Running", resourceClaimStatuses },
     };
+    if (!devices) return running;
+    const requests = [...new Set(devices.map(({ request }) => request))].map((request) => wants(request));
+    const made = claim(name, requests, undefined, { namespace, ownerReferences: [{ kind: "Pod", name }] });
+    return [running, { ...made, status: { allocation: { devices: { results: devices } } } }];
   });
 }

@@ -10,7 +10,7 @@ kind: ClusterRole
 metadata: {{- include "topofit.clusterMetadata" $it | nindent 2 }}
 rules:
   {{- range $group, $resources := dict
-    "" (list "limitranges" "namespaces" "nodes" "pods" "resourcequotas")
+    "" (list "limitranges" "namespaces" "nodes" "persistentvolumeclaims" "persistentvolumes" "pods" "resourcequotas")
     "apps" (list "deployments" "statefulsets")
     "batch" (list "jobs")
     "grove.io" (list "clustertopologies" "clustertopologybindings")
@@ -20,12 +20,14 @@ rules:
     "leaderworkerset.x-k8s.io" (list "leaderworkersets")
     "node.k8s.io" (list "runtimeclasses")
     "policy" (list "poddisruptionbudgets")
+    "resource.k8s.io" (list "deviceclasses" "devicetaintrules" "resourceclaims" "resourceclaimtemplates" "resourceslices")
     "scheduler.grove.io" (list "podgangs")
     "scheduling.k8s.io" (list "compositepodgroups" "podgroups" "priorityclasses" "workloads")
     "scheduling.run.ai" (list "podgroups")
     "scheduling.sigs.k8s.io" (list "podgroups")
     "scheduling.volcano.sh" (list "podgroups")
     "scheduling.x-k8s.io" (list "elasticquotas" "podgroups")
+    "storage.k8s.io" (list "csidrivers" "csinodes" "csistoragecapacities" "storageclasses" "volumeattachments")
     "topology.node.k8s.io" (list "noderesourcetopologies")
     "topology.volcano.sh" (list "hypernodes") }}
   - { apiGroups: [{{ quote $group }}], resources: {{ toJson $resources }}, verbs: [list, watch] }

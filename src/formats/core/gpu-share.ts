@@ -47,10 +47,9 @@ function heldShare(shape: Shape, metadata: Field): GpuShare | undefined {
 }
 
 function readShare({ requests }: Shape, annotations: Field): GpuShare | undefined {
-  if (!annotations.present) return undefined;
+  if (!annotations.get(GPU_FRACTION).present && !annotations.get(GPU_MEMORY).present) return undefined;
   const [fraction, memory] = [annotations.get(GPU_FRACTION), annotations.get(GPU_MEMORY)];
-  const asking = [fraction, memory].find(({ present }) => present);
-  if (!asking) return undefined;
+  const asking = fraction.present ? fraction : memory;
   if (fraction.present && memory.present) memory.fail(`the pod also has ${GPU_FRACTION}; ask for one or the other`);
   if (requests.get(GPU)) asking.fail(`the pod also requests ${GPU}; ask for one or the other`);
   const gpus = annotations.get("gpu-fraction-num-devices").optionalInteger(1, MAX_SHARED_GPUS) ?? 1;

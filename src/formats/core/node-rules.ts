@@ -12,16 +12,23 @@ export function readNodeRules(spec: Field): NodeRules {
   rejectUnknown(spec.get("affinity"), ["nodeAffinity", "podAffinity", "podAntiAffinity"]);
   const affinity = spec.get("affinity").get("nodeAffinity");
   rejectUnknown(affinity, [REQUIRED, PREFERRED]);
-  const required = affinity.get(REQUIRED);
   return {
     selector: selectorOf(spec.get("nodeSelector").labels()),
-    required: required.present ? required.get("nodeSelectorTerms").items().map(readTerm) : undefined,
+    required: readNodeSelector(affinity.get(REQUIRED)),
     preferred: affinity
       .get(PREFERRED)
       .items()
       .map((item) => ({ weight: item.get("weight").integer(0, 100), term: readTerm(item.get("preference")) })),
     tolerations: readTolerations(spec.get("tolerations")),
   };
+}
+
+export function readNodeSelector(selector: Field): NodeTerm[] | undefined {
+  return selector.present ? selector.get("nodeSelectorTerms").items().map(readTerm) : undefined;
+}
+
+export function termForNode(name: string): NodeTerm {
+  return { labels: [], name: [{ key: "metadata.name", operator: "In", values: [name] }] };
 }
 
 function readTerm(term: Field): NodeTerm {

@@ -43,7 +43,6 @@ const SPEC_FIELDS = new Map<string, Essence | true>([
   ["containers", containerFields],
   ["initContainers", containerFields],
   ["volumes", Object.keys],
-  ["resourceClaims", () => []],
   ["resources", true],
   ["overhead", true],
   ["nodeSelector", true],
@@ -58,7 +57,6 @@ const SPEC_FIELDS = new Map<string, Essence | true>([
   ["activeDeadlineSeconds", true],
 ]);
 
-const CLAIMING_VOLUMES = ["persistentVolumeClaim", "ephemeral"];
 const ATTACHED_VOLUMES = ["awsElasticBlockStore", "gcePersistentDisk", "azureDisk", "cinder", "iscsi", "rbd"];
 
 /** A running pod that is being resized holds the larger of its old and new size, or the old if the new is infeasible. */
@@ -219,9 +217,5 @@ function unjudgedRules(spec: Field): string[] {
     .get("volumes")
     .items()
     .flatMap((volume) => Object.keys(volume.mapping()));
-  return [
-    ...(sources.some((source) => CLAIMING_VOLUMES.includes(source)) ? ["persistent volume claims"] : []),
-    ...(sources.some((source) => ATTACHED_VOLUMES.includes(source)) ? ["attached disks"] : []),
-    ...(spec.get("resourceClaims").items().length > 0 ? ["DRA resource claims"] : []),
-  ];
+  return sources.some((source) => ATTACHED_VOLUMES.includes(source)) ? ["attached disks"] : [];
 }

@@ -3,7 +3,9 @@ import type { Labels } from "../../model/selector.js";
 import type { Field } from "../field.js";
 import type { Kind } from "../kind.js";
 import type { Meta } from "../meta.js";
+import { LENIENT } from "../reading.js";
 import { withGpuShare } from "./gpu-share.js";
+import { type ClaimReferences, readClaimReferences } from "./pod-claims.js";
 import { type PodSpec, readPodSpec, salvagePodSpec } from "./pod-spec.js";
 
 export const OWN_GATE = "topofit.io/placement";
@@ -18,6 +20,7 @@ export interface Template {
   readonly labels: Labels;
   readonly annotations: Labels;
   readonly spec: PodSpec;
+  readonly references: ClaimReferences | undefined;
   readonly nodeName: string | undefined;
   /** Of its app containers. Of pods, only those of a Deployment or a StatefulSet say. */
   readonly images?: readonly string[] | undefined;
@@ -45,6 +48,7 @@ export interface PodObject extends Template {
 /** A pod, with what the readers of gang formats need to know of it. */
 export interface Member extends Pod {
   readonly annotations: Labels;
+  readonly references: ClaimReferences | undefined;
   readonly priorityClassName: string | undefined;
   /** It has been through an API server's admission. */
   readonly isStored: boolean;
@@ -62,20 +66,37 @@ export const podKind: Kind<PodObject> = {
   read(object, meta) {
     const status = statusIfBound(object);
     const spec = readPodSpec(object.get("spec"), status);
-    return podWith(withGpuShare(spec, object.get("metadata"), status !== undefined), object, meta);
+    return podWith(
+      withGpuShare(spec, object.get("metadata"), status !== undefined),
+      object,
+      meta,
+      referencesOf(object),
+    );
   },
   salvage(object, meta, fault) {
     const status = statusIfBound(object);
     const spec = salvagePodSpec(object.get("spec"), status, fault);
-    return podWith(status ? withGpuShare(spec, object.get("metadata"), true) : spec, object, meta);
+    return podWith(
+      status ? withGpuShare(spec, object.get("metadata"), true) : spec,
+      object,
+      meta,
+      LENIENT(
+        () => referencesOf(object),
+        () => undefined,
+      ),
+    );
   },
 };
+
+function referencesOf(object: Field): Template["references"] {
+  return readClaimReferences(object.get("spec"), object.get("status"));
+}
 
 function statusIfBound(object: Field): Field | undefined {
   return object.get("spec").get("nodeName").optionalName() === undefined ? undefined : object.get("status");
 }
 
-function podWith(podSpec: PodSpec, object: Field, meta: Meta): PodObject {
+function podWith(podSpec: PodSpec, object: Field, meta: Meta, references: Template["references"]): PodObject {
   const spec = object.get("spec");
   const status = object.get("status");
   const phase = status.get("phase").optionalChoice(["Pending", "Running", "Succeeded", "Failed", "Unknown"]);
@@ -87,6 +108,7 @@ function podWith(podSpec: PodSpec, object: Field, meta: Meta): PodObject {
     labels: meta.labels,
     annotations: meta.annotations,
     spec: podSpec,
+    references,
     images:
       REVISION_LABELS.Deployment in meta.labels || REVISION_LABELS.StatefulSet in meta.labels
         ? imagesOf(spec)
@@ -128,6 +150,7 @@ export function readTemplate(metadata: Field, spec: Field): Template {
     labels: metadata.get("labels").labels(),
     annotations: metadata.get("annotations").labels(),
     spec: withGpuShare(readPodSpec(spec), metadata, false),
+    references: readClaimReferences(spec),
     nodeName: spec.get("nodeName").optionalName(),
     images: imagesOf(spec),
     schedulerName: spec.get("schedulerName").optionalName(),

@@ -3,6 +3,7 @@ import { unusableLevel } from "../../model/levels.js";
 import { labelOf, type Labels } from "../../model/selector.js";
 import type { Warnings } from "../../model/warnings.js";
 import type { Classes } from "../core/classes.js";
+import type { ClaimFacts } from "../core/pod-claims.js";
 import type { Member } from "../core/pod.js";
 import type { Kind, Store } from "../kind.js";
 
@@ -10,6 +11,7 @@ export interface Context {
   readonly store: Store;
   readonly classes: Classes;
   readonly warnings: Warnings;
+  readonly facts?: ClaimFacts;
   /** The store follows the workloads that own pods, so one that it lacks is about to come or to go. */
   readonly knowsOwners?: boolean;
   /** The names of the optional kinds that the store may not follow, so that what it lacks of them says nothing. */

@@ -8,13 +8,14 @@ import { elasticQuotaKind } from "../sharing/elastic-quota.js";
 import { Blocked, countSetting, type GangFormat, idIn, setting, unsupported } from "./format.js";
 
 const PREFIX = "gang.scheduling.koordinator.sh/";
+const NAME = `${PREFIX}name`;
 export const KOORDINATOR_MINIMUM = `${PREFIX}min-available`;
 export const KOORDINATOR_GROUPS = `${PREFIX}groups`;
 
 const bundles = new WeakMap<Member, readonly string[] | undefined>();
 
 function ownGangOf(pod: Member): string | undefined {
-  return idIn(pod, setting(pod.annotations, `${PREFIX}name`));
+  return idIn(pod, setting(pod.annotations, NAME));
 }
 
 /** The ids of the gangs that start together with the pod's, and its own, in order. Undefined if they cannot be read. */

@@ -3,6 +3,7 @@ import { lazy } from "../../model/collections.js";
 import { isConstrained } from "../../model/gang.js";
 import { isPending, ownerName } from "../../model/pod.js";
 import { labelOf, matches, type Selector } from "../../model/selector.js";
+import { withVolumesOfSet } from "../core/pod-claims.js";
 import { type Member, readPodTemplate, REVISION_LABELS, type Template } from "../core/pod.js";
 import { readLabelSelector } from "../core/selectors.js";
 import type { Field } from "../field.js";
@@ -20,7 +21,6 @@ interface Replicated extends Workload {
   readonly selector: Selector;
   readonly template: Template;
   readonly firstOrdinal: number;
-  readonly hasVolumes: boolean;
   /** Its controller makes each pod only once the one before is ready. */
   readonly isOrdered: boolean;
   /** How many of its pods are ready, while some are of an older template; otherwise 0. */
@@ -37,15 +37,15 @@ export const statefulSetKind = appsKind("StatefulSet");
 function read(kind: Replicated["kind"], object: Field, meta: Meta): Replicated {
   const spec = object.get("spec");
   const counted = (field: string): number => object.get("status").get(field).optionalInteger() ?? 0;
+  const template = readPodTemplate(spec.get("template"));
   const policy = spec.get("podManagementPolicy").optionalChoice(["OrderedReady", "Parallel"]);
   return {
     kind,
     meta,
     size: spec.get("replicas").optionalInteger() ?? 1,
     selector: readLabelSelector(spec.get("selector")) ?? [],
-    template: readPodTemplate(spec.get("template")),
+    template: { ...template, references: withVolumesOfSet(template.references, spec.get("volumeClaimTemplates")) },
     firstOrdinal: spec.get("ordinals").get("start").optionalInteger() ?? 0,
-    hasVolumes: spec.get("volumeClaimTemplates").items().length > 0,
     isOrdered: kind === "StatefulSet" && policy !== "Parallel",
     readyInRollout: counted("updatedReplicas") < counted("replicas") ? counted("readyReplicas") : 0,
   };
@@ -117,9 +117,7 @@ function fill(workload: Replicated, count: number, existing: readonly Member[], 
 }
 
 function warnOfUnjudged(workload: Replicated, existing: readonly Member[], { context }: Expansion): void {
-  const { kind, meta, size, template, hasVolumes } = workload;
-  if (hasVolumes && existing.length < size)
-    context.warnings.add("Placement does not check the persistent volume claims of", meta.id);
+  const { kind, meta, template } = workload;
   const isOutdated = ({ shape }: Member): boolean =>
     [...template.spec.shape.requests].some(([name, amount]) => (shape.requests.get(name) ?? 0) < amount);
   if (existing.some(isOutdated))

@@ -7,6 +7,7 @@ import type { Shape } from "../../model/shape.js";
 import type { Warnings } from "../../model/warnings.js";
 import { Alignment, GangRecord, NONE } from "../codes.js";
 import type { GangLayout, Layout, Part } from "../encode/work.js";
+import { AllocationReader } from "./devices.js";
 import { type GangRefusal, readGangRefusal } from "./gang-refusal.js";
 import { readCensus } from "./reasons.js";
 import type { GangSummary, Placement, Refusal, Unplaced } from "../../model/results.js";
@@ -38,18 +39,24 @@ interface Admission extends Pick<Placement, "numa" | "alignment"> {
   readonly guessed: boolean;
 }
 
+type Mutable<T> = { -readonly [Key in keyof T]: T[Key] };
+
 const NO_PODS: readonly Pod[] = [];
 
 export class OutcomeReader {
+  private readonly allocations: AllocationReader;
   /** By container name and zone id. */
   private readonly singleZones = new Map<string, NonNullable<Placement["numa"]>[]>();
 
   constructor(
     private readonly encoded: EncodedCluster,
     private readonly warnings: Warnings,
-  ) {}
+  ) {
+    this.allocations = new AllocationReader(encoded);
+  }
 
   read(answer: TapeReader, layout: Layout): Outcome {
+    this.allocations.nextTurn();
     if (layout.kind === "gang") return this.readGang(answer, layout);
     const outcome: Outcome = { placements: [], unplaced: [], gangs: [], refusals: [], steps: 0 };
     const { first, pending } = layout.work;
@@ -63,14 +70,16 @@ export class OutcomeReader {
       return outcome;
     }
     const node = answer.next();
-    if (node !== NONE)
-      outcome.placements.push(
-        this.placement(first, at(this.encoded.nodes, node).name, undefined, this.readAdmission(answer, first, node)),
-      );
-    else
+    if (node === NONE) {
       outcome.unplaced.push(
         unplacedPod(first, undefined, { code: "cannot-fit", ...readCensus(answer, first.shape, this.encoded) }),
       );
+      return outcome;
+    }
+    const admission = this.readAdmission(answer, first, node);
+    if (first.shape.claims?.list.length) this.allocations.read(answer);
+    const placement = this.placement(first, at(this.encoded.nodes, node).name, undefined, admission);
+    outcome.placements.push(first.shape.claims ? this.withDevices(placement, first, node) : placement);
     return outcome;
   }
 
@@ -80,6 +89,8 @@ export class OutcomeReader {
     for (let record: GangRecord = answer.next(); record !== GangRecord.End; record = answer.next()) {
       if (record === GangRecord.Refusal) {
         refusals.push(readGangRefusal(answer, layout, this.encoded));
+      } else if (record === GangRecord.Devices) {
+        this.allocations.read(answer);
       } else {
         const count = answer.integer();
         const role = at(layout.parts, answer.integer());
@@ -108,10 +119,17 @@ export class OutcomeReader {
       const { name } = at(this.encoded.nodes, node);
       for (let rank = first; rank < first + count; rank++) {
         const pod = pods[rank];
-        if (pod) placements.push(this.placement(pod, name, role.gang, admission));
+        const placement = pod && this.placement(pod, name, role.gang, admission);
+        if (placement) placements.push(pod.shape.claims ? this.withDevices(placement, pod, node) : placement);
       }
     }
     return { placements, unplaced, gangs: summarise(layout, seatsByRole, score), refusals, steps };
+  }
+
+  private withDevices(placement: Placement, pod: Pod, node: number): Placement {
+    const devices = this.allocations.takeFor(pod, node);
+    if (devices) (placement as Mutable<Placement>).devices = devices;
+    return placement;
   }
 
   private readAdmission(answer: TapeReader, { shape }: Pod, node: number): Admission {
@@ -154,7 +172,7 @@ export class OutcomeReader {
     const isMember = gang !== undefined && gang !== id;
     // One literal is several times quicker to make than an object that grows.
     if (isMember && numa && alignment && !gpus) return { pod: id, node, gang, numa, alignment };
-    const placement: { -readonly [Key in keyof Placement]: Placement[Key] } = { pod: id, node };
+    const placement: Mutable<Placement> = { pod: id, node };
     if (isMember) placement.gang = gang;
     if (gpus) placement.sharedGpu = at(gpus, 0);
     if (gpus && gpus.length > 1) placement.sharedGpus = gpus;

@@ -1,11 +1,12 @@
 // Words the kernel's refusals as kube-scheduler would.
-import { compareText } from "../../model/collections.js";
+import { at, compareText } from "../../model/collections.js";
 import { POD_SLOTS } from "../../model/quantity.js";
 import type { Shape } from "../../model/shape.js";
 import { Cause, CAUSE_BITS, RuleKind } from "../codes.js";
 import type { NodeCount } from "../../model/results.js";
-import type { EncodedCluster } from "../encoded-cluster.js";
+import type { EncodedCluster, KnownShape } from "../encoded-cluster.js";
 import type { TapeReader } from "../tape.js";
+import { deviceReason, requestShortage } from "./devices.js";
 
 export const CLOSED = "node(s) were held for other work, or had refused such a pod";
 const SPREAD = "node(s) didn't match pod topology spread constraints";
@@ -16,6 +17,8 @@ const RULES: Record<number, string> = {
   [RuleKind.Affinity]: "node(s) didn't match pod affinity rules",
   [RuleKind.AntiAffinity]: "node(s) didn't match pod anti-affinity rules",
   [RuleKind.ExistingAntiAffinity]: "node(s) didn't satisfy existing pods anti-affinity rules",
+  [RuleKind.SoleUser]: "node(s) could not serve a ReadWriteOncePod claim that an earlier pod uses",
+  [RuleKind.BesideClaim]: "node(s) did not reach what an earlier pod's shared claim has been given",
 };
 /** Per-node taints could otherwise make a message as long as the cluster. */
 const MAX_CAUSES_SHOWN = 12;
@@ -37,7 +40,11 @@ export function reasonsOf(refusal: number, shape: Shape, encoded: EncodedCluster
       return encoded
         .shapeOf(shape)
         .demands.flatMap((resource, bit) =>
-          ((detail >>> bit) & 1) === 0 ? [] : resource === POD_SLOTS ? "Too many pods" : `Insufficient ${resource}`,
+          ((detail >>> bit) & 1) === 0
+            ? []
+            : resource === POD_SLOTS
+              ? "Too many pods"
+              : (requestShortage(shape.claims, resource) ?? `Insufficient ${resource}`),
         );
     case Cause.Unaligned:
       return [`cannot align ${subject}`];
@@ -47,6 +54,10 @@ export function reasonsOf(refusal: number, shape: Shape, encoded: EncodedCluster
       return [`cannot give ${subject} whole cores (full-pcpus-only)`];
     case Cause.TooManyZones:
       return ["node(s) had too many combinations of NUMA zones to judge"];
+    case Cause.Devices:
+      return shape.claims ? [deviceReason(shape.claims, detail)] : [];
+    case Cause.TooManyDevices:
+      return ["node(s) had too many combinations of devices to judge"];
     case Cause.Rule:
       return [RULES[detail] ?? "node(s) broke a rule about other pods"];
     case Cause.MissingSpreadLabel:
@@ -59,11 +70,30 @@ export interface Census {
   readonly message: string;
 }
 
+/** A full cluster refuses pod after pod for the same reasons. */
+const latest = new WeakMap<KnownShape, { entries: Float64Array; refusals: object; census: Census }>();
+
 export function readCensus(answer: TapeReader, shape: Shape, encoded: EncodedCluster): Census {
+  const entries = answer.take(2 * answer.next());
+  const known = encoded.shapeOf(shape);
+  const before = latest.get(known);
+  const { refusals } = known.filter;
+  if (
+    before?.refusals === refusals &&
+    before.entries.length === entries.length &&
+    entries.every((number, index) => number === before.entries[index])
+  )
+    return before.census;
+  const census = censusOf(entries, shape, encoded);
+  latest.set(known, { entries: entries.slice(), refusals, census });
+  return census;
+}
+
+function censusOf(entries: Float64Array, shape: Shape, encoded: EncodedCluster): Census {
   const counts = new Map(encoded.shapeOf(shape).filter.refusals);
   let available = 0;
-  for (let entries = answer.next(); entries > 0; entries--) {
-    const [refusal, nodes] = [answer.next(), answer.next()];
+  for (let index = 0; index < entries.length; index += 2) {
+    const [refusal, nodes] = [at(entries, index), at(entries, index + 1)];
     if (refusal === Cause.None) available = nodes;
     for (const reason of nodes > 0 ? reasonsOf(refusal, shape, encoded) : [])
       counts.set(reason, (counts.get(reason) ?? 0) + nodes);

@@ -1,6 +1,6 @@
 // The rules that depend on the node alone, judged once for all the pods that share them.
 import { at, getOrCreate, groupBy } from "../../model/collections.js";
-import { conditionRefusal, MISMATCH } from "../../model/node-refusal.js";
+import { conditionRefusal, MISMATCH, nodeRefusal } from "../../model/node-refusal.js";
 import type { Node } from "../../model/node.js";
 import { labelOf, meets, type Requirement } from "../../model/selector.js";
 import { type NodeRules, type NodeTerm, tolerates } from "../../model/shape.js";
@@ -11,7 +11,20 @@ export interface Filter {
   /** By node; undefined when no node is preferred over another. */
   readonly penalties: Uint16Array | undefined;
   /** How many nodes each reason rules out, a node counting for its first only. */
-  readonly refusals: ReadonlyMap<string, number>;
+  refusals: ReadonlyMap<string, number>;
+  readonly rules: NodeRules;
+}
+
+/** Judges one node again, after a change. Returns whether it is allowed. */
+export function rejudge(filter: Filter, index: number, before: Node, after: Node): boolean {
+  const [was, is] = [nodeRefusal(before, filter.rules), nodeRefusal(after, filter.rules)];
+  if (was === is) return is === undefined;
+  const refusals = new Map(filter.refusals);
+  if (is !== undefined) refusals.set(is, (refusals.get(is) ?? 0) + 1);
+  if (was !== undefined && refusals.set(was, (refusals.get(was) ?? 0) - 1).get(was) === 0) refusals.delete(was);
+  filter.refusals = refusals;
+  filter.allowed.setEach([index], is === undefined);
+  return is === undefined;
 }
 
 // In the proportion of kube-scheduler's default weights. Preferences about other pods add up to 400 more.
@@ -35,11 +48,6 @@ export class Filters {
     this.conditions = [...groupBy(nodes.keys(), (index) => conditionOf(at(nodes, index))).values()];
   }
 
-  /** Whether any verdict so far rests on this label. */
-  hasRead(key: string): boolean {
-    return this.byValue.has(key);
-  }
-
   judge(rules: NodeRules): Filter {
     const allowed = NodeSet.all(this.nodes.length);
     const refusals = new Map<string, number>();
@@ -50,17 +58,21 @@ export class Filters {
     const before = allowed.size;
     const mismatched = before - allowed.intersect(this.matching(rules)).size;
     if (mismatched > 0) refusals.set(MISMATCH, mismatched);
-    return { allowed, penalties: this.penalties(rules), refusals };
+    for (const { terms, reason } of rules.confinements ?? []) {
+      const barred = allowed.size - allowed.intersect(this.matchingAny(terms)).size;
+      if (barred > 0) refusals.set(reason, (refusals.get(reason) ?? 0) + barred);
+    }
+    return { allowed, penalties: this.penalties(rules), refusals, rules };
   }
 
   /** The nodes that meet the node selector and the required node affinity. */
   matching({ selector, required }: NodeRules): NodeSet {
     const selected = this.meetingAll(selector);
-    return required
-      ? selected.intersect(
-          required.reduce((set, term) => set.unite(this.matchingTerm(term)), new NodeSet(this.nodes.length)),
-        )
-      : selected;
+    return required ? selected.intersect(this.matchingAny(required)) : selected;
+  }
+
+  private matchingAny(terms: readonly NodeTerm[]): NodeSet {
+    return terms.reduce((set, term) => set.unite(this.matchingTerm(term)), new NodeSet(this.nodes.length));
   }
 
   private matchingTerm({ labels, name }: NodeTerm): NodeSet {

@@ -64,6 +64,7 @@ export function mixOperands(encoded: EncodedCluster, { counts, gangs }: Mix): nu
     const [main] = kinds.sort((a, b) => bulk(b) - bulk(a));
     if (!main || main.length < 2 || bulk(main) === 0) continue;
     const { shape } = at(main, 0);
+    if (!encoded.devices.knows(shape.claims)) continue;
     if (shape.gpuShare || ![...shape.requests.keys()].every((resource) => encoded.resources.includes(resource)))
       continue;
     gangClasses.add(

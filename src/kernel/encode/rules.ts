@@ -1,4 +1,5 @@
 // Turns host ports, pod affinity, spread constraints and exclusive domains into the kernel's counters and rules.
+import { alternativesOf, type Claim } from "../../model/claims.js";
 import { at, getOrCreate } from "../../model/collections.js";
 import { InputError } from "../../model/errors.js";
 import { type Gang, type Group, groupsOf, membersOf } from "../../model/gang.js";
@@ -64,6 +65,7 @@ export class RuleEncoder {
   /** The counters of the families that a pod's labels make it one of. */
   private readonly kin = new PodMatchers<Counter>();
   private readonly familyRules = new Map<Pod, Rule[]>();
+  private readonly claimed = new Map<Pod, Counter[]>();
   private readonly ruleSets = new Map<string, { id: number; operands: number[] }>();
   private readonly idOfPod = new Map<Pod, number>();
   private readonly closed = new Map<Pod, Counter>();
@@ -91,11 +93,15 @@ export class RuleEncoder {
       for (const { root } of gangs()) this.noteExclusive(root);
       this.separateFamilies(queue);
     }
-    if (antiAffinity.isEmpty && this.families.size === 0 && !closedTo && !pending.some((pod) => pod.shape.podRules))
-      return;
+    if (antiAffinity.isEmpty && this.families.size === 0 && !closedTo && !pending.some(hasRules)) return;
 
     // Every counter has to exist before any pod can say which ones count it.
-    const rules = pending.map((pod) => [...this.closureRules(pod, closedTo?.(pod) ?? []), ...this.rulesOf(pod)]);
+    const shared = sharedAmong(pending);
+    const rules = pending.map((pod) => [
+      ...this.closureRules(pod, closedTo?.(pod) ?? []),
+      ...this.claimRules(pod, shared),
+      ...this.rulesOf(pod),
+    ]);
     pending.forEach((pod, index) => this.define(pod, at(rules, index)));
     if (this.countsAnyPod)
       for (const pod of bound) this.count(pod.nodeName, [...new Set(this.countersOf(pod))], pod.terminating);
@@ -209,6 +215,32 @@ export class RuleEncoder {
     return [[RuleKind.Closed, counter.id, 0, 0, 0]];
   }
 
+  /** For claims that several pending pods name: only one may use it, or all must be where its devices will be. */
+  private claimRules(pod: Pod, shared: ReadonlySet<string>): Rule[] {
+    const { encoded } = this;
+    const { list = [], soleUserOf = [] } = pod.shape.claims ?? {};
+    const join = (kind: RuleKind, name: string, mapOf: () => DomainMap): Rule[] => {
+      if (!shared.has(name)) return [];
+      const counter = this.counter(`claim ${kind} ${name}`, mapOf);
+      getOrCreate(this.claimed, pod, () => []).push(counter);
+      return [[kind, counter.id, 0, 0, 1]];
+    };
+    const reachOf = (claim: Claim) => (): DomainMap =>
+      encoded.domainMapOf(
+        `claim ${alternativesOf(claim)
+          .map(({ filter }) => filter)
+          .join()}`,
+        [],
+        ({ name }) => encoded.devices.reachOf(name, claim),
+      );
+    return [
+      ...soleUserOf.flatMap((id) => join(RuleKind.SoleUser, id, () => encoded.domainMapOf(" cluster", [], () => ""))),
+      ...list.flatMap((claim) =>
+        claim.type === "attachment" ? [] : join(RuleKind.BesideClaim, claim.sharedAs ?? "", reachOf(claim)),
+      ),
+    ];
+  }
+
   /** The counters of the pods, bound or pending, whose anti-affinity keeps this one away. */
   private repelling(pod: Pod): Counter[] {
     const counters = [this.amongBound, this.amongPending].flatMap((index) =>
@@ -265,6 +297,8 @@ export class RuleEncoder {
       honoursTaints && tolerations,
     ]);
     let matching: NodeSet | undefined;
+    if (honoursTaints || (honoursNodeAffinity && (selector.length > 0 || required)))
+      this.encoded.hasFilteredDomains = true;
     return this.encoded.domainMapOf(name, keys, (node, index) => {
       if (honoursNodeAffinity && !(matching ??= this.encoded.filters.matching(shape.nodeRules)).has(index))
         return undefined;
@@ -317,7 +351,9 @@ export class RuleEncoder {
   }
 
   private define(pod: Pod, rules: readonly Rule[]): void {
-    const joins = [...new Set([...this.repellingOthers(pod), ...this.countersOf(pod)])]
+    const joins = [
+      ...new Set([...this.repellingOthers(pod), ...this.countersOf(pod), ...(this.claimed.get(pod) ?? [])]),
+    ]
       .map(({ id }) => id)
       .sort((a, b) => a - b);
     if (rules.length + joins.length === 0) return;
@@ -333,6 +369,20 @@ export class RuleEncoder {
       if (domain !== NONE && !(skipsTerminating && terminating)) counts.set(domain, (counts.get(domain) ?? 0) + 1);
     }
   }
+}
+
+function hasRules({ shape: { podRules, claims } }: Pod): boolean {
+  return podRules !== undefined || (claims !== undefined && !(claims.isPlain && claims.soleUserOf.length === 0));
+}
+
+/** The names of the claims that more than one of the pods has. */
+function sharedAmong(pods: readonly Pod[]): Set<string> {
+  const [seen, shared] = [new Set<string>(), new Set<string>()];
+  for (const { claims } of pods.map(({ shape }) => shape)) {
+    const names = claims ? [...claims.soleUserOf, ...claims.list.flatMap(({ sharedAs }) => sharedAs ?? [])] : [];
+    for (const name of new Set(names)) (seen.has(name) ? shared : seen).add(name);
+  }
+  return shared;
 }
 
 function portName({ protocol, port }: HostPort, address: string): string {

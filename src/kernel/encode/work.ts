@@ -1,5 +1,6 @@
 // One turn of the queue as a command for the kernel.
-import { groupBy } from "../../model/collections.js";
+import type { Claims } from "../../model/claims.js";
+import { getOrCreate, groupBy } from "../../model/collections.js";
 import { type Gang, type Group, type Block, group, missingMembers } from "../../model/gang.js";
 import type { Hierarchy } from "../../model/hierarchy.js";
 import { type Chain, levelOf } from "../../model/levels.js";
@@ -8,10 +9,12 @@ import type { Work } from "../../model/queue.js";
 import { MAX_GANG_PODS, NONE, Op } from "../codes.js";
 import type { EncodedCluster } from "../encoded-cluster.js";
 import type { TapeWriter } from "../tape.js";
+import { MAX_FILTERS } from "./devices.js";
 import type { RuleEncoder } from "./rules.js";
 
 /** The kernel counts slots on every node for each kind of pod in a gang, all at once. */
 const MAX_KINDS_TIMES_NODES = 2 ** 25;
+const TOO_MANY_FILTERS = `has a claim beyond the limit of ${MAX_FILTERS} different requests in one queue`;
 
 /** A group, or a role: the pending pods of one kind among a group's members. */
 export interface Part {
@@ -45,6 +48,8 @@ export interface GangLayout {
 }
 
 export class WorkEncoder {
+  private readonly known = new Map<Claims, boolean>();
+
   constructor(
     private readonly encoded: EncodedCluster,
     private readonly rules: RuleEncoder,
@@ -52,10 +57,12 @@ export class WorkEncoder {
 
   layOut(work: Work): Layout {
     const { gang, first } = work;
-    const faulty = work.pending.find(({ shape }) => shape.fault !== undefined);
+    const faulty = work.pending.find(
+      ({ shape }) => shape.fault !== undefined || (shape.claims && !this.isKnown(shape.claims)),
+    );
     if (faulty) {
       const whole = gang ?? { id: first.id, root: group(first.id, { members: [first] }) };
-      const message = `${whole.id === faulty.id ? "it" : `pod ${faulty.id}`} ${faulty.shape.fault}`;
+      const message = `${whole.id === faulty.id ? "it" : `pod ${faulty.id}`} ${faulty.shape.fault ?? TOO_MANY_FILTERS}`;
       return { kind: "blocked", work, gang: whole, block: { code: "unsupported", message } };
     }
     if (!gang) return { kind: "pod", work };
@@ -103,6 +110,10 @@ export class WorkEncoder {
     tape.put(gang.minResources?.size ?? 0);
     for (const [resource, amount] of gang.minResources ?? [])
       tape.put(this.encoded.resources.indexOf(resource)).put(amount);
+  }
+
+  private isKnown(claims: Claims): boolean {
+    return getOrCreate(this.known, claims, () => this.encoded.devices.knows(claims));
   }
 
   private kindOf(pod: Pod): number {

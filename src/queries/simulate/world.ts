@@ -62,7 +62,14 @@ export class World {
       if (!placement) continue;
       const [{ node, numa }, sharedGpus] = [placement, sharedGpusIn(placement)];
       const zones = numa && new Map(Object.entries(numa));
-      const started = { ...(pod as Member), nodeName: node, sharedGpus, startedMs: this.nowMs, zones };
+      const started = {
+        ...(pod as Member),
+        nodeName: node,
+        sharedGpus,
+        devices: placement.devices,
+        startedMs: this.nowMs,
+        zones,
+      };
       const [charges, occupant] = [
         this.chargesOf(started),
         { key: pod.id, pod: started, node, state: "started" } as const,

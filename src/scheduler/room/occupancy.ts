@@ -90,7 +90,8 @@ export class Occupancy {
 
   /** What the shape takes of the node's totals, as if parts of different GPUs added up. Without a node, the least. */
   amountsOf(shape: Shape, node?: number): readonly number[] {
-    const [{ encoded }, { gpuShare }] = [this, shape];
+    const { encoded } = this;
+    const { gpuShare } = shape;
     const footprint = encoded.footprintOf(shape);
     const gpu = gpuShare ? encoded.resources.indexOf(GPU) : -1;
     if (!gpuShare || gpu < 0) return footprint;
@@ -98,10 +99,10 @@ export class Occupancy {
     return footprint.with(gpu, gpuShare.gpus * inGpus(thousandths));
   }
 
-  /** Whether the node may have less room for the shape than its totals say: it has zones, or GPUs are shared. */
+  /** Whether the node may have less room for the shape than its totals say: it has zones, or GPUs are shared or claimed. */
   mayHaveLess(node: number, shape: Shape): boolean {
     const { name, numa } = at(this.encoded.nodes, node);
-    if (numa || shape.gpuShare) return true;
+    if (numa || shape.gpuShare || shape.claims) return true;
     return (this.hasSharers[node] ??= this.population.podsOn(name).some((pod) => pod.shape.gpuShare));
   }
 

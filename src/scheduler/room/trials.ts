@@ -124,14 +124,17 @@ export class Trials {
     const { session } = this;
     const totals = session.encoded.resources.map(() => 0);
     for (const { pod } of victims) addInto(totals, session.encoded.footprintOf(pod.shape), 1);
-    if (!victims.some(({ pod }) => pod.shape.gpuShare)) return session.vacate(node, { totals, zones });
+    if (!victims.some(({ pod }) => pod.shape.gpuShare ?? pod.shape.claims))
+      return session.vacate(node, { totals, zones });
+    const going = victims.flatMap(({ pod }) => (pod.shape.claims ? pod.id : []));
+    const gone = new Set(going.length > 0 ? [...this.occupancy.evicted].map(({ id }) => id) : []);
     const own = at(session.encoded.nodes, node);
     const { held } = sharedGpusOn(own, this.occupancy.population.podsOn(own.name));
     const shares = victims.flatMap(({ pod }) => {
       const { gpus = [], amount = 0 } = held.get(pod) ?? {};
       return gpus.map((gpu) => ({ gpu, amount }));
     });
-    return session.vacate(node, { totals, zones, shares });
+    return session.vacate(node, { totals, zones, shares, claimants: { going, gone } });
   }
 
   /** Whoever carries out a plan may evict first, and then the pods of earlier turns must still get the same zones. */

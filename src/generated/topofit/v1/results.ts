@@ -27,12 +27,36 @@ export interface Placement {
   /** By container: the zones that it is aligned to, if the node's pods arrive in the order planned. */
   numa: { [key: string]: ZoneIds };
   /** "aligned" or "admitted"; absent when nothing is pinned. */
-  alignment?: string | undefined;
+  alignment?:
+    | string
+    | undefined;
+  /** For a pod with DRA claims, or with an extended resource that DRA serves on its node. */
+  devices: AllocatedDevice[];
 }
 
 export interface Placement_NumaEntry {
   key: string;
   value: ZoneIds | undefined;
+}
+
+/** A device that a request has got, as in a ResourceClaim's status. */
+export interface AllocatedDevice {
+  /** The name of the entry in the pod's resourceClaims, or of the extended resource. */
+  claim: string;
+  request: string;
+  driver: string;
+  pool: string;
+  device: string;
+  adminAccess?:
+    | boolean
+    | undefined;
+  /** Of a device that serves several requests: the quantities that this one takes. */
+  consumedCapacity: { [key: string]: string };
+}
+
+export interface AllocatedDevice_ConsumedCapacityEntry {
+  key: string;
+  value: string;
 }
 
 /** NUMA zones, in ascending order. */
@@ -180,7 +204,16 @@ export interface PodCount {
 }
 
 function createBasePlacement(): Placement {
-  return { pod: "", node: "", gang: undefined, sharedGpu: undefined, sharedGpus: [], numa: {}, alignment: undefined };
+  return {
+    pod: "",
+    node: "",
+    gang: undefined,
+    sharedGpu: undefined,
+    sharedGpus: [],
+    numa: {},
+    alignment: undefined,
+    devices: [],
+  };
 }
 
 export const Placement: MessageFns<Placement> = {
@@ -209,6 +242,9 @@ export const Placement: MessageFns<Placement> = {
     });
     if (message.alignment !== undefined) {
       writer.uint32(42).string(message.alignment);
+    }
+    for (const v of message.devices) {
+      AllocatedDevice.encode(v!, writer.uint32(66).fork()).join();
     }
     return writer;
   },
@@ -295,6 +331,14 @@ export const Placement: MessageFns<Placement> = {
             message.alignment = reader.string();
             continue;
           }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.devices.push(AllocatedDevice.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -350,6 +394,178 @@ export const Placement_NumaEntry: MessageFns<Placement_NumaEntry> = {
             }
 
             message.value = ZoneIds.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseAllocatedDevice(): AllocatedDevice {
+  return { claim: "", request: "", driver: "", pool: "", device: "", adminAccess: undefined, consumedCapacity: {} };
+}
+
+export const AllocatedDevice: MessageFns<AllocatedDevice> = {
+  encode(message: AllocatedDevice, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.claim !== "") {
+      writer.uint32(10).string(message.claim);
+    }
+    if (message.request !== "") {
+      writer.uint32(18).string(message.request);
+    }
+    if (message.driver !== "") {
+      writer.uint32(26).string(message.driver);
+    }
+    if (message.pool !== "") {
+      writer.uint32(34).string(message.pool);
+    }
+    if (message.device !== "") {
+      writer.uint32(42).string(message.device);
+    }
+    if (message.adminAccess !== undefined) {
+      writer.uint32(48).bool(message.adminAccess);
+    }
+    globalThis.Object.entries(message.consumedCapacity).forEach(([key, value]: [string, string]) => {
+      AllocatedDevice_ConsumedCapacityEntry.encode({ key: key as any, value }, writer.uint32(58).fork()).join();
+    });
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): AllocatedDevice {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseAllocatedDevice();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.claim = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.request = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.driver = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.pool = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.device = reader.string();
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.adminAccess = reader.bool();
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            const entry7 = AllocatedDevice_ConsumedCapacityEntry.decode(reader, reader.uint32());
+            if (entry7.value !== undefined) {
+              message.consumedCapacity[entry7.key] = entry7.value;
+            }
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseAllocatedDevice_ConsumedCapacityEntry(): AllocatedDevice_ConsumedCapacityEntry {
+  return { key: "", value: "" };
+}
+
+export const AllocatedDevice_ConsumedCapacityEntry: MessageFns<AllocatedDevice_ConsumedCapacityEntry> = {
+  encode(message: AllocatedDevice_ConsumedCapacityEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.value !== "") {
+      writer.uint32(18).string(message.value);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): AllocatedDevice_ConsumedCapacityEntry {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseAllocatedDevice_ConsumedCapacityEntry();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.value = reader.string();
             continue;
           }
         }
