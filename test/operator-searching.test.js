@@ -61,7 +61,7 @@ async function waiting(t, answer) {
   // The clock moves only to its timers.
   time.every(50, () => {});
   await time.pass(100);
-  const seats = [{ pod: POD, uid, node: "n", bindAfter: [], annotations: {} }];
+  const seats = [{ pod: POD, uid, node: "n", bindAfter: [], annotations: {}, allocations: [] }];
   return Object.assign(live, {
     placed: { ...NOTHING, reservations: [{ id: "1", gang: GANG, seats }] },
     pod: () => api.list("Pod")[0],

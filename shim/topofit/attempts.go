@@ -75,6 +75,13 @@ func (s *attempts) noteCycle(pod *v1.Pod) (unchanged bool) {
 	return unchanged
 }
 
+func (s *attempts) isWithheld(pod *v1.Pod) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	entry := s.byPod[pod.UID]
+	return entry != nil && entry.withheld != ""
+}
+
 func (s *attempts) withheldIn(namespace string) map[string]string {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	pollInterval      = 10 * time.Millisecond
-	bindRetryInterval = 500 * time.Millisecond
+	pollInterval       = 10 * time.Millisecond
+	bindRetryInterval  = 500 * time.Millisecond
+	settlePollInterval = 130 * time.Millisecond
 	// Thousands of bindings at once would make the API server drop its watchers, and be no faster.
 	maxBindsInFlight = 32
 )
@@ -71,18 +72,26 @@ func (p *Plugin) awaitBindable(ctx context.Context, s *seat) (annotations map[st
 
 // confirm makes sure, just before the point of no return, that the service still has the reservation and will keep it.
 func (p *Plugin) confirm(plan *plan, seats []*seat) {
+	var answer *pb.ConfirmResponse
 	session, err := p.link.Session()
 	if err == nil {
-		err = session.Confirm(&pb.ConfirmRequest{Reservation: plan.id, Pods: podsOf(seats)})
+		answer, err = session.Confirm(&pb.ConfirmRequest{Reservation: plan.id, Pods: podsOf(seats), WithAllocations: p.claims != nil})
 	}
-	if code := status.Code(err); code == codes.NotFound || code == codes.InvalidArgument {
-		p.release(plan, "the topofit service no longer held it")
-	}
+	p.releaseIfEnded(plan, err)
 	if err != nil {
 		seats = nil
 		time.Sleep(bindRetryInterval)
+	} else if answer.GetAwaitsAllocations() {
+		seats = nil
+		time.Sleep(settlePollInterval)
 	}
 	p.plans.setConfirmed(plan, seats)
+}
+
+func (p *Plugin) releaseIfEnded(plan *plan, confirmErr error) {
+	if code := status.Code(confirmErr); code == codes.NotFound || code == codes.InvalidArgument {
+		p.release(plan, "the topofit service no longer held it")
+	}
 }
 
 // post keeps the seat through failures that may pass, since the pod's siblings are being bound meanwhile.

@@ -48,7 +48,7 @@ func concernsService(pod *v1.Pod, standing *pb.Standing) bool {
 			}
 		}
 	}
-	return standing.GetScoresByLoad()
+	return standing.GetScoresByLoad() || len(pod.Spec.ResourceClaims) > 0
 }
 
 func mayBeInGang(pod *v1.Pod) bool {

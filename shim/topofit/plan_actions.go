@@ -74,6 +74,7 @@ func (store *planStore) addSeatActions(s *seat, now time.Time, todo *actions) {
 	case s.stage != planned:
 	case now.After(s.plan.deadline):
 		todo.absent = append(todo.absent, pod)
+	case s.plan.awaitsAllocations(now):
 	case !now.Before(s.activateAt):
 		s.activateAt = now.Add(activateInterval)
 		todo.activate = append(todo.activate, pod)
@@ -90,6 +91,8 @@ func (p *plan) obstacle() string {
 		}
 	}
 	switch {
+	case p.allocating:
+		return "some of its resource claims were missing, or could not be allocated"
 	case last.stage == planned:
 		return fmt.Sprintf("pod %s did not pass the scheduler's own checks", last.pod)
 	case last.stage < binding && len(last.bindAfter) > 0:

@@ -38,6 +38,9 @@ type plan struct {
 	revising, confirming bool
 	// assumedCount counts the pods that have been assumed.
 	assumedCount int
+	// No pod is tried until all allocations are written, or first fit for an extended resource might take a sibling's device.
+	allocating  bool
+	allocatedAt time.Time
 }
 
 // seat is one pod's part of a plan. The fields below the first group are changed only by the plan store.
@@ -49,6 +52,9 @@ type seat struct {
 	bindAfter   []string
 	annotations map[string]string
 	stage       stage
+	// allocations are for the pod's claims, and allocated says that all of those have been seen to have one.
+	allocations []*pb.ClaimAllocation
+	allocated   bool
 	// permitted and confirmed say that the gang has passed its first and its second barrier.
 	permitted, confirmed bool
 	// lost says why the seat is no longer in the store.
@@ -122,7 +128,9 @@ func (store *planStore) adopt(reservation *pb.Reservation, fresh plan) {
 			delete(s.plan.seats, uid)
 			s.confirmed, s.refusedAt = false, 0
 		}
-		s.plan, s.bindAfter, s.annotations = p, offer.BindAfter, offer.Annotations
+		s.allocated = len(offer.Allocations) == 0 || (s.allocated && s.plan == p)
+		p.allocating = p.allocating || !s.allocated
+		s.plan, s.bindAfter, s.annotations, s.allocations = p, offer.BindAfter, offer.Annotations, offer.Allocations
 		p.seats[uid], store.seats[uid] = s, s
 	}
 }
@@ -246,8 +254,9 @@ func (store *planStore) nextInBind(s *seat) bindStep {
 		}
 	}
 	s.stage = ready
-	// No sibling's deletion can end a lone pod's reservation, which outlasts its deadline, so that call is saved.
-	if !s.confirmed && p.gang != "" {
+	// No sibling's deletion can end a lone pod's reservation, which outlasts its deadline, so that call is saved
+	// unless its allocations have to be checked.
+	if !s.confirmed && (p.gang != "" || len(s.allocations) > 0) {
 		if !p.hasReached(ready) {
 			return bindStep{}
 		}

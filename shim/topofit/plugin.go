@@ -37,10 +37,12 @@ const (
 
 // Plugin serves one profile.
 type Plugin struct {
-	ctx      context.Context
-	args     Args
-	handle   framework.Handle
-	pods     podCache
+	ctx    context.Context
+	args   Args
+	handle framework.Handle
+	pods   podCache
+	// claims is nil where the scheduler has DRA turned off.
+	claims   framework.ResourceClaimTracker
 	link     *link.Link
 	standing atomic.Pointer[pb.Standing]
 
@@ -82,6 +84,11 @@ func New(ctx context.Context, config runtime.Object, handle framework.Handle) (f
 		bindSlots: make(chan struct{}, maxBindsInFlight),
 		waitlist:  newWaitlist(pods),
 	}
+	if manager := handle.SharedDRAManager(); manager != nil {
+		p.claims = manager.ResourceClaims()
+		go wait.Until(p.withdrawAllocations, withdrawInterval, ctx.Done())
+	}
+	go wait.Until(p.allocate, reconcileInterval, ctx.Done())
 	go p.link.Run(ctx, p)
 	go wait.Until(p.reconcile, reconcileInterval, ctx.Done())
 	go wait.Until(p.cleanUp, cleanUpInterval, ctx.Done())
@@ -146,6 +153,9 @@ func (p *Plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *v1.Pod,
 		if s == nil {
 			return nil, fwk.AsStatus(errors.New("the topofit service has seen the pod bound, or has just changed its plan"))
 		}
+	}
+	if p.plans.awaitsAllocations(s, time.Now()) {
+		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "topofit has placed the pod, and is allocating its devices")
 	}
 	state.Write(seatKey, s)
 	return &framework.PreFilterResult{NodeNames: sets.New(s.node)}, nil

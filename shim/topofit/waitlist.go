@@ -157,6 +157,13 @@ func (w *waitlist) report(id string, now time.Time) (string, bool) {
 	return entry.message, true
 }
 
+// isRefused is true too while the service searches, since the pod then has no seat either.
+func (w *waitlist) isRefused(id string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.waiters[id] != nil && w.waiters[id].code != ""
+}
+
 // nominationOf is false for a pod that has no verdict, and whose nomination therefore stays as it is.
 func (w *waitlist) nominationOf(id string) (string, bool) {
 	w.mu.Lock()

@@ -3,13 +3,15 @@ import { addToSet, deleteFromSet, getOrCreate } from "../model/collections.js";
 import { type ApiKind, type ApiObject, idOf } from "../kube/objects.js";
 import type { KindName } from "../kube/resources.js";
 
-export interface CacheOptions<T> extends Pick<KindName, "namespace" | "selectors"> {
+export interface CacheOptions<T> extends Pick<KindName, "namespace" | "selectors" | "optional"> {
   readonly slim?: (object: T) => T;
 }
 
 export class Cache<T extends ApiObject = ApiObject> {
   /** The resource version up to which the cache has seen every change. */
   version = 0;
+  /** Whether the API server has the kind in this version, and the role grants it. */
+  isServed: () => boolean = () => true;
   /** These listeners are called after each step of the cache's watch. */
   readonly onProgress = new Set<() => void>();
   private readonly objects = new Map<string, T>();
@@ -33,12 +35,11 @@ export class Cache<T extends ApiObject = ApiObject> {
   }
 
   /** An index must be added while the cache is empty. */
-  index(keyOf: (object: T) => string | undefined): (key: string) => T[] {
+  index(keysOf: (object: T) => string | readonly string[] | undefined): (key: string) => T[] {
     const byKey = new Map<string, Set<T>>();
     this.onChange((before, after) => {
-      const [from, to] = [before && keyOf(before), after && keyOf(after)];
-      if (before && from !== undefined) deleteFromSet(byKey, from, before);
-      if (after && to !== undefined) addToSet(byKey, to, after);
+      if (before) for (const key of [keysOf(before) ?? []].flat()) deleteFromSet(byKey, key, before);
+      if (after) for (const key of [keysOf(after) ?? []].flat()) addToSet(byKey, key, after);
     });
     return (key) => [...(byKey.get(key) ?? [])];
   }

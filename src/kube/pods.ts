@@ -21,12 +21,19 @@ export interface ContainerStatus {
   readonly state?: { readonly terminated?: { readonly exitCode: number } };
 }
 
+interface ClaimName {
+  readonly name: string;
+  readonly resourceClaimName?: string;
+}
+
 export interface ApiPod extends ApiObject {
   readonly spec: {
     readonly nodeName?: string;
     readonly schedulerName?: string;
     readonly priority?: number;
     readonly schedulingGates?: readonly { readonly name: string }[];
+    readonly resourceClaims?: readonly ClaimName[];
+    readonly volumes?: readonly Mapping[];
     readonly containers: readonly Mapping[];
     readonly initContainers?: readonly Mapping[];
     readonly affinity?: {
@@ -41,6 +48,7 @@ export interface ApiPod extends ApiObject {
     readonly phase?: string;
     readonly startTime?: string;
     readonly nominatedNodeName?: string;
+    readonly resourceClaimStatuses?: readonly ClaimName[];
     readonly conditions?: readonly Condition[];
     readonly containerStatuses?: readonly ContainerStatus[];
     readonly initContainerStatuses?: readonly ContainerStatus[];
@@ -56,6 +64,15 @@ export function withoutGate({ spec }: ApiPod, gate: string): Pick<ApiPod["spec"]
   return { schedulingGates: spec.schedulingGates?.filter(({ name }) => name !== gate) ?? [] };
 }
 
+/** By the name of each entry in `resourceClaims`: the id of its claim, once there is one. */
+export function claimIdsOf({ metadata, spec, status }: ApiPod): Map<string, string> {
+  return new Map(
+    [...(spec.resourceClaims ?? []), ...(status?.resourceClaimStatuses ?? [])].flatMap(({ name, resourceClaimName }) =>
+      resourceClaimName ? [[name, `${metadata.namespace}/${resourceClaimName}`] as const] : [],
+    ),
+  );
+}
+
 /** A cache of every pod keeps only what placement and the controllers read. */
 export function slimPod(pod: ApiPod): ApiPod {
   const slim = ({ name, resources, restartPolicy, ports }: Mapping): Mapping => ({
@@ -64,7 +81,9 @@ export function slimPod(pod: ApiPod): ApiPod {
     restartPolicy,
     ports,
   });
-  const { volumes, ...spec } = pod.spec as ApiPod["spec"] & { volumes?: unknown };
+  const { volumes: all, ...rest } = pod.spec;
+  const volumes = all?.filter((volume) => volume["persistentVolumeClaim"] ?? volume["ephemeral"]);
+  const spec = volumes?.length ? { ...rest, volumes } : rest;
   return {
     ...pod,
     spec: { ...spec, containers: spec.containers.map(slim), initContainers: spec.initContainers?.map(slim) },

@@ -36,6 +36,8 @@ const MAX_OUTAGE_MS = 15_000;
 export class Reflector {
   /** Whether the server has the kind; undefined until it has said. */
   served: boolean | undefined;
+  /** The version in which it is watched. */
+  apiVersion: string | undefined;
   /** The kind is optional, and the role does not grant it. */
   forbidden = false;
   /** By id: the UID and resource version last passed on. */
@@ -93,6 +95,7 @@ export class Reflector {
     if (!resource) this.keepOnly(new Set());
     if (!resource) this.recover();
     this.served = resource !== undefined;
+    this.apiVersion = resource?.apiVersion;
     return resource;
   }
 

@@ -7,6 +7,7 @@ import { systemClock } from "../controller/clock.js";
 import { Manager } from "../controller/manager.js";
 import type { KubeClient } from "../kube/client.js";
 import { electionFor } from "../kube/lease.js";
+import { apiVersionOf } from "../kube/objects.js";
 import { Reflector, type Sink } from "../kube/reflector.js";
 import { listenForHttp } from "../process/http.js";
 import { createLog } from "../process/log.js";
@@ -85,13 +86,15 @@ export async function operate(options: OperatorOptions): Promise<() => Promise<v
 
   const reflectors = caches.all.map((cache) => {
     const { kind, options: scope } = cache;
-    return new Reflector(
+    const reflector = new Reflector(
       client,
       { ...kind, ...scope },
       sinkFor(cache, metrics),
       options,
       log.child({ kind: kind.name }),
     );
+    cache.isServed = () => reflector.apiVersion === apiVersionOf(kind) && !reflector.forbidden;
+    return reflector;
   });
   const isSynced = (): boolean => !signal.aborted && reflectors.every(({ synced }) => synced);
   metrics.gauge("topofit_synced", "Whether every cache is in step with the API server.", isSynced);

@@ -11,6 +11,7 @@ import type { PlaceResult } from "../model/results.js";
 import { Warnings } from "../model/warnings.js";
 import { Cycle } from "../scheduler/cycle.js";
 import { addTurn, emptyResult } from "../scheduler/turn.js";
+import { hasPlannedClaim } from "./allocations.js";
 import { commit, isStale, type Plan, type Terms } from "./commit.js";
 import { Contention } from "./contention.js";
 import { Deferred, stillSearching } from "./deferred.js";
@@ -35,7 +36,7 @@ export interface Planned extends PlaceResult {
 
 interface Committed {
   readonly planned: Planned;
-  /** The work that may deserve a remedy. A node that was only avoided is no reason to evict, and neither is a pin. */
+  /** The work that may deserve a remedy. A node that was only avoided is no reason to evict, nor is a pin or an abandoned allocation. */
   readonly queue: readonly Work[];
 }
 
@@ -211,9 +212,10 @@ export class Planner {
       : commit(plan, terms, live.view, reservations);
     if (typeof granted === "string") unsure.push(granted);
     if (typeof granted !== "object") return undefined;
+    const isTied = [...plan.intake.objects.values()].some((pod) => hasPlannedClaim(pod, live.view));
     return {
       planned: { ...plan.result, reservations: granted },
-      queue: unsure.length + pinned.size > 0 ? [] : plan.intake.realQueue,
+      queue: unsure.length + pinned.size > 0 || isTied ? [] : plan.intake.realQueue,
     };
   }
 }

@@ -7,6 +7,7 @@ import type { Reservation as ReservationMessage, Seat as SeatMessage } from "../
 import { at, groupBy } from "../model/collections.js";
 import type { Gang } from "../model/gang.js";
 import { keyOf, uidIn } from "../state/occupants.js";
+import { type PlannedClaim, plannedClaimsOf } from "./allocations.js";
 import type { Live } from "./live.js";
 
 /** How long a confirmed pod is waited for in the watch. */
@@ -19,6 +20,8 @@ export interface Seat {
   readonly pod: Member;
   readonly placement: Placement;
   readonly score: number | undefined;
+  /** The allocations that the client is to write. */
+  readonly claims?: readonly PlannedClaim[];
   /** `confirmed` by the client, or `bound` as the cluster says. */
   state: "held" | "confirmed" | "bound";
 }
@@ -69,6 +72,7 @@ export class Reservations {
     const reservation = this.openFor(gang) ?? this.begin(epoch, gang, ttlMs);
     const seats = offered.map((seat) => ({
       ...seat,
+      claims: plannedClaimsOf(seat.pod, seat.placement, this.live.view),
       pod: {
         ...seat.pod,
         nodeName: seat.placement.node,
@@ -151,12 +155,13 @@ export class Reservations {
     const { id, gang, timeoutMs, renewedMs } = reservation;
     const seats = [...reservation.seats.values()];
     const expiresInMs = Math.max(0, Math.round(renewedMs + lifeOf(reservation) - this.live.now()));
-    const describeSeat = ({ object, placement, score, state }: Seat, index: number): SeatMessage => ({
+    const describeSeat = ({ object, placement, score, state, claims = [] }: Seat, index: number): SeatMessage => ({
       pod: placement.pod,
       node: placement.node,
       bindAfter: this.live.ledger.mustWaitFor(placement.node, keyOf(object)),
       confirmed: state !== "held",
       uid: object.meta.uid ?? "",
+      allocations: claims.map(({ name, text }) => ({ claim: name, allocation: text })),
       annotations: {
         ...(placement.sharedGpu !== undefined && { [SHARED_GPU]: String(sharedGpusIn(placement)) }),
         ...annotatePlacement({
@@ -206,7 +211,7 @@ export class Reservations {
     this.live.news.announce("lostReservations", reservation.id);
   }
 
-  private lose(reservation: Reservation, alsoConfirmed: boolean): void {
+  lose(reservation: Reservation, alsoConfirmed: boolean): void {
     if (this.release(reservation, alsoConfirmed).length > 0)
       this.live.news.announce("lostReservations", reservation.id);
   }

@@ -8,6 +8,7 @@ import { InputError } from "../model/errors.js";
 import type { AnswerTo, Query } from "../queries/query.js";
 import { optionsOf } from "../wire/scenario.js";
 import { capacityToWire, explanationToWire, resultToWire } from "../wire/results.js";
+import { AllocationGuard } from "./allocation-guard.js";
 import { type Call, RpcError } from "./errors.js";
 import type { Feed } from "./feed.js";
 import { Idempotency } from "./idempotency.js";
@@ -30,6 +31,7 @@ const MAX_WHOLE_CLUSTER_CALLS = 2;
 
 export class Service {
   readonly reservations: Reservations;
+  private readonly guard: AllocationGuard;
   private readonly planner: Planner;
   private readonly previews: ReplicaFeed;
   private readonly answers = new Idempotency();
@@ -43,6 +45,7 @@ export class Service {
     private readonly metrics: Metrics,
   ) {
     this.reservations = new Reservations(live);
+    this.guard = new AllocationGuard(live, this.reservations);
     this.planner = new Planner(live, this.reservations, workers);
     this.previews = new ReplicaFeed(live.view, () => workers.startReplica());
     this.planner.onConflict = () => metrics.conflicts.inc();
@@ -93,9 +96,11 @@ export class Service {
     return this.answers.once("Confirm", request, [v1.ConfirmRequest, v1.ConfirmResponse], () => {
       const reservation = this.reservationNamed(request.reservation);
       const seatOf = seatFinder(reservation);
-      const seats = request.pods.map((pod, index) => seatOf(pod, `pods[${index}]`));
-      this.reservations.confirm(reservation, seats.length > 0 ? seats : [...reservation.seats.values()]);
-      return {};
+      const named = request.pods.map((pod, index) => seatOf(pod, `pods[${index}]`));
+      const seats = named.length > 0 ? named : [...reservation.seats.values()];
+      const awaitsAllocations = request.withAllocations && !this.guard.areSettled(reservation, seats);
+      this.reservations.confirm(reservation, awaitsAllocations ? [] : seats);
+      return { awaitsAllocations };
     });
   }
 

@@ -69,6 +69,7 @@ const CLUSTER_WIDE = [
   "PersistentVolume",
   "PriorityClass",
   "ResourceSlice",
+  "StorageClass",
   "Topology",
   "ValidatingAdmissionPolicy",
   "ValidatingAdmissionPolicyBinding",

@@ -17,6 +17,8 @@ rules:
   - { apiGroups: [""], resources: [nodes], verbs: [list, watch] }
   - { apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete] }
   - { apiGroups: [""], resources: [pods/status], verbs: [patch] }
+  - { apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, watch, patch] }
+  - { apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch] }
   - { apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch] }
   - { apiGroups: [scheduler.grove.io], resources: [podgangs], verbs: [list, watch] }
   - { apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch] }
@@ -36,7 +38,7 @@ rules:
   - { apiGroups: [""], resources: [pods, secrets], verbs: [create] }
   - { apiGroups: [""], resources: [services, serviceaccounts], verbs: [list, watch, create, patch, delete] }
   - { apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch, create, patch, delete] }
-  - { apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, watch, create, patch, delete] }
+  - { apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, delete] }
   - { apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [list, watch] }
   - { apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [list, watch, create, patch, delete] }
   # It can grant a set's account only what it has itself.

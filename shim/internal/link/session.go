@@ -38,10 +38,10 @@ func (s *Session) Place(request *pb.PlaceRequest) (*pb.PlaceResponse, error) {
 	return answer.GetPlace(), err
 }
 
-func (s *Session) Confirm(request *pb.ConfirmRequest) error {
+func (s *Session) Confirm(request *pb.ConfirmRequest) (*pb.ConfirmResponse, error) {
 	request.RequestId = rand.Text()
-	_, err := s.call(&pb.SessionRequest{Call: &pb.SessionRequest_Confirm{Confirm: request}})
-	return err
+	answer, err := s.call(&pb.SessionRequest{Call: &pb.SessionRequest_Confirm{Confirm: request}})
+	return answer.GetConfirm(), err
 }
 
 func (s *Session) Release(request *pb.ReleaseRequest) error {

@@ -38,6 +38,8 @@ export interface ClaimReferences {
 export interface ClaimFacts {
   /** The devices that a reservation has given to a claim which is not allocated yet. */
   promisedTo(claimId: string): Allocation | undefined;
+  /** Whether other claims have been allocated what these devices of the claim need. */
+  clashes(claimId: string, devices: Allocation["devices"]): boolean;
   /** Why a selector of the filter cannot be evaluated for a free device on some node that meets the rules. */
   faultOf(filter: string, rules: NodeRules): string | undefined;
   /** A pod that has a node and uses the volume claim. */

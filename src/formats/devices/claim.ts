@@ -2,18 +2,21 @@
 import type { AllocatedDevice } from "../../model/claims.js";
 import type { NodeTerm } from "../../model/shape.js";
 import { readNodeSelector } from "../core/node-rules.js";
-import type { Field } from "../field.js";
+import type { Field, Mapping } from "../field.js";
 import type { Kind } from "../kind.js";
 import { DRA_GROUP, thousandthsOf } from "./slice.js";
 
 /** The API server's limit on a claim's requests, constraints and devices. */
 export const CLAIM_LIMIT = 32;
+/** On a claim whose allocation topofit writes: the component that does, and that takes it back if no pod comes to use it. */
+export const ALLOCATED_BY = "topofit.io/allocated-by";
 
 export interface DeviceToleration {
   readonly key: string;
   /** Undefined for every value. */
   readonly value: string | undefined;
   readonly effect: string | undefined;
+  readonly seconds?: number | undefined;
 }
 
 export interface DeviceRequest {
@@ -50,6 +53,8 @@ export interface ResourceClaim {
   readonly terminating: boolean;
   /** It was made for one pod, and goes with it. */
   readonly isPrivate: boolean;
+  /** Its allocation is topofit's, and is taken back if its plan is abandoned. */
+  readonly isPlanned?: boolean;
 }
 
 export interface DeviceClass {
@@ -57,6 +62,8 @@ export interface DeviceClass {
   readonly selectors: readonly string[];
   readonly extendedResource: string | undefined;
   readonly createdMs: number;
+  /** For the drivers, as it is written. */
+  readonly config: readonly Mapping[];
 }
 
 export const deviceClassKind: Kind<DeviceClass> = {
@@ -69,6 +76,11 @@ export const deviceClassKind: Kind<DeviceClass> = {
     createdMs,
     selectors: readSelectors(object.get("spec")),
     extendedResource: object.get("spec").get("extendedResourceName").optionalName(),
+    config: object
+      .get("spec")
+      .get("config")
+      .items()
+      .map((item) => item.mapping()),
   }),
 };
 
@@ -77,11 +89,12 @@ export const resourceClaimKind: Kind<ResourceClaim> = {
   name: "ResourceClaim",
   namespaced: true,
   optional: true,
-  read: (object, { terminating, owner }) => ({
+  read: (object, { terminating, owner, annotations }) => ({
     spec: readSpec(object.get("spec")),
     allocation: readAllocation(object.get("status").get("allocation")),
     terminating,
     isPrivate: owner?.kind === "Pod",
+    isPlanned: ALLOCATED_BY in annotations,
   }),
   // Its devices are taken, whatever else is wrong with it.
   salvage(object, { owner }) {
@@ -144,6 +157,7 @@ function readRequest(request: Field, name: string): DeviceRequest {
             ? undefined
             : (toleration.get("value").optionalText() ?? ""),
         effect: toleration.get("effect").optionalName(),
+        seconds: toleration.get("tolerationSeconds").optionalInteger(Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER),
       })),
     capacity: Object.keys(capacity.mapping()).map((key) => [key, thousandthsOf(capacity.get(key))]),
     isAdmin: request.get("adminAccess").flag(),

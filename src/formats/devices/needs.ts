@@ -36,6 +36,8 @@ export function addDeviceNeeds(needs: Needs, references: readonly DeviceReferenc
     if (!spec) needs.waitFor(id, `could not serve claim ${name}: ${missing(claimName, templateName)} is not found`);
     else if (claim?.terminating && !needs.isBound)
       needs.waitFor(id, `could not serve claim ${name}: it is being deleted`);
+    else if (id && claim?.isPlanned && allocation && !needs.isBound && needs.facts?.clashes(id, allocation.devices))
+      needs.waitFor(id, `could not serve claim ${name}: another claim has been allocated one of its devices`);
     else if (allocation) addAllocated(needs, name, spec, allocation, !!claim?.isPrivate);
     else addClaim(needs, name, spec, namespace, claim && !claim.isPrivate ? id : undefined);
   }

@@ -36,6 +36,11 @@ export interface PublishedDevice {
   readonly counters: ReadonlyMap<string, number>;
   /** The nodes that reach it match one of these. Undefined for all nodes. */
   readonly reach: readonly NodeTerm[] | undefined;
+  /** An allocation of it holds only on the node that it was made for. */
+  readonly bindsToNode: boolean;
+  /** What a scheduler waits for before it binds. An allocation repeats them. */
+  readonly conditions:
+    { readonly bindingConditions: string[]; readonly bindingFailureConditions: string[] } | undefined;
 }
 
 export interface ResourceSlice {
@@ -124,6 +129,13 @@ function readDevice(item: Field, driver: string, reach?: { terms: PublishedDevic
     taints: device.get("taints").items().map(readTaint),
     counters: readCounters(device.get("consumesCounters"), "counterSet"),
     reach: reach ? reach.terms : readReach(device),
+    bindsToNode: device.get("bindsToNode").flag(),
+    conditions: device.get("bindingConditions").present
+      ? {
+          bindingConditions: device.get("bindingConditions").texts(),
+          bindingFailureConditions: device.get("bindingFailureConditions").texts(),
+        }
+      : undefined,
   };
 }
 

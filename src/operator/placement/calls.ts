@@ -54,8 +54,17 @@ export class Caller {
         return this.place(key, call);
       case "confirm": {
         const confirmedMs = this.clock.now();
-        for (const { id, seats } of call.reservations)
-          await link.call("confirm", { requestId: randomUUID(), reservation: id, pods: seats.map(({ pod }) => pod) });
+        const { withAllocations } = call;
+        for (const { id, seats } of call.reservations) {
+          const request = {
+            requestId: randomUUID(),
+            reservation: id,
+            pods: seats.map(({ pod }) => pod),
+            withAllocations,
+          };
+          if ((await link.call("confirm", request)).awaitsAllocations)
+            return this.setState(key, { confirmedMs: undefined, unsettledMs: confirmedMs });
+        }
         return this.setState(key, { confirmedMs });
       }
       case "release":

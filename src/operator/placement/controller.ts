@@ -10,9 +10,11 @@ import { type ApiPod, POD, slimPod } from "../../kube/pods.js";
 import { compareText, getOrCreate } from "../../model/collections.js";
 import type { Node } from "../../model/node.js";
 import type { Link } from "../../wire/link.js";
-import { POD_GANG } from "../../workloads/api.js";
+import { CLAIM, POD_GANG } from "../../workloads/api.js";
 import { POD_GROUP } from "../status/pod-group.js";
+import type { ApiClaim } from "./allocations.js";
 import { Caller } from "./calls.js";
+import { addClaimController } from "./claims.js";
 import { CONFIG_MAP, PLAN_LABEL, planIn, planName, type PlanObject } from "./plans.js";
 import { type PodView, viewOf } from "./pods.js";
 import { reconcile } from "./reconcile.js";
@@ -30,6 +32,7 @@ export function addPlacement(manager: Manager, link: Link, settings: PlacementSe
     namespace: settings.namespace,
     selectors: { labelSelector: PLAN_LABEL },
   });
+  const claims = caches.of<ApiClaim>(CLAIM, { optional: true });
   const groups = [
     [POD_GANG_LABEL, caches.of(POD_GANG)],
     [POD_GROUP_LABEL, caches.of(POD_GROUP)],
@@ -58,6 +61,10 @@ export function addPlacement(manager: Manager, link: Link, settings: PlacementSe
       .sort((a, b) => compareQueueOrder(a.pod, b.pod))
       .map(({ key }) => key);
 
+  addClaimController(manager, { pods, claims }, (key) => {
+    const answer = caller.states.get(key)?.answer;
+    return answer?.epoch === link.epoch ? answer : undefined;
+  });
   manager.add<Call>("placement", ({ wake, watch }) => {
     watch(pods, keyOf, DEBOUNCE_MS);
     watch(plans, (object) => planIn(object)?.key);
@@ -84,6 +91,7 @@ export function addPlacement(manager: Manager, link: Link, settings: PlacementSe
           settings,
           podNamed: (id) => maybe(pods.get(id), viewOf),
           nodeNamed: (name) => maybe(nodes.get(name), readNode),
+          claimNamed: claims.isServed() ? (id) => claims.get(id) : undefined,
           groupOf,
         });
       },

@@ -11,6 +11,7 @@ export const MESSAGE_PREFIX = "topofit-operator: ";
 const CONDITION_REASONS = {
   PinUnusable: "PinUnusable",
   GangPartlyBound: "GangPartlyBound",
+  DeviceTaken: "DeviceTaken",
   Preempted: "PreemptionByScheduler",
 };
 

@@ -1,9 +1,10 @@
-// Takes a gang from gated to bound: reserve, store the plan, confirm, and then pin and ungate each pod.
+// Takes a gang from gated to bound: reserve, store the plan, allocate its claims, confirm, and then pin and ungate each pod.
 import { isDeepStrictEqual } from "node:util";
 import { patch, remove, requeue } from "../../controller/actions.js";
 import { OWN_GATE } from "../../formats/core/pod.js";
 import type { Seat } from "../../generated/topofit/v1/service.js";
 import { POD, withoutGate } from "../../kube/pods.js";
+import { allocate } from "./allocations.js";
 import { isMarkedForDeletion } from "./disruption.js";
 import { CONFIG_MAP, type Plan, type PlanObject, storePlan } from "./plans.js";
 import { narrowedAffinity, pinOf, type PodView } from "./pods.js";
@@ -17,6 +18,7 @@ export const MAX_PODS_AT_ONCE = 4000;
 /** The nodes are checked again between batches. */
 const UNGATING_BATCH = 128;
 const POLL_MS = 250;
+const SETTLE_POLL_MS = 130;
 const RENEW_MS = 20_000;
 /** Asking keeps a waiting gang's holds alive, and covers changes that are no news. */
 const RESYNC_MS = 60_000;
@@ -62,10 +64,19 @@ function executePlan(observed: Observed): Step[] {
     ...own,
     seats: own.seats.filter((seat) => unbound.has(seat)),
   }));
+  const withAllocations = !!observed.claimNamed && seats.some(({ seat }) => seat.allocations.length > 0);
+  const confirm = call({
+    type: "confirm",
+    reservations: reservations.filter(({ seats }) => seats.length > 0),
+    withAllocations,
+  });
+  if (withAllocations && !isConfirmed) {
+    // The call comes first, since it fails if the devices have been taken meanwhile.
+    const [writes, pauseMs] = [allocate(seats, observed), (state.unsettledMs ?? -Infinity) + SETTLE_POLL_MS - nowMs];
+    return writes.length > 0 || pauseMs <= 0 ? [confirm, ...writes] : [requeue(pauseMs)];
+  }
   return [
-    ...(isConfirmed
-      ? []
-      : [call({ type: "confirm", reservations: reservations.filter(({ seats }) => seats.length > 0) })]),
+    ...(isConfirmed ? [] : [confirm]),
     ...free.slice(0, UNGATING_BATCH).map(({ seat, pod }) => ungate(pod, seat)),
   ];
 }

@@ -4,6 +4,7 @@ import type { Eviction, Unplaced } from "../../generated/topofit/v1/results.js";
 import type { PodReference, Reservation } from "../../generated/topofit/v1/service.js";
 import type { Reference } from "../../kube/objects.js";
 import type { Node } from "../../model/node.js";
+import type { ApiClaim } from "./allocations.js";
 import type { Plan, PlanObject } from "./plans.js";
 import type { PodView } from "./pods.js";
 
@@ -32,6 +33,8 @@ export interface Answer {
 export interface GangState {
   readonly answer?: Answer | undefined;
   readonly confirmedMs?: number | undefined;
+  /** When the service last said that it awaits the plan's allocations. */
+  readonly unsettledMs?: number | undefined;
   /** When the plan was last made or broken. Its deadline runs from then. */
   readonly sinceMs?: number | undefined;
   /** Counts the changes after which a refusal may be out of date. */
@@ -68,6 +71,8 @@ export interface Observed {
   readonly settings: PlacementSettings;
   readonly podNamed: (id: string) => PodView | undefined;
   readonly nodeNamed: (name: string) => Node | undefined;
+  /** Undefined where the operator cannot write allocations, which are then the scheduler's. */
+  readonly claimNamed?: ((id: string) => ApiClaim | undefined) | undefined;
   /** The PodGroup, PodGang or owner that a user would look at. */
   readonly groupOf: (pod: PodView) => Reference | undefined;
 }
@@ -79,7 +84,7 @@ export type Call =
       readonly pins: Readonly<Record<string, string>>;
       readonly reasserts: boolean;
     }
-  | { readonly type: "confirm"; readonly reservations: readonly Reservation[] }
+  | { readonly type: "confirm"; readonly reservations: readonly Reservation[]; readonly withAllocations: boolean }
   | { readonly type: "release"; readonly reservations: readonly string[]; readonly unbound: readonly string[] }
   | { readonly type: "check"; readonly member: PodView }
   | { readonly type: "set-state"; readonly state: GangState }

@@ -2,6 +2,7 @@
 import { patchStatus, recordEvent, requeue } from "../../controller/actions.js";
 import { conditionOf, withCondition } from "../../kube/objects.js";
 import { POD } from "../../kube/pods.js";
+import { missingClaimOf } from "./allocations.js";
 import { markForDeletion, isMarkedForDeletion, MESSAGE_PREFIX, warning } from "./disruption.js";
 import type { PodView } from "./pods.js";
 import { isSearching, SEARCHING } from "./refusals.js";
@@ -69,7 +70,9 @@ function reasonFor(pod: PodView, observed: Observed): string | undefined {
   if (!isConnected) return hasReason ? undefined : "The topofit service cannot be reached.";
   // A running search is worth a write only to replace a reason that is no longer true.
   if (awaitsVerdict(pod, observed) && !hasReason) return undefined;
-  return answer?.asked.has(pod.uid) ? answer.unplaced.get(pod.id)?.message : undefined;
+  return answer?.asked.has(pod.uid)
+    ? (answer.unplaced.get(pod.id)?.message ?? missingClaimOf(pod, observed))
+    : undefined;
 }
 
 function awaitsVerdict({ id }: PodView, { answer }: Observed): boolean {

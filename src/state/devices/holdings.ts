@@ -1,7 +1,7 @@
 // Who has which devices and volumes: allocated claims, and the pods that have a node while their claims are not.
 import { needsOf, type ClaimReferences, type Needs } from "../../formats/core/pod-claims.js";
 import { type Member, podKind } from "../../formats/core/pod.js";
-import { type ResourceClaim, resourceClaimKind } from "../../formats/devices/claim.js";
+import { type Allocation, type ResourceClaim, resourceClaimKind } from "../../formats/devices/claim.js";
 import type { Context } from "../../formats/gangs/format.js";
 import { volumeKind } from "../../formats/storage/kinds.js";
 import { volumeClaimId } from "../../formats/storage/needs.js";
@@ -51,6 +51,35 @@ export class Holders {
 
   farChanged(): void {
     this.far = undefined;
+  }
+
+  /** Whether the allocations of other claims leave too little for these. A device that no slice lists is passed over. */
+  clashes(claimId: string, results: Allocation["devices"]): boolean {
+    const { pools, store } = this.sources;
+    const wanted = results.flatMap((result) => {
+      const device = pools.get(result)?.devices.get(deviceKeyOf(result));
+      return device ? { device, result } : [];
+    });
+    // Partitions compete with all that draw on their pool's counters.
+    const partitioned = new Set(
+      wanted.map(({ device }) => (device.counters.length > 0 ? pools.get(device.id) : undefined)),
+    );
+    const rivals = [
+      ...wanted.map(({ device }) => device),
+      ...[...partitioned].flatMap((pool) => [...(pool?.devices.values() ?? [])]),
+    ];
+    const usage = new Usage();
+    for (const device of new Set(rivals)) {
+      for (const id of this.claims.get(device.key) ?? []) {
+        for (const result of id === claimId ? [] : (store.all(resourceClaimKind).get(id)?.allocation?.devices ?? []))
+          if (deviceKeyOf(result) === device.key) usage.takeAllocated(device, result);
+      }
+    }
+    for (const { device, result } of wanted) {
+      if (!usage.hasRoomFor(device, result)) return true;
+      usage.takeAllocated(device, result);
+    }
+    return false;
   }
 
   /** `farSupplies` are those that the node shares with others. */

@@ -8,7 +8,7 @@ import { deviceTaintRuleKind, type ResourceSlice, resourceSliceKind } from "../.
 import type { Store } from "../../formats/kind.js";
 import * as storage from "../../formats/storage/kinds.js";
 import { CAPACITY } from "../../formats/storage/needs.js";
-import { deviceKeyOf, type DeviceSource, type Equipment, type Holdings } from "../../model/claims.js";
+import { type DeviceId, deviceKeyOf, type DeviceSource, type Equipment, type Holdings } from "../../model/claims.js";
 import { getOrCreate } from "../../model/collections.js";
 import { meetsAny, nodeRefusal } from "../../model/node-refusal.js";
 import { HOSTNAME, type Node } from "../../model/node.js";
@@ -113,6 +113,14 @@ export class DeviceTable implements ClaimFacts, DeviceSource {
       return { devices, nodes: terms.length > 0 ? [nodes] : undefined };
     }
     return undefined;
+  }
+
+  clashes(claimId: string, devices: dra.Allocation["devices"]): boolean {
+    return this.indexes.holders.clashes(claimId, devices);
+  }
+
+  poolOf(device: DeviceId): Pool | undefined {
+    return this.indexes.pools.get(device);
   }
 
   faultOf(text: string, rules: NodeRules): string | undefined {

@@ -7,14 +7,12 @@ export class Usage implements Holdings {
   readonly paid = new Set<string>();
 
   /** For a device that an allocation names. Without amounts, it takes all of a device that could be shared. */
-  takeAllocated(device: Device, { adminAccess, consumedCapacity }: Omit<AllocatedDevice, "claim">): void {
-    if (adminAccess) return;
-    const capacity = consumedCapacity
-      ? Object.entries(consumedCapacity).map(
-          ([name, text]) => [`${device.key} ${name}`, parseQuantity(text, CPU) ?? 0] as const,
-        )
-      : [...(device.isShareable ? device.sizes : [])].filter(([supply]) => supply.startsWith(`${device.key} `));
-    this.take({ device, capacity });
+  takeAllocated(device: Device, result: Omit<AllocatedDevice, "claim">): void {
+    if (!result.adminAccess) this.take(offerFor(device, result));
+  }
+
+  hasRoomFor(device: Device, result: Omit<AllocatedDevice, "claim">): boolean {
+    return !!result.adminAccess || this.isFree(offerFor(device, result));
   }
 
   /** For a claim whose devices are not known: the first that are free, as a scheduler would take them. */
@@ -48,4 +46,13 @@ export class Usage implements Holdings {
     if (!this.used.has(device.key)) this.add([[device.key, 1], ...device.counters]);
     this.add(capacity);
   }
+}
+
+function offerFor(device: Device, { consumedCapacity }: Omit<AllocatedDevice, "claim">): Offer {
+  const capacity = consumedCapacity
+    ? Object.entries(consumedCapacity).map(
+        ([name, text]) => [`${device.key} ${name}`, parseQuantity(text, CPU) ?? 0] as const,
+      )
+    : [...(device.isShareable ? device.sizes : [])].filter(([supply]) => supply.startsWith(`${device.key} `));
+  return { device, capacity };
 }

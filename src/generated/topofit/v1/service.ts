@@ -143,11 +143,24 @@ export interface Seat {
   uid: string;
   /** To be put on the pod's Binding. */
   annotations: { [key: string]: string };
+  /** To be written before the pod is let go, or its scheduler takes the first devices that fit. */
+  allocations: ClaimAllocation[];
 }
 
 export interface Seat_AnnotationsEntry {
   key: string;
   value: string;
+}
+
+/** The devices that are planned for one of a pod's resource claims. */
+export interface ClaimAllocation {
+  /** The name of the entry in the pod's resourceClaims. Its claim may have yet to be made from a template. */
+  claim: string;
+  /**
+   * The claim's status.allocation as JSON, for a claim that has none. The writer adds the claim's own config, which
+   * may be large, and the finalizer and the annotation topofit.io/allocated-by.
+   */
+  allocation: string;
 }
 
 export interface ConfirmRequest {
@@ -156,9 +169,16 @@ export interface ConfirmRequest {
   reservation: string;
   /** All of its pods if empty. */
   pods: string[];
+  /**
+   * The caller writes the seats' allocations. If another claim has got one of their devices, or one of their claims
+   * has got others, the reservation ends and the answer is NOT_FOUND.
+   */
+  withAllocations: boolean;
 }
 
 export interface ConfirmResponse {
+  /** With `with_allocations`: nothing is confirmed, since some allocation has not been seen for long enough. Ask again. */
+  awaitsAllocations: boolean;
 }
 
 export interface ReleaseRequest {
@@ -1207,7 +1227,7 @@ export const Reservation: MessageFns<Reservation> = {
 };
 
 function createBaseSeat(): Seat {
-  return { pod: "", node: "", bindAfter: [], confirmed: false, uid: "", annotations: {} };
+  return { pod: "", node: "", bindAfter: [], confirmed: false, uid: "", annotations: {}, allocations: [] };
 }
 
 export const Seat: MessageFns<Seat> = {
@@ -1230,6 +1250,9 @@ export const Seat: MessageFns<Seat> = {
     globalThis.Object.entries(message.annotations).forEach(([key, value]: [string, string]) => {
       Seat_AnnotationsEntry.encode({ key: key as any, value }, writer.uint32(50).fork()).join();
     });
+    for (const v of message.allocations) {
+      ClaimAllocation.encode(v!, writer.uint32(58).fork()).join();
+    }
     return writer;
   },
 
@@ -1295,6 +1318,14 @@ export const Seat: MessageFns<Seat> = {
             if (entry6.value !== undefined) {
               message.annotations[entry6.key] = entry6.value;
             }
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.allocations.push(ClaimAllocation.decode(reader, reader.uint32()));
             continue;
           }
         }
@@ -1367,8 +1398,65 @@ export const Seat_AnnotationsEntry: MessageFns<Seat_AnnotationsEntry> = {
   },
 };
 
+function createBaseClaimAllocation(): ClaimAllocation {
+  return { claim: "", allocation: "" };
+}
+
+export const ClaimAllocation: MessageFns<ClaimAllocation> = {
+  encode(message: ClaimAllocation, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.claim !== "") {
+      writer.uint32(10).string(message.claim);
+    }
+    if (message.allocation !== "") {
+      writer.uint32(18).string(message.allocation);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ClaimAllocation {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseClaimAllocation();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.claim = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.allocation = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
 function createBaseConfirmRequest(): ConfirmRequest {
-  return { requestId: "", reservation: "", pods: [] };
+  return { requestId: "", reservation: "", pods: [], withAllocations: false };
 }
 
 export const ConfirmRequest: MessageFns<ConfirmRequest> = {
@@ -1381,6 +1469,9 @@ export const ConfirmRequest: MessageFns<ConfirmRequest> = {
     }
     for (const v of message.pods) {
       writer.uint32(26).string(v!);
+    }
+    if (message.withAllocations !== false) {
+      writer.uint32(32).bool(message.withAllocations);
     }
     return writer;
   },
@@ -1422,6 +1513,14 @@ export const ConfirmRequest: MessageFns<ConfirmRequest> = {
             message.pods.push(reader.string());
             continue;
           }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.withAllocations = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1436,11 +1535,14 @@ export const ConfirmRequest: MessageFns<ConfirmRequest> = {
 };
 
 function createBaseConfirmResponse(): ConfirmResponse {
-  return {};
+  return { awaitsAllocations: false };
 }
 
 export const ConfirmResponse: MessageFns<ConfirmResponse> = {
-  encode(_: ConfirmResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+  encode(message: ConfirmResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.awaitsAllocations !== false) {
+      writer.uint32(8).bool(message.awaitsAllocations);
+    }
     return writer;
   },
 
@@ -1457,6 +1559,14 @@ export const ConfirmResponse: MessageFns<ConfirmResponse> = {
       while (reader.pos < end) {
         const tag = reader.uint32();
         switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.awaitsAllocations = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
