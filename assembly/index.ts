@@ -42,6 +42,8 @@ export function outputAddress(): usize {
   return changetype<usize>(output.numbers);
 }
 
+let wasPlaced = false;
+
 function execute(op: Op): void {
   switch (op) {
     case Op.Cluster:
@@ -97,7 +99,7 @@ function execute(op: Op): void {
       break;
     case Op.Pod:
     case Op.Gang:
-      place(op);
+      wasPlaced = place(op);
       break;
     case Op.Repeat:
       repeat();
@@ -142,6 +144,9 @@ function execute(op: Op): void {
     case Op.WasLimited:
       output.int(i32(budget.wasCut));
       break;
+    case Op.Expect:
+      expect();
+      break;
     case Op.Keep:
       cluster.keep();
       keepCounters();
@@ -166,6 +171,13 @@ function execute(op: Op): void {
 function place(op: Op): bool {
   if (++done % PROGRESS_INTERVAL == 0) reportProgress(done);
   return op == Op.Pod ? placePod() : placeGang();
+}
+
+/** The turns that follow were chosen for one outcome of the last. After the other, all up to `Keep` is skipped. */
+function expect(): void {
+  const isMet = input.flag() == wasPlaced;
+  output.int(i32(isMet));
+  while (!isMet && input.numbers[input.position] != <f64>Op.Keep) input.position++;
 }
 
 /** Places copies of the next pod or gang until one is refused or a limit is reached. Their number comes first. */

@@ -27,7 +27,7 @@ describe("a flavor", () => {
   const queues = (names, coveredResources = [GPU]) => [
     Object.entries(FLAVORS).map(([name, spec]) => kueue("ResourceFlavor", name, { spec })),
     kueue("ClusterQueue", "all", {
-      spec: { resourceGroups: [{ coveredResources, flavors: names.map((name) => ({ name })) }] },
+      spec: { namespaceSelector: {}, resourceGroups: [{ coveredResources, flavors: names.map((name) => ({ name })) }] },
     }),
     kueue("LocalQueue", "team", { spec: { clusterQueue: "all" } }),
   ];
@@ -77,7 +77,6 @@ describe("a flavor", () => {
   });
 
   const WARNINGS = [
-    ["its quota", queues(["a"]), /quota of ClusterQueue all is not judged/],
     ["a resource without one", queues(["a"], ["cpu"]), /does not cover nvidia.com\/gpu/],
     ["one that is missing", queues(["d"]), /ResourceFlavor d is not in the input/],
     ["a queue that is missing", [], /LocalQueue default\/team is not in the input/],

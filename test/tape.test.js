@@ -29,6 +29,7 @@ test("every command of the tape is sent and answered", async (t) => {
   await capacity([cluster, small], { strategy: "target-load-packing" });
   await place([cluster, large, pod("p", { priority: 20, affinity })], { preempt: true });
   await place([cluster, pod("first", { priority: 20 }), pod("second", { priority: 10 })], { preempt: true });
+  await place([cluster, pod("a"), pod("b")], { queues: { teams: [{ name: "all", namespaces: ["default"] }] } });
   const { service, push, reserve } = await serviceOn([cluster, small], kernel);
   await reserve(small.slice(1));
   await push(node("new"));

@@ -4,6 +4,7 @@ import path from "node:path";
 import { checkSettings, LOAD_RANGES, MANAGER_POLICIES, STRATEGIES } from "../model/settings.js";
 import { rejectUnknown } from "../formats/core/selectors.js";
 import { Field } from "../formats/field.js";
+import { readSharing } from "../formats/sharing/teams.js";
 import { readSingleDocument } from "../formats/text/single.js";
 import { causeOf, isFileSource } from "../load-source.js";
 import { DURATION_FORM, parseDuration } from "../model/duration.js";
@@ -34,7 +35,7 @@ function read(root: Field, folder: string): Configuration {
   root.get("apiVersion").choice(["topofit.io/v1"]);
   root.get("kind").choice(["Configuration"]);
   const own = ["strategy", "weights", "levels", "searchBudget", "kubelet", "preemption", "starvation", "load"];
-  rejectUnknown(root, ["apiVersion", "kind", ...own]);
+  rejectUnknown(root, ["apiVersion", "kind", "queues", ...own]);
   const kubelet = section("kubelet", [
     "cpuManagerPolicy",
     "memoryManagerPolicy",
@@ -45,7 +46,9 @@ function read(root: Field, folder: string): Configuration {
   const starvation = section("starvation", ["after", "minPods", "maxGangs", "backfill"]);
   const load = section("load", ["source", "interval", "maxAge", ...Object.keys(LOAD_RANGES)]);
   const source = load.get("source").optionalName();
+  readSharing(root.get("queues").value);
   return {
+    queues: root.get("queues").mapping(),
     strategy: root.get("strategy").optionalChoice(Object.keys(STRATEGIES) as (keyof typeof STRATEGIES)[]),
     weights: numbers(root.get("weights"), Object.keys(root.get("weights").mapping())),
     levels: root.get("levels").present ? root.get("levels").texts() : undefined,

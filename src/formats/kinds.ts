@@ -17,6 +17,7 @@ import type { Kind } from "./kind.js";
 import { disruptionBudgetKind } from "./sharing/disruption-budget.js";
 import { elasticQuotaKind } from "./sharing/elastic-quota.js";
 import { KUEUE_KINDS } from "./sharing/kueue.js";
+import { kaiQueueKind, volcanoQueueKind } from "./sharing/queues.js";
 import { resourceQuotaKind } from "./sharing/resource-quota.js";
 import * as storage from "./storage/kinds.js";
 import { hyperNodeKind } from "./topology/hyper-nodes.js";
@@ -53,6 +54,8 @@ export const CLUSTER_KINDS: readonly Kind<unknown>[] = [
   namespaceKind,
   limitRangeKind,
   ...KUEUE_KINDS,
+  kaiQueueKind,
+  volcanoQueueKind,
   resourceQuotaKind,
   deviceClassKind,
   resourceSliceKind,

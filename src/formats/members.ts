@@ -13,7 +13,7 @@ import { asksForGang, type Context } from "./gangs/format.js";
 import type { Kind } from "./kind.js";
 import type { Meta } from "./meta.js";
 import { readPlacement } from "./placement-annotation.js";
-import { KUEUE_GATE, PRIORITY_CLASS, QUEUE_NAME } from "./sharing/kueue.js";
+import { type Admission, KUEUE_GATE, PRIORITY_CLASS, QUEUE_NAME } from "./sharing/kueue.js";
 
 /** When one of these changes, so may what a bound pod holds if no API server has stored it. */
 export const ADMISSION_KINDS: readonly Kind<unknown>[] = [priorityClassKind, runtimeClassKind, limitRangeKind];
@@ -25,7 +25,9 @@ export function toMember(template: Source, meta: Meta, replica: number, context:
   const { classes, warnings, store } = context;
   const { id, namespace, terminating, createdMs, position, owner } = meta;
   const { labels, annotations, spec, nodeName, nativeGroup, references } = template;
-  const own = asKoordinatorAligns(withShareEstimated(admittedShape(template, meta, context), store), store);
+  const created = createdShape(template, meta, context);
+  const admission = admissionOf(created, template, meta, context);
+  const own = asKoordinatorAligns(withShareEstimated(admission?.shape ?? created, store), store);
   const needs = needsOf(own, references, { id, namespace, nodeName }, context);
   const shape = needs?.toShape() ?? own;
   const priority = classes.priorityOf(spec, id);
@@ -42,6 +44,13 @@ export function toMember(template: Source, meta: Meta, replica: number, context:
     priority,
     queuePriority:
       nodeName === undefined ? classes.kueue.priorityNamed(kueueLabel(PRIORITY_CLASS, template, meta), id) : undefined,
+    awaitedFlavors: admission?.choices?.map((choice, index) => {
+      if (index === 0) return { shape, flavors: choice.flavors };
+      const other = asKoordinatorAligns(withShareEstimated(choice.shape, store), store);
+      const shaped = needsOf(other, references, { id, namespace, nodeName }, context)?.toShape() ?? other;
+      return { shape: shaped, flavors: choice.flavors };
+    }),
+    workload: meta.labels === labels && meta.annotations === annotations ? undefined : meta,
     preempts: classes.preempts(spec),
     startedMs: template.startedMs,
     deadlineMs: spec.deadlineMs,
@@ -69,16 +78,23 @@ export function toMember(template: Source, meta: Meta, replica: number, context:
   return pod;
 }
 
-/** The API server's plugins act when a pod is created, and Kueue when it lets the pod go. */
-function admittedShape(source: Source, meta: Meta, { classes, store }: Context): Shape {
+/** The API server's plugins act when a pod is created. */
+function createdShape(source: Source, meta: Meta, { classes, store }: Context): Shape {
   const { id, namespace, uid } = meta;
   const isNew = uid === undefined && source.startedMs === undefined;
   const spec = isNew ? withLimitRanges(source.spec, namespace, store) : source.spec;
   const classed = classes.shapeOf(spec, uid !== undefined, id);
-  const shape = isNew ? withGkeTolerations(classed, store) : classed;
+  return isNew ? withGkeTolerations(classed, store) : classed;
+}
+
+/** Kueue acts when it lets a pod go. Undefined for a pod that does not await it. */
+function admissionOf(shape: Shape, source: Source, meta: Meta, { classes: { kueue } }: Context): Admission | undefined {
+  const { id, namespace, uid } = meta;
+  const isNew = uid === undefined && source.startedMs === undefined;
   const awaitsKueue = source.nodeName === undefined && !source.isAdmitted && (isNew || source.gate === KUEUE_GATE);
-  const queue = awaitsKueue && shape.fault === undefined && kueueLabel(QUEUE_NAME, source, meta);
-  return queue ? classes.kueue.admit(shape, source.annotations, `${namespace}/${queue}`, id) : shape;
+  if (!awaitsKueue || shape.fault !== undefined) return undefined;
+  const queue = kueueLabel(QUEUE_NAME, source, meta) ?? kueue.defaultQueueIn(namespace);
+  return queue ? kueue.admit(shape, source.annotations, `${namespace}/${queue}`, id) : undefined;
 }
 
 /** The metadata of a pod that a workload would make has the workload's own labels. */

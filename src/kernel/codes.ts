@@ -33,6 +33,7 @@ export enum Op {
   Slots,
   Admit,
   Budget,
+  Expect,
   Keep,
   Revert,
   Forget,

@@ -184,6 +184,29 @@ export class Session {
     };
   }
 
+  /**
+   * Asks in order, until some work that was expected to be placed is not, or the other way round. The answers end
+   * with that one. Only for a call that is kept.
+   */
+  asExpected<T>(turns: readonly { question: Question<T>; isPlaced: boolean | undefined }[]): Question<T[]> {
+    return {
+      write(tape) {
+        for (const { question, isPlaced } of turns) {
+          question.write(tape);
+          if (isPlaced !== undefined) tape.put(Op.Expect).put(Number(isPlaced));
+        }
+      },
+      read(answer) {
+        const values: T[] = [];
+        for (const { question, isPlaced } of turns) {
+          values.push(question.read(answer));
+          if (isPlaced !== undefined && answer.next() === 0) break;
+        }
+        return values;
+      },
+    };
+  }
+
   /** What the question places is taken back at once, so that the next one finds the cluster as it was. */
   undoing<T>(question: Question<T>): Question<T> {
     return {

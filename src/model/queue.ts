@@ -32,7 +32,9 @@ export function nameOf({ gang, first }: Work): string {
 
 /** By priority, then age, then input order. A gang takes its turn at its first member. */
 export function queueOf({ lone, gangs }: { lone: readonly Pod[]; gangs: readonly Gang[] }): Work[] {
-  return [...lone.map(loneWork), ...gangs.flatMap((gang) => gangWork(gang) ?? [])].sort(
-    (a, b) => queuePriorityOf(b) - queuePriorityOf(a) || compareArrival(a.first, b.first),
-  );
+  return [...lone.map(loneWork), ...gangs.flatMap((gang) => gangWork(gang) ?? [])].sort(compareTurns);
+}
+
+export function compareTurns(a: Work, b: Work): number {
+  return queuePriorityOf(b) - queuePriorityOf(a) || compareArrival(a.first, b.first);
 }

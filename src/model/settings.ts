@@ -1,5 +1,6 @@
 import { InputError } from "./errors.js";
 import type { LoadReport } from "./load.js";
+import type { QueueSettings } from "./queue-tree.js";
 
 /** Each with what it needs beside the nodes: the mix of work to expect, or the nodes' measured load. */
 export const STRATEGIES = {
@@ -70,14 +71,16 @@ export interface Settings extends KubeletSettings {
   readonly loadScoring?: Partial<LoadSettings> | undefined;
   /** The measurements for the load-aware strategies. Requests stand in for a node that has none. */
   readonly loadReport?: LoadReport | undefined;
+  /** Teams, and how queues share the cluster. */
+  readonly queues?: QueueSettings | undefined;
 }
 
 /** Only the settings among some options. They are plain data, which the other options may not be. */
 export function settingsIn(options: Settings): Settings {
-  const { strategy, weights, searchBudget, levels, loadScoring, loadReport } = options;
+  const { strategy, weights, searchBudget, levels, loadScoring, loadReport, queues } = options;
   const { cpuManagerPolicy, memoryManagerPolicy, fullPcpusOnly, threadsPerCore, preferClosestNumaNodes } = options;
   return {
-    ...{ strategy, weights, searchBudget, levels, loadReport, loadScoring: { ...loadScoring } },
+    ...{ strategy, weights, searchBudget, levels, loadReport, queues, loadScoring: { ...loadScoring } },
     ...{ cpuManagerPolicy, memoryManagerPolicy, fullPcpusOnly, threadsPerCore, preferClosestNumaNodes },
   } satisfies Record<keyof Settings, unknown>;
 }

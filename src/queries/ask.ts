@@ -5,7 +5,8 @@ import { quotasIn } from "../formats/sharing/elastic-quota.js";
 import type { WorkerPool } from "../kernel/pool.js";
 import { checkSettings, type Settings, settingsIn } from "../model/settings.js";
 import { Warnings } from "../model/warnings.js";
-import { changesIn, viewOf } from "../state/batch.js";
+import { changesIn, forDryRun, viewOf } from "../state/batch.js";
+import { QUEUE_KINDS } from "../state/queues/queues.js";
 import { pack, type Returned, valueOf } from "./crossing.js";
 import { answer, type AnswerTo, type Query } from "./query.js";
 import type { Message } from "./replica.js";
@@ -22,10 +23,10 @@ export async function ask<Q extends Query>(
   pool: WorkerPool,
 ): Promise<AnswerTo<Q>> {
   checkSettings(options);
-  const [settings, warnings] = [settingsIn(options), inventory.warnings.list()];
+  const [settings, warnings] = [forDryRun(settingsIn(options)), inventory.warnings.list()];
   const isSmall = !pool.threads.isStarted && inventory.objectCount <= MAX_OBJECTS_IN_THREAD;
   const here = (): Promise<AnswerTo<Q>> => answer(viewOf(inventory, settings), query, pool, Warnings.of(warnings));
-  if (!mayTakeTurns(inventory, query)) return here();
+  if (!mayTakeTurns(inventory, query, settings)) return here();
   try {
     if (isSmall) return await here();
   } catch (error) {
@@ -41,9 +42,10 @@ export async function ask<Q extends Query>(
 }
 
 /** Otherwise the whole queue is one call to a kernel, and copying the objects to its thread would be a waste. */
-function mayTakeTurns(inventory: Inventory, query: Query): boolean {
+function mayTakeTurns(inventory: Inventory, query: Query, { queues }: Settings): boolean {
   if (query.type === "capacity") return false;
   if ((query.type === "place" && query.preempt) || quotasIn(inventory).size > 0) return true;
+  if (queues?.teams?.length || QUEUE_KINDS.some((kind) => inventory.all(kind).size > 0)) return true;
   for (const { nominatedNode } of inventory.all(podKind).values()) if (nominatedNode !== undefined) return true;
   return false;
 }

@@ -60,8 +60,7 @@ export async function capacity(
     const held = new HeldRoom(view, session, quotas);
     held.advanceTo(copy);
     const layout = session.layOut(copy);
-    const allowed =
-      layout.kind === "blocked" ? Infinity : quotas.copiesOf(copy.first.namespace, requestOf(copy.pending));
+    const allowed = layout.kind === "blocked" ? Infinity : quotas.copiesOf(copy, requestOf(copy.pending));
     const tally = new Tally();
     const counting = session.placeCopies(layout, Math.min(maxCopies, allowed), (outcome) => tally.add(outcome));
     return { layout, quotas, allowed, tally, question: after(held.takeSteps(), counting) };
@@ -72,10 +71,10 @@ export async function capacity(
   );
 
   const workloads = counts.map(({ layout, quotas, allowed, tally }): Capacity => {
-    const [{ first, pending }, name, { copies }] = [layout.work, nameOf(layout.work), tally];
+    const [{ pending }, name, { copies }] = [layout.work, nameOf(layout.work), tally];
     const withOneMore = new Map([...requestOf(pending)].map(([resource, amount]) => [resource, amount * (copies + 1)]));
     const subject = copies > 0 ? `With one more copy, ${name}` : `A copy of ${name}`;
-    const limit = copies === allowed ? quotas.refusal(subject, first.namespace, withOneMore) : tally.limit;
+    const limit = copies === allowed ? quotas.refusal(subject, layout.work, withOneMore) : tally.limit;
     return {
       workload: name,
       podsPerCopy: pending.length,

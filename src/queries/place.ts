@@ -22,6 +22,14 @@ export async function placeQueue(
   return { ...result, warnings: cycle.warnings.list() };
 }
 
+/** The queue in the order of its turns, which under fair share only a cycle can tell. */
+export async function inTurnOrder(view: ClusterView, queue: readonly Work[], solver: Solver): Promise<readonly Work[]> {
+  if (view.queues.trees.length === 0) return queue;
+  const taken: Work[] = [];
+  await new Cycle(view, queue).run(solver, (_, work) => taken.push(work));
+  return taken;
+}
+
 /** The same for a dry run, which also says where more quota would not help. */
 export async function placeBacklog(
   view: ClusterView,

@@ -8,7 +8,7 @@ import type { ClusterView } from "../state/view.js";
 import { applyWhatIf } from "../state/what-if.js";
 import { capacity, type CapacityResult } from "./capacity.js";
 import { explain, type Explanation } from "./explain.js";
-import { placeBacklog } from "./place.js";
+import { inTurnOrder, placeBacklog } from "./place.js";
 
 /** Plain data, so that it can go to a worker. */
 export type Query = WhatIf &
@@ -46,7 +46,9 @@ export function answer(view: ClusterView, query: Query, solver: Solver, warnings
       return placeBacklog(view, backlog.queue, solver, { preempt, progress, warnings, isNewCluster: true });
     }
     case "explain":
-      return explain(view, backlog, query.name, solver, warnings);
+      return inTurnOrder(view, backlog.queue, solver).then((queue) =>
+        explain(view, { ...backlog, queue }, query.name, solver, warnings),
+      );
     case "capacity":
       return capacity(view, backlog.queue, query.maxCopies, solver, warnings);
   }

@@ -1,139 +1,245 @@
-// ElasticQuota's rules: a namespace may use up to its max, but all together only the sum of their guarantees.
+// What the queues allow. A pod counts against its namespace's ElasticQuota, and against one queue of another source.
+import { namespaceKind } from "../formats/core/classes.js";
+import type { Membership } from "../formats/sharing/membership.js";
+import type { Sharing } from "../formats/sharing/teams.js";
 import { CLASS_RESOURCE } from "../model/claims.js";
-import { getOrCreate } from "../model/collections.js";
 import type { Pod } from "../model/pod.js";
-import { addTo, type Amounts, formatQuantity, isExtended, isHugePages, POD_SLOTS } from "../model/quantity.js";
+import { addTo, type Amounts, POD_SLOTS } from "../model/quantity.js";
 import { gangWork, type Work } from "../model/queue.js";
-import type { Quota } from "../model/quota.js";
-import { surplusOf, without } from "../model/surplus.js";
-import { usageOf } from "../model/shape.js";
+import { type Branch, splitColumn } from "../model/queue-tree.js";
 import type { Refusal } from "../model/results.js";
-import { quotasIn } from "../formats/sharing/elastic-quota.js";
+import { matches } from "../model/selector.js";
+import { usageOf } from "../model/shape.js";
+import { surplusOf, without } from "../model/surplus.js";
+import { type Account, Accounts, balanceIn, emptyAccount } from "../state/queues/accounts.js";
+import type { ElasticQuotas, Queues } from "../state/queues/queues.js";
 import type { ClusterView } from "../state/view.js";
+import { Shares } from "./queues/shares.js";
+import { type Shortfall, shortfallsIn, wordShortfall } from "./queues/shortfalls.js";
 
-export interface Shortfall {
-  readonly quota: Quota;
-  readonly resource: string;
-  /** `max` is the namespace's own, and `guarantees` the sum of every quota's min. */
-  readonly limit: "max" | "guarantees";
-  readonly allowed: number;
-  readonly used: number;
-  readonly wanted: number;
+export { raised, type Shortfall } from "./queues/shortfalls.js";
+
+/** Some work, or a namespace, which stands for its ElasticQuota alone. */
+export type Subject = Work | string;
+
+/** Some work in its queue. */
+export interface Entry extends Membership {
+  /** Of all of its pending pods. */
+  readonly demand: Amounts;
 }
 
+const NAMESPACE_NAME = "kubernetes.io/metadata.name";
+
 export class Quotas {
-  private readonly used = new Map<string, Map<string, number>>();
-  private readonly usedByAll = new Map<string, number>();
-  private readonly guarantees = new Map<string, number>();
+  /** Told of the queue whose use has changed. */
+  onCharge: ((branch: Branch) => void) | undefined;
+  readonly shares: Shares;
+  /** Whether there are queues other than ElasticQuotas. */
+  readonly hasTrees: boolean;
+  private readonly queues: Queues;
+  private readonly elastic: ElasticQuotas | undefined;
+  private readonly accounts = new Accounts((branch) => this.open(branch));
+  private readonly entries = new Map<Work, Entry | null>();
+  /** Strict queues, each with the work that blocks it. */
+  private readonly stalled = new Map<Branch, string>();
 
-  private constructor(
-    private readonly quotas: ReadonlyMap<string, Quota>,
-    private readonly usedIn: (namespace: string) => Amounts,
-  ) {
-    for (const { namespace, min } of quotas.values()) {
-      addTo(this.guarantees, min);
-      addTo(this.usedByAll, usedIn(namespace));
-    }
+  private constructor(private readonly view: ClusterView) {
+    this.queues = view.queues;
+    this.elastic = view.queues.elasticQuotas;
+    this.hasTrees = view.queues.trees.length > 0;
+    this.shares = new Shares(view, this.accounts);
   }
 
-  /** The view's quotas and their use. Charges are kept here, and leave the view as it is. */
-  static in({ objects, occupants }: ClusterView): Quotas {
-    return new Quotas(quotasIn(objects), (namespace) => occupants.usedIn(namespace));
+  /** The view's queues and their use. Charges are kept here, and leave the view as it is. */
+  static in(view: ClusterView): Quotas {
+    return new Quotas(view);
   }
 
-  covers(namespace: string): boolean {
-    return this.quotas.has(namespace);
+  get sharing(): Sharing {
+    return this.queues.sharing;
+  }
+
+  /** The queues of the same source that have running pods of their own. */
+  occupiedLike({ tree }: Branch): Branch[] {
+    return [...tree.branches.values()].filter((branch) => this.queues.podsIn(branch) > 0);
+  }
+
+  covers(subject: Subject): boolean {
+    return this.elasticOf(subject) !== undefined || this.judged(subject) !== undefined;
+  }
+
+  membershipOf(pod: Pod): Membership | undefined {
+    return this.hasTrees ? this.queues.membershipOf(pod) : undefined;
+  }
+
+  /** Where the work waits, unless it is in no queue or Kueue has admitted it. */
+  judged(subject: Subject): Entry | undefined {
+    if (!this.hasTrees || typeof subject === "string") return undefined;
+    let entry = this.entries.get(subject);
+    if (entry === undefined) this.entries.set(subject, (entry = this.entryOf(subject.pending) ?? null));
+    return entry && !entry.isAdmitted ? entry : undefined;
   }
 
   /** With a sign of -1 it gives the amounts back. */
   charge(pods: Iterable<Pod>, sign: 1 | -1): void {
-    if (this.quotas.size === 0) return;
-    for (const { namespace, shape } of pods) {
-      for (const total of this.covers(namespace) ? [this.usage(namespace), this.usedByAll] : [])
-        for (const [resource, amount] of usageOf(shape))
-          total.set(resource, (total.get(resource) ?? 0) + sign * amount);
+    if (!this.elastic && !this.hasTrees) return;
+    for (const pod of pods) {
+      const [quota, membership] = [this.elasticOf(pod.namespace), this.membershipOf(pod)];
+      if (quota) this.accounts.charge(quota, usageOf(pod.shape), sign);
+      if (!membership || (membership.isAdmitted && this.queues.isChargedAhead(pod))) continue;
+      this.accounts.charge(membership.branch, membership.demand, sign);
+      this.onCharge?.(membership.branch);
     }
   }
 
-  shortfalls(namespace: string, request: Amounts): Shortfall[] {
-    const quota = this.quotas.get(namespace);
-    if (!quota) return [];
-    return this.named(request)
-      .flatMap(([resource, wanted]): Shortfall[] => {
-        const max =
-          quota.max && (quota.max.get(resource) ?? (isExtended(resource) || isHugePages(resource) ? Infinity : 0));
-        const [own, all] = [this.usage(namespace).get(resource) ?? 0, this.usedByAll.get(resource) ?? 0];
-        return [
-          { quota, resource, wanted, limit: "max", allowed: max ?? Infinity, used: own },
-          { quota, resource, wanted, limit: "guarantees", allowed: this.guarantees.get(resource) ?? 0, used: all },
-        ];
-      })
-      .filter(({ used, wanted, allowed }) => used + wanted > allowed);
+  /** The same for all of the work's pending pods, whose queue it has to look up only once. */
+  chargeWork(work: Work, sign: 1 | -1): void {
+    const entry = this.elastic ? undefined : this.judged(work);
+    if (!entry) return this.charge(work.pending, sign);
+    this.accounts.charge(entry.branch, entry.demand, sign);
+    this.onCharge?.(entry.branch);
+  }
+
+  /** Without a request, for all that the work asks. */
+  shortfalls(subject: Subject, request?: Amounts): Shortfall[] {
+    const [quota, entry] = [this.elasticOf(subject), this.judged(subject)];
+    const found: Shortfall[] = [];
+    if (quota) {
+      const whole = request ?? requestOf(typeof subject === "string" ? [] : subject.pending);
+      shortfallsIn(quota, this.named(whole), this.shares, found);
+    }
+    if (entry) shortfallsIn(entry.branch, request ? inColumns(request, entry) : entry.demand, this.shares, found);
+    return found;
+  }
+
+  refuses(subject: Subject, request?: Amounts): boolean {
+    return this.obstacleTo(subject) !== undefined || this.shortfalls(subject, request).length > 0;
   }
 
   isWithinMin(namespace: string, request: Amounts): boolean {
     return this.named(request).every(([resource, wanted]) => wanted <= -this.aboveMin(namespace, resource));
   }
 
-  /** Whether the pod holds something of which its namespace has more than its guarantee. */
+  /** Whether the pod holds something of which its namespace has more than its ElasticQuota guarantees. */
   borrows({ namespace, shape }: Pod): boolean {
     return this.covers(namespace) && this.named(usageOf(shape)).some(([name]) => this.aboveMin(namespace, name) > 0);
   }
 
   /** How many times the request is allowed. */
-  copiesOf(namespace: string, request: Amounts): number {
-    const endless = new Map(limited(request).map(([resource]) => [resource, Number.MAX_VALUE]));
-    const room = this.shortfalls(namespace, endless).map(({ resource, allowed, used }) =>
-      Math.floor(Math.max(0, allowed - used) / (request.get(resource) ?? 0)),
+  copiesOf(subject: Subject, request: Amounts): number {
+    if (this.obstacleTo(subject) !== undefined) return 0;
+    const many = 2 ** 64;
+    const endless = new Map([...request].map(([resource, amount]) => [resource, amount * many]));
+    const room = this.shortfalls(subject, endless).map(({ allowed, used, wanted }) =>
+      Math.floor(Math.max(0, allowed - used) / (wanted / many)),
     );
     return Math.min(...room);
   }
 
   /** The work without the surplus members that its quota has no room for; undefined if that leaves too few. */
   allowedOf(work: Work): Work | undefined {
-    const { gang, first } = work;
-    if (!this.covers(first.namespace)) return work;
-    const request = requestOf(work.pending);
-    const isOver = (): boolean => this.shortfalls(first.namespace, request).length > 0;
-    if (!isOver()) return work;
-    const dropped = new Set<Pod>();
+    if (!this.covers(work) || !this.refuses(work)) return work;
+    const [{ gang }, request, dropped] = [work, requestOf(work.pending), new Set<Pod>()];
     for (const pods of gang ? surplusOf(gang.root) : []) {
       for (const [resource, amount] of requestOf(pods)) request.set(resource, (request.get(resource) ?? 0) - amount);
       for (const pod of pods) dropped.add(pod);
-      if (gang && !isOver()) return gangWork({ ...gang, root: without(gang.root, dropped) });
+      if (gang && !this.refuses(work, request)) return gangWork({ ...gang, root: without(gang.root, dropped) });
     }
     return undefined;
   }
 
-  /** `subject` is what would need the request, as the start of a sentence. */
-  refusal(subject: string, namespace: string, request: Amounts): Refusal {
-    const shortfalls = this.shortfalls(namespace, request);
+  /** `name` is what would need the request, as the start of a sentence. */
+  refusal(name: string, subject: Subject, request: Amounts): Refusal {
+    const obstacle = this.obstacleTo(subject);
+    if (obstacle !== undefined) return { code: "over-quota", message: `${name} is not admitted: ${obstacle}.` };
+    const shortfalls = this.shortfalls(subject, request);
     const first = shortfalls.find(({ limit }) => limit === "max") ?? shortfalls[0];
-    if (!first) throw new RangeError(`${subject} is within its quota`);
-    const { quota, resource, limit, allowed, used, wanted } = first;
-    const show = (amount: number): string => formatQuantity(amount, resource);
-    const cause =
-      limit === "max"
-        ? `its max is ${show(allowed)}, of which ${show(used)} is in use`
-        : `it can borrow only unused guarantees, and all quotas' min add up to ${show(allowed)}, of which ${show(used)} is in use`;
-    const short = `ElasticQuota ${quota.id} is short by ${show(used + wanted - allowed)}`;
-    return { code: "over-quota", message: `${subject} needs ${show(wanted)} ${resource}, and ${short}: ${cause}.` };
+    if (!first) throw new RangeError(`${name} is within its quota`);
+    return { code: "over-quota", message: `${name} ${wordShortfall(first)}.` };
   }
 
-  /** Devices count under their class's name only where some quota guarantees them. */
+  /** For work that its quota has refused. In a strict queue, nothing passes it. */
+  stall(work: Work, name: string): void {
+    const branch = this.judged(work)?.branch;
+    if (branch?.queue.isStrict && this.obstacleTo(work) === undefined) this.stalled.set(branch, name);
+  }
+
+  /** Why no amount of quota would let the work in. */
+  obstacleTo(subject: Subject): string | undefined {
+    const entry = this.judged(subject);
+    if (!entry || typeof subject === "string") return undefined;
+    const { branch, obstacle } = entry;
+    if (obstacle !== undefined) return obstacle;
+    for (let above: Branch | undefined = branch; above; above = above.parent)
+      if (above.queue.closed !== undefined) return `${above.title} is closed: ${above.queue.closed}`;
+    const blocker = this.stalled.size > 0 ? this.stalled.get(branch) : undefined;
+    if (blocker !== undefined) return `${branch.title} is StrictFIFO, and ${blocker} waits ahead of it`;
+    const { namespaces } = branch.queue;
+    if (namespaces === null) return `${branch.title} has no namespaceSelector, so it takes no namespace`;
+    if (!namespaces?.length) return undefined;
+    const { namespace } = subject.first;
+    const labels = this.view.objects.all(namespaceKind).get(namespace);
+    // Of a namespace that is not in the input, only the name is known.
+    const known = labels ? namespaces : namespaces.filter(({ key }) => key === NAMESPACE_NAME);
+    if (matches(known, { ...labels, [NAMESPACE_NAME]: namespace })) return undefined;
+    return `the namespaceSelector of ${branch.title} does not match ${namespace}`;
+  }
+
+  private entryOf(pods: readonly Pod[]): Entry | undefined {
+    if (pods.length === 1 && pods[0]) return this.membershipOf(pods[0]);
+    const demand = new Map<string, number>();
+    let [first, obstacle]: [Membership | undefined, string | undefined] = [undefined, undefined];
+    for (const pod of pods) {
+      const own = this.membershipOf(pod);
+      if (!own) continue;
+      first = first && !first.isAdmitted ? first : own;
+      if (own.branch !== first.branch) obstacle = `its pods are in both ${first.branch.title} and ${own.branch.title}`;
+      else if (!own.isAdmitted) addTo(demand, own.demand);
+    }
+    return first && { ...first, demand, obstacle: obstacle ?? first.obstacle };
+  }
+
+  private elasticOf(subject: Subject): Branch | undefined {
+    return this.elastic?.byNamespace.get(typeof subject === "string" ? subject : subject.first.namespace);
+  }
+
+  /** The view keeps use by namespace anyway, so an ElasticQuota that changes costs no pass over the pods. */
+  private open(branch: Branch): Account {
+    if (branch.tree.source !== "elastic-quota") return this.queues.accounts?.copyOf(branch) ?? emptyAccount(branch);
+    const account = emptyAccount(branch);
+    for (const { queue } of branch.parent ? [branch] : branch.children) {
+      for (const [resource, amount] of this.view.occupants.usedIn(queue.id.slice(0, queue.id.indexOf("/")))) {
+        const balance = balanceIn(account, resource);
+        balance.taken = balance.used += amount;
+      }
+    }
+    return account;
+  }
+
+  /** Devices count under their class's name only where some ElasticQuota guarantees them. */
   private named(request: Amounts): [string, number][] {
-    return limited(request).filter(
-      ([resource]) => !resource.startsWith(CLASS_RESOURCE) || this.guarantees.has(resource),
+    return [...request].filter(
+      ([resource, amount]) =>
+        amount > 0 &&
+        resource !== POD_SLOTS &&
+        (!resource.startsWith(CLASS_RESOURCE) || this.elastic?.tree.guaranteed.has(resource)),
     );
   }
 
   private aboveMin(namespace: string, resource: string): number {
-    return (this.usage(namespace).get(resource) ?? 0) - (this.quotas.get(namespace)?.min.get(resource) ?? 0);
+    const branch = this.elasticOf(namespace);
+    const balance = branch && this.accounts.of(branch).get(resource);
+    return (balance?.used ?? 0) - (balance?.limit.guarantee ?? 0);
   }
+}
 
-  private usage(namespace: string): Map<string, number> {
-    return getOrCreate(this.used, namespace, () => new Map(this.usedIn(namespace)));
-  }
+/** Each resource of the request is divided among its columns as the work's own is. */
+function inColumns(request: Amounts, { demand }: Entry): [string, number][] {
+  return [...demand].map(([column, amount]) => {
+    const [resource] = splitColumn(column);
+    const [wanted = 0, whole = 0] = [request.get(resource), demand.get(resource)];
+    return [column, amount === whole ? wanted : amount * (wanted / whole)];
+  });
 }
 
 export function requestOf(pods: Iterable<Pod>): Map<string, number> {
@@ -147,8 +253,4 @@ export function minimumOf(work: Work): Work | undefined {
   const { gang } = work;
   const surplus = new Set(gang ? surplusOf(gang.root).flat() : []);
   return gang && surplus.size > 0 ? gangWork({ ...gang, root: without(gang.root, surplus) }) : work;
-}
-
-function limited(request: Amounts): [string, number][] {
-  return [...request].filter(([resource, amount]) => amount > 0 && resource !== POD_SLOTS);
 }

@@ -4,6 +4,7 @@ import type { Outcome } from "../kernel/session.js";
 import { compareText } from "../model/collections.js";
 import { membersOf } from "../model/gang.js";
 import { nameOf, type Work } from "../model/queue.js";
+import type { Branch } from "../model/queue-tree.js";
 import type { Refusal } from "../model/results.js";
 import { abridge } from "../model/words.js";
 import { heldAgainst, holdsAgainst } from "../state/closures.js";
@@ -16,12 +17,17 @@ import type { Turn } from "./turn.js";
 const NAMES_SHOWN = 3;
 
 /** The turn with every pod that waits in its outcome. What has been placed must be charged to the quotas already. */
-export function explainWaiting(turn: Turn, view: ClusterView, quotas: Quotas, held: HeldRoom): Turn {
+export function explainWaiting(turn: Turn, view: ClusterView, quotas: Quotas, held: HeldRoom, place = ""): Turn {
   const outcome = turn.tried === turn.work ? turn.outcome : withLeftOut(turn, quotas);
-  const remarks = remarksOn(turn, view, held);
+  const remarks = remarksOn(turn, view, held) + place;
   if (!remarks) return outcome === turn.outcome ? turn : { ...turn, outcome };
   const unplaced = outcome.unplaced.map((pod) => ({ ...pod, message: pod.message + remarks }));
   return { ...turn, outcome: { ...outcome, unplaced } };
+}
+
+/** `position` counts the work that waits in the queue, from 1. */
+export function remarkOnPosition({ title }: Branch, position: number): string {
+  return ` It is at position ${position} in ${title}.`;
 }
 
 /** What the work's own holds are waiting for, to follow its refusal. */
@@ -61,10 +67,9 @@ function withLeftOut({ work, tried, outcome }: Turn, quotas: Quotas): Outcome {
   const minimum = tried ? undefined : minimumOf(work);
   const waiting = minimum?.pending ?? (outcome.placements.length > 0 ? leftOut : work.pending);
   const [name, request] = [`${gang && gang.id !== first.id ? "Gang" : "Pod"} ${nameOf(work)}`, requestOf(waiting)];
-  const refusal: Refusal =
-    quotas.shortfalls(first.namespace, request).length > 0
-      ? quotas.refusal(minimum ? name : `${name}, for its further members,`, first.namespace, request)
-      : { code: "cannot-fit", message: `${name} starts without this member, for which there is no room left.` };
+  const refusal: Refusal = quotas.refuses(work, request)
+    ? quotas.refusal(minimum ? name : `${name}, for its further members,`, work, request)
+    : { code: "cannot-fit", message: `${name} starts without this member, for which there is no room left.` };
   const own = outcome.gangs.find((summary) => summary.gang === gang?.id);
   const running = gang ? membersOf(gang.root).length - work.pending.length : 0;
   const summary =

@@ -47,7 +47,9 @@ export class Live {
       settings,
       settings.settleMs,
     );
-    this.view = new ClusterView(settingsIn(settings), { clock: now, ledger: this.ledger });
+    // The owner of any other source may be running, and judge its queues itself.
+    const queues = { ...settings.queues, sources: settings.queues?.sources ?? ["elastic-quota" as const] };
+    this.view = new ClusterView({ ...settingsIn(settings), queues }, { clock: now, ledger: this.ledger });
     this.view.occupants.indexAll();
     this.view.nodes.topologies.onFault = (cause) =>
       log.error({ cause }, "the HyperNodes form no tree, so they are ignored");

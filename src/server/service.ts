@@ -2,7 +2,6 @@
 import { status } from "@grpc/grpc-js";
 import { isLoadAware } from "../model/settings.js";
 import { qualified } from "../formats/meta.js";
-import { quotasIn } from "../formats/sharing/elastic-quota.js";
 import * as v1 from "../generated/topofit/v1/service.js";
 import { InputError } from "../model/errors.js";
 import type { AnswerTo, Query } from "../queries/query.js";
@@ -144,11 +143,11 @@ export class Service {
 
   standing(): v1.Standing {
     const epoch = this.feed.synced ? this.leadership.epoch : undefined;
-    const { objects, holds, settings } = this.live.view;
+    const { queues, holds, settings } = this.live.view;
     return {
       epoch: epoch ?? "",
       alignedResources: this.live.alignedResources.list(),
-      quotaNamespaces: [...quotasIn(objects).keys()],
+      quotaNamespaces: queues.namespaces(),
       contestedResources: holds.contestedResources(),
       scoresByLoad: isLoadAware(settings),
     };

@@ -20,7 +20,12 @@ export function* changesIn(store: Store): Generator<ObjectChange> {
 
 export function viewOf(objects: Objects, settings: Settings): ClusterView {
   checkSettings(settings);
-  const view = new ClusterView(settings);
+  const view = new ClusterView(forDryRun(settings));
   view.apply({ type: "objects", objects });
   return view;
+}
+
+/** A dry run applies whatever queues its input has, so the sources that a service enforces mean nothing to it. */
+export function forDryRun(settings: Settings): Settings {
+  return settings.queues?.sources ? { ...settings, queues: { ...settings.queues, sources: undefined } } : settings;
 }

@@ -9,6 +9,7 @@ import type { Work } from "../model/queue.js";
 import type { ExclusionRecords } from "./exclusions.js";
 import type { Hold } from "./holds.js";
 import type { Occupant } from "./occupants.js";
+import type { QueueRecords } from "./queues/queues.js";
 
 export type Change =
   | ObjectChange
@@ -31,6 +32,7 @@ export type Change =
   /** All the work that there will be, for the strategies that look ahead. */
   | { readonly type: "expect"; readonly queue: readonly Work[]; readonly gangs: readonly Gang[] }
   | { readonly type: "load"; readonly report: LoadReport | undefined }
+  | { readonly type: "queues"; readonly records: Partial<QueueRecords> }
   | { readonly type: "commitments"; readonly commitments: Commitments }
   /** The ledger has ended some of the node's charges. */
   | { readonly type: "settled"; readonly node: string }
@@ -53,6 +55,7 @@ export interface Commitments {
   /** By node: its zones, less what pods may have taken that its report does not show yet. */
   readonly zones: ReadonlyMap<string, NumaLayout>;
   readonly loadReport: LoadReport | undefined;
+  readonly queues: QueueRecords;
   /** Undefined for files, whose time stands still. */
   readonly nowMs: number | undefined;
   /** Whether the owners of pods are watched, so that a missing one has yet to be seen. */

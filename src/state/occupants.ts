@@ -35,6 +35,7 @@ export class Occupants {
   /** The occupants that claim devices or volumes. */
   readonly claimants = new Set<Occupant>();
   onClaimant: (node: string, hasLeft: boolean) => void = () => {};
+  onCount: ((pod: Member, sign: 1 | -1) => unknown) | undefined;
   latestStartMs = 0;
   /** Whether some pod may never have been through an API server. */
   hasUnstored = false;
@@ -167,6 +168,7 @@ export class Occupants {
       this.onClaimant(occupant.node, sign < 0);
     }
     if (this.usage) charge(this.usage, pod, sign);
+    this.onCount?.(pod, sign);
     if (this.byGangKey) this.file(this.byGangKey, occupant, sign);
     const pods = (this.priorities.get(pod.priority) ?? 0) + sign;
     if (pods > 0) this.priorities.set(pod.priority, pods);

@@ -26,6 +26,7 @@ import { Holds, nominationOf } from "./holds.js";
 import type { Ledger } from "./ledger/ledger.js";
 import { NodeTable, resourcesOf } from "./nodes.js";
 import { keyOf, Occupants } from "./occupants.js";
+import { Queues } from "./queues/queues.js";
 import { isWaiting } from "./waiting.js";
 
 /** Told what follows from changes, once the view has taken them in. */
@@ -53,6 +54,7 @@ export class ClusterView {
   readonly holds: Holds;
   readonly nodes: NodeTable;
   readonly devices: DeviceTable;
+  readonly queues: Queues;
   readonly observers = new Set<Observer>();
   /** By the id of a member. */
   readonly declaredGangs = new Map<string, Gang>();
@@ -74,6 +76,7 @@ export class ClusterView {
   ) {
     this.clock = clock;
     this.ledger = ledger;
+    this.queues = new Queues(this.store, this.occupants, settings.queues);
     this.holds = new Holds((node) => this.touch(node, true));
     this.devices = deviceTableOf(this, {
       touch: (nodes, freed) => {
@@ -132,6 +135,7 @@ export class ClusterView {
       exclusions: this.exclusions.records,
       zones: this.ledger?.chargedZones() ?? this.chargedZones,
       loadReport: this.settings.loadReport,
+      queues: this.queues.records,
       nowMs: this.clock?.(),
       knowsOwners: this.knowsOwners,
       forbiddenKinds: this.forbiddenKinds,
@@ -169,6 +173,7 @@ export class ClusterView {
         return this.objectChanged(change);
       case "objects":
         this.store.copyFrom(change.objects);
+        this.queues.startAfresh();
         for (const pod of this.store.all(podKind).values()) this.podChanged(undefined, pod);
         return;
       case "occupy":
@@ -186,9 +191,12 @@ export class ClusterView {
         for (const gang of change.gangs) for (const { id } of membersOf(gang.root)) this.declaredGangs.set(id, gang);
         return;
       case "expect":
+        this.queues.expect(change.queue);
         return this.forecast.expect(change.queue, change.gangs);
       case "load":
         return this.setLoad(change.report);
+      case "queues":
+        return this.queues.replace(change.records);
       case "commitments":
         return this.commit(change.commitments);
       case "settled":
@@ -213,6 +221,7 @@ export class ClusterView {
     const { kind, id, value } = change;
     this.admission = undefined;
     this.devices.objectChanged(change, before);
+    this.queues.objectChanged(change, before);
     this.nodes.objectChanged(change, before);
     if (kind === zoneReportKind) {
       this.chargedZones.delete(id);
@@ -342,6 +351,7 @@ export class ClusterView {
     for (const { key } of [...this.occupants.reserved.values()]) this.vacate(key);
     for (const occupant of reserved) this.applyOne({ type: "occupy", occupant });
     this.holds.replace(holds);
+    this.queues.replace(commitments.queues);
     this.exclusions.replace(exclusions);
     for (const node of new Set([...this.chargedZones.keys(), ...zones.keys()])) this.nodes.touch(node);
     this.chargedZones = new Map(zones);

@@ -4,6 +4,7 @@ import type { Field } from "../field.js";
 import type { Kind } from "../kind.js";
 import type { Meta } from "../meta.js";
 import { LENIENT } from "../reading.js";
+import type { Assignment } from "../sharing/kueue.js";
 import { withGpuShare } from "./gpu-share.js";
 import { type ClaimReferences, readClaimReferences } from "./pod-claims.js";
 import { type PodSpec, readPodSpec, salvagePodSpec } from "./pod-spec.js";
@@ -50,6 +51,10 @@ export interface Member extends Pod {
   readonly annotations: Labels;
   readonly references: ClaimReferences | undefined;
   readonly priorityClassName: string | undefined;
+  /** For a pod that Kueue has yet to admit: the flavors that it could be given, of which its shape has the first. */
+  readonly awaitedFlavors: readonly Assignment[] | undefined;
+  /** For a pod that a workload would make: that workload's labels and annotations, which may name its queue. */
+  readonly workload: Pick<Meta, "labels" | "annotations"> | undefined;
   /** It has been through an API server's admission. */
   readonly isStored: boolean;
   readonly nativeGroup: Template["nativeGroup"];

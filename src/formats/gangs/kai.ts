@@ -24,7 +24,15 @@ interface SubGroup {
   readonly children: readonly SubGroup[];
 }
 
-const podGroupKind: Kind<{ root: SubGroup; priorityClassName: string | undefined; annotated: Constraint }> = {
+interface PodGroup {
+  readonly root: SubGroup;
+  readonly priorityClassName: string | undefined;
+  readonly annotated: Constraint;
+  readonly queue: string | undefined;
+  readonly preemptibility: string | undefined;
+}
+
+const podGroupKind: Kind<PodGroup> = {
   group: "scheduling.run.ai",
   name: "PodGroup",
   namespaced: true,
@@ -56,6 +64,8 @@ const podGroupKind: Kind<{ root: SubGroup; priorityClassName: string | undefined
       root,
       priorityClassName: spec.get("priorityClassName").optionalName(),
       annotated: annotatedConstraint(meta.annotations),
+      queue: spec.get("queue").optionalName(),
+      preemptibility: spec.get("preemptibility").optionalName(),
     };
   },
 };
@@ -88,6 +98,10 @@ export function resolveKaiConstraint({ topology: name, required, preferred }: Ka
 
 function gangOf(pod: Member): string | undefined {
   return idIn(pod, labelOf(pod.annotations, KAI_GROUP_ANNOTATION));
+}
+
+export function kaiGroupOf(pod: Member, store: Store): Pick<PodGroup, "queue" | "preemptibility"> | undefined {
+  return store.all(podGroupKind).get(gangOf(pod) ?? "");
 }
 
 export const kai: GangFormat = {

@@ -33,6 +33,7 @@ interface PodGroup {
   readonly priorityClassName: string | undefined;
   readonly tier: Tier;
   readonly policies: readonly SubGroupPolicy[];
+  readonly queue: string;
   readonly annotations: Labels;
 }
 
@@ -49,6 +50,7 @@ const podGroupKind: Kind<PodGroup> = {
       minResources: spec.get("minResources").amounts(),
       priorityClassName: spec.get("priorityClassName").optionalName(),
       tier: readTier(spec.get("networkTopology")),
+      queue: spec.get("queue").optionalName() ?? "default",
       policies: spec
         .get("subGroupPolicy")
         .items()
@@ -105,6 +107,10 @@ function gangOf(pod: Member): string | undefined {
     pod,
     labelOf(pod.annotations, VOLCANO_GROUP_ANNOTATION) ?? labelOf(pod.annotations, "scheduling.volcano.sh/group-name"),
   );
+}
+
+export function volcanoQueueOf(pod: Member, store: Store): string | undefined {
+  return store.all(podGroupKind).get(gangOf(pod) ?? "")?.queue;
 }
 
 export const volcano: GangFormat = {

@@ -8,6 +8,7 @@ import type { Warnings } from "../../model/warnings.js";
 import { readTolerations } from "../core/node-rules.js";
 import { readTaint } from "../core/node.js";
 import type { Kind, Store } from "../kind.js";
+import { clusterQueueKind, cohortKind, KUEUE_API, localQueueKind, type ResourceGroup } from "./cluster-queue.js";
 
 export const QUEUE_NAME = "kueue.x-k8s.io/queue-name";
 export const PRIORITY_CLASS = "kueue.x-k8s.io/priority-class";
@@ -22,15 +23,8 @@ interface Flavor {
   readonly hasTopology: boolean;
 }
 
-interface ResourceGroup {
-  readonly resources: readonly string[];
-  readonly flavors: readonly string[];
-}
-
-const API = { group: "kueue.x-k8s.io", namespaced: false, optional: true };
-
-const flavorKind: Kind<Flavor> = {
-  ...API,
+export const flavorKind: Kind<Flavor> = {
+  ...KUEUE_API,
   name: "ResourceFlavor",
   read(object, { name }) {
     const spec = object.get("spec");
@@ -44,42 +38,36 @@ const flavorKind: Kind<Flavor> = {
   },
 };
 
-const clusterQueueKind: Kind<readonly ResourceGroup[]> = {
-  ...API,
-  name: "ClusterQueue",
-  read: (object) =>
-    object
-      .get("spec")
-      .get("resourceGroups")
-      .items()
-      .map((group) => ({
-        resources: group.get("coveredResources").texts(),
-        flavors: group
-          .get("flavors")
-          .items()
-          .map((flavor) => flavor.get("name").name()),
-      })),
-};
-
-/** The name of its ClusterQueue. */
-const localQueueKind: Kind<string> = {
-  ...API,
-  name: "LocalQueue",
-  namespaced: true,
-  read: (object) => object.get("spec").get("clusterQueue").name(),
-};
-
 const priorityKind: Kind<number> = {
-  ...API,
+  ...KUEUE_API,
   name: "WorkloadPriorityClass",
   read: (object) => object.get("value").integer(-(2 ** 31)),
 };
 
-export const KUEUE_KINDS: readonly Kind<unknown>[] = [flavorKind, clusterQueueKind, localQueueKind, priorityKind];
+export const KUEUE_KINDS: readonly Kind<unknown>[] = [
+  flavorKind,
+  clusterQueueKind,
+  cohortKind,
+  localQueueKind,
+  priorityKind,
+];
+
+/** The most choices of flavors that are tried for one pod set, or for one gang. */
+export const MAX_ASSIGNMENTS = 32;
+
+/** A pod set with one flavor for each of its resources. */
+export interface Assignment {
+  readonly shape: Shape;
+  /** By resource. */
+  readonly flavors: ReadonlyMap<string, string>;
+}
 
 /** A pod set as Kueue would admit it, and what could not be judged of that. */
-interface Admission {
+export interface Admission {
+  /** With the first flavors that suit it. It has a fault if none does. */
   readonly shape: Shape;
+  /** All that suit it, in the order in which they are tried for quota. Undefined if its queue is not known. */
+  readonly choices?: readonly Assignment[];
   readonly doubts: readonly string[];
 }
 
@@ -100,13 +88,19 @@ export class Kueue {
     return value;
   }
 
-  /** `queue` is the id of a LocalQueue. The shape has a fault if no flavor suits it. */
-  admit(shape: Shape, annotations: Labels, queue: string, subject: string): Shape {
+  /** Kueue gives new work that names no LocalQueue the one called `default`. */
+  defaultQueueIn(namespace: string): string | undefined {
+    const queues = this.store.all(localQueueKind);
+    return queues.size > 0 && queues.has(`${namespace}/default`) ? "default" : undefined;
+  }
+
+  /** `queue` is the id of a LocalQueue. */
+  admit(shape: Shape, annotations: Labels, queue: string, subject: string): Admission {
     const wantsTopology = Object.keys(annotations).some((key) => TOPOLOGY_REQUEST.test(key));
     const known = getOrCreate(this.admissions, shape, () => new Map<string, Admission>());
     const admission = getOrCreate(known, `${queue} ${wantsTopology}`, () => this.assign(shape, queue, wantsTopology));
     for (const doubt of admission.doubts) this.warnings.add(doubt, subject);
-    return admission.shape;
+    return admission;
   }
 
   private assign(given: Shape, queue: string, wantsTopology: boolean): Admission {
@@ -114,9 +108,9 @@ export class Kueue {
       shape: given,
       doubts: [`${what} is not in the input, so Kueue's flavors and quota are not judged for`],
     });
-    const name = this.store.all(localQueueKind).get(queue);
+    const name = this.store.all(localQueueKind).get(queue)?.clusterQueue;
     if (name === undefined) return lacking(`LocalQueue ${queue}`);
-    const groups = this.store.all(clusterQueueKind).get(name);
+    const groups = this.store.all(clusterQueueKind).get(name)?.groups;
     if (!groups) return lacking(`ClusterQueue ${name}`);
     const known = this.store.all(flavorKind);
     const named = groups.flatMap(({ flavors }) => flavors);
@@ -127,29 +121,59 @@ export class Kueue {
     const uncovered = requested.filter(
       (resource) => resource !== POD_SLOTS && !groups.some(({ resources }) => resources.includes(resource)),
     );
-    const doubts = [`The quota of ClusterQueue ${name} is not judged, so the first flavor that suits is taken for`];
+    const doubts: string[] = [];
     if (uncovered.length > 0)
       doubts.push(`ClusterQueue ${name} does not cover ${uncovered.join(", ")}, so Kueue may never admit`);
     // A queue with only topology flavors takes any pod set as asking for a topology.
     const isTopological = wantsTopology || named.every((flavor) => known.get(flavor)?.hasTopology);
-    let shape = given;
+    let choices: Assignment[] = [{ shape: given, flavors: new Map() }];
     for (const { resources, flavors } of groups) {
       if (!requested.some((resource) => resources.includes(resource))) continue;
       const all = flavors.flatMap((flavor) => known.get(flavor) ?? []);
       const alike = all.filter(({ hasTopology }) => hasTopology === isTopological);
       const candidates = alike.length > 0 ? alike : all;
-      const flavor = candidates.find((candidate) => !objectionTo(candidate, given.nodeRules));
-      if (!flavor) {
+      const suitable = candidates.filter((candidate) => !objectionTo(candidate, given.nodeRules));
+      if (suitable.length === 0) {
         const objections = candidates.map((candidate) => objectionTo(candidate, given.nodeRules));
         return {
           shape: { ...given, fault: `suits no flavor of ClusterQueue ${name}: ${objections.join("; ")}` },
           doubts: [],
         };
       }
-      shape = withNodeRules(shape, selectorOf(flavor.labels), flavor.tolerations);
+      choices = choices
+        .flatMap((choice) => suitable.map((flavor) => withFlavor(choice, flavor, resources)))
+        .slice(0, MAX_ASSIGNMENTS);
     }
-    return { shape, doubts };
+    return { shape: choices[0]?.shape ?? given, choices, doubts };
   }
+}
+
+function withFlavor({ shape, flavors }: Assignment, flavor: Flavor, resources: readonly string[]): Assignment {
+  return {
+    shape: withNodeRules(shape, selectorOf(flavor.labels), flavor.tolerations),
+    flavors: new Map([...flavors, ...resources.map((resource) => [resource, flavor.name] as const)]),
+  };
+}
+
+/** By resource: the flavor that an admitted pod has, as far as its node, or else its node selector, shows. */
+export function flavorsInUse(
+  groups: readonly ResourceGroup[],
+  { nodeRules }: Shape,
+  nodeLabels: Labels | undefined,
+  store: Store,
+): Map<string, string> {
+  const selected = Object.fromEntries(nodeRules.selector.map(({ key, values }) => [key, values[0] ?? ""]));
+  const labelsOf = (name: string): Selector => selectorOf(store.all(flavorKind).get(name)?.labels ?? {});
+  const used = new Map<string, string>();
+  for (const { resources, flavors } of groups) {
+    // Kueue writes a flavor's labels into the selector. A flavor without labels matches any pod, so it comes last.
+    const flavor =
+      flavors.find((name) => labelsOf(name).length > 0 && matches(labelsOf(name), selected)) ??
+      flavors.find((name) => matches(labelsOf(name), nodeLabels ?? {})) ??
+      flavors[0];
+    if (flavor !== undefined) for (const resource of resources) used.set(resource, flavor);
+  }
+  return used;
 }
 
 /** Only the pod's rules about the flavor's own labels count, since its nodes may have any others. */

@@ -12,7 +12,7 @@ import { minimumOf, type Quotas } from "../quotas.js";
 import { placedPods, type Turn } from "../turn.js";
 import { addInto, Occupancy } from "./occupancy.js";
 import { VictimSearch } from "./search.js";
-import { ANYONE, Budgets, isPromising, PreemptionTerms } from "./terms.js";
+import { ANYONE, Budgets, termsFor } from "./terms.js";
 import { Trials } from "./trials.js";
 
 /** So that pods which have only just started, or do not say when, still differ by their size. */
@@ -50,11 +50,13 @@ export class RoomMaker {
   evictFor(work: Work, { keep }: { keep: boolean }): Turn | undefined {
     const { session, occupancy, trials, quotas } = this;
     const minimum = minimumOf(work);
-    if (!minimum || !isPromising(minimum, quotas, this.population)) return undefined;
-    const terms = new PreemptionTerms(minimum, quotas, this.budgets);
+    const rounds = minimum ? termsFor(minimum, quotas, this.population, this.budgets) : [];
+    if (!minimum || rounds.length === 0) return undefined;
     const { first, gang } = work;
     const kind = [
       first.namespace,
+      quotas.judged(work)?.branch.title,
+      quotas.judged(work)?.isPinned,
       priorityOf(work),
       session.encoded.shapeOf(first.shape).id,
       session.rules.idOf(first),
@@ -66,7 +68,9 @@ export class RoomMaker {
       const allowed = minimum === work ? undefined : quotas.allowedOf(work);
       return allowed && session.layOut(allowed);
     };
-    const found = new VictimSearch(session, session.layOut(minimum), { occupancy, terms, trials }).run(whole);
+    let found: ReturnType<VictimSearch["run"]>;
+    for (const terms of rounds)
+      found ??= new VictimSearch(session, session.layOut(minimum), { occupancy, terms, trials }).run(whole);
     if (!found && isLikeOthers) this.hopeless.add(kind);
     if (!found) return undefined;
     if (keep) trials.keep(found.trial);

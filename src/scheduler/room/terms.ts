@@ -1,13 +1,14 @@
 // Who may be evicted for whom.
 import { getOrCreate, groupBy, lazy } from "../../model/collections.js";
 import type { Pod } from "../../model/pod.js";
-import type { Amounts } from "../../model/quantity.js";
 import { priorityOf, type Work } from "../../model/queue.js";
+import { isWithin } from "../../model/queue-tree.js";
 import type { DisruptionBudget } from "../../model/quota.js";
 import { matches } from "../../model/selector.js";
 import { usageOf } from "../../model/shape.js";
 import { type Population, populationOf } from "../../state/population.js";
 import type { ClusterView } from "../../state/view.js";
+import { hasRunFor, isReclaimable, Reclaim } from "../queues/reclaim.js";
 import { minimumOf, Quotas, requestOf } from "../quotas.js";
 import type { Resident, Occupancy } from "./occupancy.js";
 import type { Terms } from "./victims.js";
@@ -48,52 +49,64 @@ export class Budgets {
   }
 }
 
-/** False if it is plain, without a look at any node, that nobody may be evicted for this minimum of some work. */
-export function isPromising(minimum: Work, quotas: Quotas, population: Population): boolean {
-  return (
-    minimum.pending.every(({ preempts }) => preempts) &&
-    (reclaims(minimum, quotas) || population.lowestPriority() < priorityOf(minimum))
-  );
+/**
+ * The terms to search on for this minimum of some work, in order. None if it is plain, without a look at any node,
+ * that nobody may be evicted.
+ */
+export function termsFor(minimum: Work, quotas: Quotas, population: Population, budgets: () => Budgets): Terms[] {
+  if (!minimum.pending.every(({ preempts }) => preempts) || quotas.obstacleTo(minimum) !== undefined) return [];
+  const [entry, nowMs] = [quotas.judged(minimum), population.nowMs()];
+  const termsOf = (mayEvict: Rule): Terms => new PreemptionTerms(minimum, quotas, budgets, mayEvict);
+  if (entry) {
+    const reclaim = new Reclaim(minimum, entry, quotas, nowMs);
+    const rounds = reclaim.rounds(population.lowestPriority());
+    return rounds.map((givers) => termsOf((pod, priority) => reclaim.mayTake(pod, priority, givers)));
+  }
+  const { namespace } = minimum.first;
+  const reclaims = quotas.covers(namespace) && quotas.isWithinMin(namespace, requestOf(minimum.pending));
+  if (!reclaims && population.lowestPriority() >= priorityOf(minimum)) return [];
+  return [termsOf(byNamespace(minimum, quotas, reclaims, nowMs))];
 }
 
 export function mayEvictFor(view: ClusterView, work: Work): boolean {
   const minimum = minimumOf(work);
-  return minimum !== undefined && isPromising(minimum, Quotas.in(view), populationOf(view, [work]));
+  const unused = (): never => {
+    throw new RangeError("no search was meant");
+  };
+  return minimum !== undefined && termsFor(minimum, Quotas.in(view), populationOf(view, [work]), unused).length > 0;
 }
 
-function reclaims({ first: { namespace }, pending }: Work, quotas: Quotas): boolean {
-  return quotas.covers(namespace) && quotas.isWithinMin(namespace, requestOf(pending));
-}
+/** Whether the pod may be evicted. The priority is its gang's, if it has one. */
+type Rule = (pod: Pod, priority: number) => boolean;
 
 /**
- * Work within its quota's min takes back what other quotas have borrowed, at any priority. Work beyond it takes from
- * lower priorities of its own namespace, and work without a quota from lower priorities that have none.
+ * Work within its ElasticQuota's min takes back what other quotas have borrowed, at any priority. Work beyond it takes
+ * from lower priorities of its own namespace, and work without a quota from lower priorities that have none.
  */
-export class PreemptionTerms implements Terms {
-  private readonly namespace: string;
-  private readonly priority: number;
-  private readonly request: Amounts;
-  private readonly hasQuota: boolean;
-  private readonly reclaims: boolean;
+function byNamespace(work: Work, quotas: Quotas, reclaims: boolean, nowMs: number): Rule {
+  const [{ namespace }, own, { sharing }] = [work.first, priorityOf(work), quotas];
+  const hasQuota = quotas.covers(namespace);
+  return (pod, priority) => {
+    const membership = quotas.membershipOf(pod);
+    const isUnqueued = !quotas.covers(pod.namespace) && (membership?.isAdmitted ?? !membership);
+    if (membership?.isPinned) return false;
+    if (reclaims && isUnqueued) return !membership && isReclaimable(pod, sharing, nowMs);
+    if (!isUnqueued && !hasRunFor(pod, sharing.minRuntimeMs, nowMs)) return false;
+    if (reclaims) return pod.namespace !== namespace && quotas.borrows(pod);
+    return (hasQuota ? pod.namespace === namespace : isUnqueued) && priority < own;
+  };
+}
 
+class PreemptionTerms implements Terms {
   constructor(
     private readonly work: Work,
     private readonly quotas: Quotas,
     private readonly budgets: () => Budgets,
-  ) {
-    this.namespace = work.first.namespace;
-    this.priority = priorityOf(work);
-    this.request = requestOf(work.pending);
-    this.hasQuota = quotas.covers(this.namespace);
-    this.reclaims = reclaims(work, quotas);
-  }
+    private readonly mayEvict: Rule,
+  ) {}
 
   mayTake({ pod, gang, priority }: Resident): boolean {
-    if (pod.terminating) return true;
-    if (gang && gang.id === this.work.gang?.id) return false;
-    if (this.reclaims) return pod.namespace !== this.namespace && this.quotas.borrows(pod);
-    const isPeer = this.hasQuota ? pod.namespace === this.namespace : !this.quotas.covers(pod.namespace);
-    return isPeer && priority < this.priority;
+    return pod.terminating || (!(gang && gang.id === this.work.gang?.id) && this.mayEvict(pod, priority));
   }
 
   take(chosen: Resident, pods: readonly Pod[]): boolean {
@@ -110,10 +123,17 @@ export class PreemptionTerms implements Terms {
   }
 
   unmet(): ((pod: Pod) => boolean) | undefined {
-    const [short] = this.quotas.shortfalls(this.namespace, this.request);
+    const { quotas, work } = this;
+    const [short] = quotas.shortfalls(work);
     if (!short) return undefined;
-    const counts = (namespace: string): boolean =>
-      short.limit === "max" ? namespace === this.namespace : this.quotas.covers(namespace);
-    return ({ namespace, shape }) => counts(namespace) && (usageOf(shape).get(short.resource) ?? 0) > 0;
+    const { branch, column, limit } = short;
+    return (pod) => {
+      if (branch.tree.source !== "elastic-quota") {
+        const own = quotas.membershipOf(pod);
+        return isWithin(own?.branch, branch) && (own?.demand.get(column) ?? 0) > 0;
+      }
+      const counts = limit === "max" ? pod.namespace === work.first.namespace : quotas.covers(pod.namespace);
+      return counts && (usageOf(pod.shape).get(column) ?? 0) > 0;
+    };
   }
 }
