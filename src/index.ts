@@ -1,5 +1,8 @@
 import type { CapacityResult } from "./queries/capacity.js";
 import type { Explanation } from "./queries/explain.js";
+import type { QueueResult } from "./queries/queue.js";
+import type { Simulation } from "./queries/simulate/results.js";
+import type { SimulateOptions } from "./queries/simulate/simulate.js";
 import type { PlaceResult } from "./model/results.js";
 import {
   type CapacityOptions,
@@ -13,6 +16,9 @@ import {
 export type { Capacity, CapacityResult } from "./queries/capacity.js";
 export type { Explanation } from "./queries/explain.js";
 export type { Eviction, GangSummary, NodeCount, Placement, PlaceResult, Refusal, Unplaced } from "./model/results.js";
+export type { QueueResource, QueueResult, QueueStanding, WaitingWork } from "./queries/queue.js";
+export type { QueueSettings, Team } from "./model/queue-tree.js";
+export type { SimulateOptions, Simulation };
 export type { AllocatedDevice } from "./model/claims.js";
 export type { DomainFit, NodeFit } from "./kernel/decode/survey.js";
 export { InputError } from "./model/errors.js";
@@ -30,6 +36,18 @@ export function explain(name: string, input: Input, options: Options & PoolOptio
 
 export function capacity(input: Input, options: CapacityOptions & PoolOptions = {}): Promise<CapacityResult> {
   return once(options, (topofit) => topofit.capacity(input, options));
+}
+
+export function queue(input: Input, options: Options & PoolOptions = {}): Promise<QueueResult> {
+  return once(options, (topofit) => topofit.queue(input, options));
+}
+
+/** Runs the trace in these files under several strategies and seeds. */
+export async function simulate(
+  input: { readonly paths: readonly string[] },
+  options: SimulateOptions = {},
+): Promise<Simulation> {
+  return (await import("./queries/simulate/simulate.js")).simulate(input.paths, options);
 }
 
 async function once<T>(options: PoolOptions, use: (topofit: Topofit) => Promise<T>): Promise<T> {

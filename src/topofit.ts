@@ -1,6 +1,6 @@
 import type { Inventory } from "./formats/inventory.js";
 import { qualified } from "./formats/meta.js";
-import { type Input, readInput, type ReadOptions } from "./input.js";
+import { type Input, isLive, readInput, type ReadOptions } from "./input.js";
 import { WorkerPool } from "./kernel/pool.js";
 import { MAX_WORKERS } from "./kernel/threads.js";
 import { InputError } from "./model/errors.js";
@@ -9,6 +9,7 @@ import { checkCount, type Settings } from "./model/settings.js";
 import { ask } from "./queries/ask.js";
 import type { CapacityResult, CapacitySettings } from "./queries/capacity.js";
 import type { Explanation } from "./queries/explain.js";
+import type { QueueResult } from "./queries/queue.js";
 import { TURNS_IN_ALL, TURNS_OVER } from "./queries/query.js";
 import type { WhatIf } from "./model/what-if.js";
 
@@ -71,6 +72,13 @@ export class Topofit {
   async capacity(input: Input, options: CapacityOptions = {}): Promise<CapacityResult> {
     const { inventory, settings, whatIf } = await this.read(input, options);
     return ask(inventory, { type: "capacity", maxCopies: options.maxCopies, ...whatIf }, settings, this.pool);
+  }
+
+  /** The queues with their use and share, and the waiting work in the order of its turns. */
+  async queue(input: Input, options: Options = {}): Promise<QueueResult> {
+    const { inventory, settings, whatIf } = await this.read(input, options);
+    const nowMs = isLive(input) ? Date.now() : undefined;
+    return ask(inventory, { type: "queue", nowMs, ...whatIf }, settings, this.pool);
   }
 
   /** Calls that have reached a worker finish first. The others reject. */

@@ -32,7 +32,10 @@ var (
 func needsService(pod *v1.Pod, standing *pb.Standing) bool {
 	return mayBeInGang(pod) || mayBeAligned(pod, standing) || pod.Annotations["gpu-fraction"] != "" ||
 		pod.Annotations["gpu-memory"] != "" ||
-		slices.Contains(standing.GetQuotaNamespaces(), pod.Namespace)
+		slices.Contains(standing.GetQuotaNamespaces(), pod.Namespace) ||
+		slices.ContainsFunc(standing.GetQueueKeys(), func(key string) bool {
+			return metav1.HasLabel(pod.ObjectMeta, key) || metav1.HasAnnotation(pod.ObjectMeta, key)
+		})
 }
 
 // concernsService is for pods that the service has a say in, but that need not wait for it when it is down.

@@ -26,7 +26,7 @@ func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 	_, notAsked := state.Read(askedKey)
 	s := p.plans.seatOf(pod.UID)
 	if notAsked != nil && s == nil && !p.asksFor(pod) {
-		if len(p.standing.Load().GetQuotaNamespaces()) == 0 {
+		if standing := p.standing.Load(); len(standing.GetQuotaNamespaces())+len(standing.GetQueueKeys()) == 0 {
 			return nil, fwk.NewStatus(fwk.Unschedulable)
 		}
 		// The default preemption would take pods that a quota guarantees, so the service gets the pod's next cycle.

@@ -20,6 +20,7 @@ import {
 import { toJson, toYaml, writeReport } from "./output.js";
 import { placeTable } from "./place-table.js";
 import { Progress } from "./progress.js";
+import { queueTable } from "./queue-table.js";
 import { addClusterFlags, inputOf, type SourceFlags, subjectOf, withKindHint } from "./source.js";
 import { printable } from "./table.js";
 
@@ -55,6 +56,11 @@ Each workload is counted by itself, on the cluster as it is. A copy is all of it
 Examples:
   topofit capacity --live -f job.yaml
   topofit capacity -f cluster.yaml -f job.yaml --remove-node gpu-a1 -o json`;
+
+const QUEUE_HELP = `
+Examples:
+  topofit queue
+  topofit queue -f dump/ --config teams.yaml -o json`;
 
 export function addDryRunCommands(program: Command): void {
   const command = (name: string, description: string, help: string, ...own: Option[]): Command => {
@@ -116,6 +122,11 @@ export function addDryRunCommands(program: Command): void {
       process.exitCode = verdict === "placed" ? Exit.Success : Exit.NotAllPlaced;
     });
 
+  command("queue", "List the queues with their use and share, and the waiting work in order.", QUEUE_HELP).action(
+    async (flags: Flags) =>
+      void (await run(flags, (topofit, input, options) => topofit.queue(input, options), queueTable)),
+  );
+
   const maxCopies = new Option("--max-copies <n>", "where counting stops").argParser(count).default(DEFAULT_MAX_COPIES);
   command(
     "capacity",
@@ -135,7 +146,7 @@ export function addDryRunCommands(program: Command): void {
 async function run<Result extends { readonly warnings: readonly string[] }>(
   given: Flags,
   ask: (
-    topofit: Pick<Topofit, "place" | "explain" | "capacity">,
+    topofit: Pick<Topofit, "place" | "explain" | "queue" | "capacity">,
     input: Input,
     options: Options,
     progress: Progress,

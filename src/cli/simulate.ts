@@ -1,5 +1,6 @@
 import { type Command, Option } from "commander";
 import { InputError } from "../model/errors.js";
+import { COMPARED, DEFAULT_DEMAND } from "../queries/simulate/defaults.js";
 import type { SimulateOptions } from "../queries/simulate/simulate.js";
 import { withConfiguration } from "./configuration.js";
 import { addEngineFlags, count, type EngineFlags, list } from "./flags.js";
@@ -7,23 +8,23 @@ import { toJson, writeReport } from "./output.js";
 import { Progress } from "./progress.js";
 import { page, printable, table } from "./table.js";
 
-interface Flags extends EngineFlags, Pick<SimulateOptions, "mode" | "seeds" | "firstSeed"> {
+interface Flags extends EngineFlags, Pick<SimulateOptions, "mode" | "seeds" | "firstSeed" | "nodes"> {
   readonly filename: string[];
   readonly strategies?: SimulateOptions["strategies"];
   readonly demand: number;
+  readonly fairShare: boolean;
   readonly preempt?: boolean;
   readonly output: "table" | "json" | "csv";
   readonly report?: string;
 }
-
-const COMPARED = ["most-allocated", "best-fit", "fgd", "least-fragmentation"] as const;
 
 const HELP = `
 fill shuffles the work, resamples it up to the demand, and lets nothing leave. replay keeps the trace's times.
 
 Examples:
   topofit simulate -f examples/trace/nodes.csv examples/trace/pods.csv --seeds 5
-  topofit simulate -f dump/ --mode replay --preempt --report replay.html`;
+  topofit simulate -f dump/ --mode replay --preempt --report replay.html
+  topofit simulate -f teams/ --nodes 160 --mode replay --strategy most-allocated`;
 
 export function addSimulateCommand(program: Command): void {
   const command = program
@@ -32,13 +33,15 @@ export function addSimulateCommand(program: Command): void {
     .addHelpText("after", HELP)
     .requiredOption(
       "-f, --filename <path...>",
-      "Kubernetes objects, or .csv files in the format of Alibaba's GPU trace",
+      "Kubernetes objects, or .csv files: those of Alibaba's GPU trace, or a list of jobs for each team",
     )
     .addOption(new Option("--mode <mode>", "the experiment").choices(["fill", "replay"]).default("fill"))
     .option("--strategies <name,...>", `those to compare (default: ${COMPARED.join()})`, list)
     .option("--seeds <n>", "runs of each strategy", count, 1)
     .option("--first-seed <n>", "the seed of the first run", count, 1)
-    .option("--demand <percent>", "for fill: the GPUs asked for", count, 130)
+    .option("--demand <percent>", "for fill: the GPUs asked for", count, DEFAULT_DEMAND)
+    .option("--nodes <n>", "add nodes of eight GPUs, for a trace that has none", count)
+    .option("--no-fair-share", "for replay: take work by priority and age, whatever its team uses")
     .option("--preempt", "for replay: evict where that lets work start")
     .addOption(
       new Option("-o, --output <format>", "the form of the result").choices(["table", "json", "csv"]).default("table"),
@@ -49,31 +52,21 @@ export function addSimulateCommand(program: Command): void {
 
 async function run(given: Flags): Promise<void> {
   const flags = await withConfiguration(given);
-  const { mode, seeds, firstSeed, workers, demand, preempt = false, output, report } = flags;
+  const { mode, preempt, output, report } = flags;
   if (preempt && mode !== "replay") throw new InputError("--preempt needs --mode replay");
   if (given.load) throw new InputError("--load cannot be used here: a trace has no measurements, so requests stand in");
-  const strategies = flags.strategies ?? (given.strategy ? [given.strategy] : COMPARED);
-  const [{ simulate }, { allocationRows, sizeRows, toCsv }] = await Promise.all([
+  const [{ simulate }, { allocationRows, sizeRows, teamRows, toCsv }] = await Promise.all([
     import("../queries/simulate/simulate.js"),
     import("../queries/simulate/tables.js"),
   ]);
   const progress = new Progress();
   const onProgress = (done: number, total: number): void => progress.show(`Simulating: ${done} of ${total} runs`);
-  const options = {
-    settings: flags,
-    strategies,
-    mode,
-    seeds,
-    firstSeed,
-    workers,
-    demandPercent: demand,
-    preempt,
-    onProgress,
-  };
+  const queues = { ...flags.queues, ...(!flags.fairShare && { fairShare: false }) };
+  const options = { ...flags, strategy: given.strategy, queues, onProgress };
   const simulation = await simulate(flags.filename, options).finally(() => progress.clear());
   const { warnings, ...shown } = simulation;
   for (const warning of warnings) console.error(`warning: ${printable(warning)}`);
-  const tables = [allocationRows(simulation), sizeRows(simulation)].map(({ header, rows }) =>
+  const tables = [allocationRows(simulation), sizeRows(simulation), teamRows(simulation)].map(({ header, rows }) =>
     table(
       header.map((name) => name.toUpperCase()),
       rows,

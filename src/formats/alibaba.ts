@@ -8,7 +8,6 @@ import { textOf, toUtf8 } from "./text/encoding.js";
 
 export const DURATION = "topofit.io/duration";
 const MODEL = "nvidia.com/gpu.product";
-const HEADER = /^.*cpu_milli.*$/im;
 /** The row that a spreadsheet adds to sum up the others. Left in, it would double the cluster or the work. */
 const SUMMARY = /^((grand|sub)[ -]?)?(totals?|sum):?$/i;
 const POD_SLOTS = 110;
@@ -16,23 +15,25 @@ const POD_SLOTS = 110;
 type Row = Readonly<Record<string, string | undefined>>;
 
 export function readAlibabaList(bytes: Buffer): object[] {
+  const rows = tableIn(bytes, "cpu_milli");
+  const objects = rows.map(({ row, line }) => within(`line ${line}`, () => ("sn" in row ? nodeOf(row) : podOf(row))));
+  const [last, others] = [rows.at(-1), rows.slice(0, -1).map(({ row }) => row)];
+  if (last && sumsUp(last.row, others))
+    throw new InputError(`line ${last.line}: it is the sum of the rows above; remove any row of totals`);
+  return objects;
+}
+
+/** The rows below the first line that names the column. */
+export function tableIn(bytes: Buffer, column: string): { row: Row; line: number }[] {
   const utf8 = toUtf8(bytes);
   const text = textOf(utf8, 0, utf8.length, "it").replace(/\r\n?/g, "\n");
   // A spreadsheet may put a title, or its choice of separator, above the header.
-  const header = HEADER.exec(text);
-  if (!header) throw new InputError("expected UTF-8 text with a header that has the column cpu_milli");
+  const header = new RegExp(`^.*${column}.*$`, "im").exec(text);
+  if (!header) throw new InputError(`expected UTF-8 text with a header that has the column ${column}`);
   const linesAbove = text.slice(0, header.index).split("\n").length - 1;
   const delimiter = [",", ";", "\t", "|"].find((mark) => header[0].includes(mark)) ?? ",";
   const rows = rowsOf(text.slice(header.index), delimiter, linesAbove);
-  const objects = rows.map(({ record, info }) =>
-    within(`line ${linesAbove + info.lines}`, () => ("sn" in record ? nodeOf(record) : podOf(record))),
-  );
-  const [last, others] = [rows.at(-1), rows.slice(0, -1).map(({ record }) => record)];
-  if (last && sumsUp(last.record, others))
-    throw new InputError(
-      `line ${linesAbove + last.info.lines}: it is the sum of the rows above; remove any row of totals`,
-    );
-  return objects;
+  return rows.map(({ record, info }) => ({ row: record, line: linesAbove + info.lines }));
 }
 
 /** A row of totals may be labelled in any language. Its name is then no Kubernetes name, and its amounts are sums. */
@@ -106,7 +107,7 @@ function amountsOf(row: Row): object {
   return { cpu: `${count(row, "cpu_milli")}m`, memory: `${count(row, "memory_mib")}Mi` };
 }
 
-function name(row: Row, column: string): string {
+export function name(row: Row, column: string): string {
   const text = row[column];
   if (!text) throw new InputError(`${column}: missing; expected a name`);
   if (SUMMARY.test(text))
@@ -115,7 +116,7 @@ function name(row: Row, column: string): string {
 }
 
 /** `12.000` is twelve in one country and twelve thousand in another, so separators are refused. */
-function count(row: Row, column: string): number {
+export function count(row: Row, column: string): number {
   const text = row[column];
   if (text === undefined) throw new InputError(`the column ${column} is missing`);
   if (/^\d{1,11}([.,]0{1,2})?$/.test(text)) return parseInt(text);

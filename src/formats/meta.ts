@@ -1,5 +1,5 @@
 import type { Labels } from "../model/selector.js";
-import type { Field } from "./field.js";
+import { type Field, isMapping } from "./field.js";
 
 export const DEFAULT_NAMESPACE = "default";
 
@@ -18,8 +18,11 @@ export interface Meta {
   readonly createdMs: number;
   readonly terminating: boolean;
   readonly position: number;
+  /** A workload that Kueue keeps suspended until its turn. */
+  readonly awaitsKueue?: boolean;
 }
 
+export const QUEUE_NAME = "kueue.x-k8s.io/queue-name";
 const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 
 export function readMeta(
@@ -33,11 +36,12 @@ export function readMeta(
   const prefix = metadata.get("name").present ? undefined : metadata.get("generateName").optionalName();
   const name = prefix === undefined ? metadata.get("name").name() : `${prefix}${position}`;
   const annotations = metadata.get("annotations").labels();
+  const labels = metadata.get("labels").labels();
   return {
     id: namespaced ? `${namespace}/${name}` : name,
     namespace,
     name,
-    labels: metadata.get("labels").labels(),
+    labels,
     // It holds a copy of the whole object, which would be kept alive for nothing.
     annotations: LAST_APPLIED in annotations ? { ...annotations, [LAST_APPLIED]: "" } : annotations,
     owner: readOwner(metadata.get("ownerReferences")),
@@ -45,7 +49,12 @@ export function readMeta(
     createdMs: metadata.get("creationTimestamp").timeMs() ?? Infinity,
     terminating: metadata.get("deletionTimestamp").present,
     position,
+    awaitsKueue: labels[QUEUE_NAME] !== undefined && isSuspended(object.mapping()["spec"]),
   };
+}
+
+function isSuspended(spec: unknown): boolean {
+  return isMapping(spec) && (spec["suspend"] === true || isSuspended(spec["runPolicy"]));
 }
 
 function readOwner(references: Field): Meta["owner"] {

@@ -180,4 +180,6 @@ export interface QueueSettings {
   readonly minRuntime?: string | undefined;
   /** Work within its guarantee may evict pods that are in no queue. */
   readonly reclaimUnqueued?: boolean | undefined;
+  /** The chart's webhook gates the pods of every namespace, so that no other scheduler starts one unjudged. */
+  readonly gateEveryPod?: boolean | undefined;
 }

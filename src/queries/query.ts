@@ -9,12 +9,14 @@ import { applyWhatIf } from "../state/what-if.js";
 import { capacity, type CapacityResult } from "./capacity.js";
 import { explain, type Explanation } from "./explain.js";
 import { inTurnOrder, placeBacklog } from "./place.js";
+import { listQueues, type QueueResult } from "./queue.js";
 
 /** Plain data, so that it can go to a worker. */
 export type Query = WhatIf &
   (
     | { readonly type: "place"; readonly preempt?: boolean | undefined; readonly progress?: Int32Array | undefined }
     | { readonly type: "explain"; readonly name: string }
+    | { readonly type: "queue"; readonly nowMs?: number | undefined }
     | { readonly type: "capacity"; readonly maxCopies?: number | undefined }
   );
 
@@ -22,6 +24,7 @@ interface Answers {
   readonly place: PlaceResult;
   readonly explain: Explanation;
   readonly capacity: CapacityResult;
+  readonly queue: QueueResult;
 }
 
 export type AnswerTo<Q extends Query> = Answers[Q["type"]];
@@ -49,6 +52,8 @@ export function answer(view: ClusterView, query: Query, solver: Solver, warnings
       return inTurnOrder(view, backlog.queue, solver).then((queue) =>
         explain(view, { ...backlog, queue }, query.name, solver, warnings),
       );
+    case "queue":
+      return listQueues(view, backlog.queue, query.nowMs, solver, warnings);
     case "capacity":
       return capacity(view, backlog.queue, query.maxCopies, solver, warnings);
   }

@@ -1,7 +1,7 @@
 // The report of `simulate`.
 import { at } from "../model/collections.js";
 import { CURVE_STEPS, type Simulation } from "../queries/simulate/results.js";
-import { allocationRows, sizeRows } from "../queries/simulate/tables.js";
+import { allocationRows, sizeRows, teamRows } from "../queries/simulate/tables.js";
 import { colourOf, html, legendOf, type Markup, page, tableOf } from "./page.js";
 
 const [WIDTH, HEIGHT, LEFT, BOTTOM, MARGIN] = [560, 300, 44, 40, 16];
@@ -24,7 +24,8 @@ export function simulationReport(simulation: Simulation): string {
         ${chart("GPUs allocated (%)", curves, [0, 100], axis)}
         ${strategies.length > 1 && chart(`GPUs gained over ${base.strategy}`, gains, [-reach, reach], axis)}
       </div>
-      ${tableOf(allocationRows(simulation))} ${tableOf(sizeRows(simulation))}`,
+      ${tableOf(allocationRows(simulation))} ${tableOf(sizeRows(simulation))}
+      ${simulation.strategies.some(({ teams }) => teams) ? tableOf(teamRows(simulation)) : ""}`,
   );
 }
 

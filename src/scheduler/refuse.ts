@@ -30,6 +30,10 @@ export function remarkOnPosition({ title }: Branch, position: number): string {
   return ` It is at position ${position} in ${title}.`;
 }
 
+export function withoutPosition(message: string): string {
+  return message.replace(/ It is at position \d+ in [A-Za-z ]+ \S+\.(?= |$)/, "");
+}
+
 /** What the work's own holds are waiting for, to follow its refusal. */
 export function remarkOnHolds(holds: readonly Hold[]): string {
   const made = holds.filter(({ isNomination }) => !isNomination);

@@ -21,6 +21,8 @@ export interface Submission {
   /** If set, the pods' waiting siblings are placed too, except for these, each given with the reason. */
   readonly siblingsExcept?: ReadonlyMap<string, string> | undefined;
   readonly preempt?: boolean;
+  /** Nodes that are due to work whose turn comes first. */
+  readonly avoided?: readonly string[];
   /** The caller would rather ask again than wait for a long search. */
   readonly mayDefer?: boolean;
 }

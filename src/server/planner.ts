@@ -22,6 +22,7 @@ import type { Live } from "./live.js";
 import { type Meanwhile, whileWatching } from "./meanwhile.js";
 import { ReplicaFeed } from "./replica-feed.js";
 import type { Reservation, Reservations } from "./reservations.js";
+import { Turns } from "./turns.js";
 import type { Workers } from "./workers.js";
 
 const MAX_ATTEMPTS = 8;
@@ -45,6 +46,7 @@ export class Planner {
   onConflict: () => void = () => {};
   readonly replica: ReplicaFeed;
   readonly deferred: Deferred<Planned>;
+  readonly turns: Turns;
   /** A pod on its own needs no search and at most one scan, which is less than a worker's round trip costs. */
   private readonly nearby = new Kernel();
   private readonly contention: Contention;
@@ -58,6 +60,7 @@ export class Planner {
   ) {
     this.replica = new ReplicaFeed(live.view, () => workers.startReplica());
     this.deferred = new Deferred(live.view, live.news);
+    this.turns = new Turns(live, this.replica, (submission) => this.intake(submission));
     this.contention = new Contention(live, this.replica);
   }
 
@@ -118,7 +121,7 @@ export class Planner {
     call: Call,
     short?: Intake,
   ): Promise<Committed | undefined> {
-    const unsure: string[] = [];
+    const unsure = [...(submission.avoided ?? [])];
     for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
       const taken = (attempt === 0 && short) || this.intake(submission);
       const outcome = await whileWatching(
@@ -148,7 +151,7 @@ export class Planner {
       const committed = await whileWatching(
         view,
         async () => {
-          const plan = await this.planLong(this.intake(submission), []);
+          const plan = await this.planLong(this.intake(submission), submission.avoided ?? []);
           if (plan.result.placements.length === 0) return { plan, endTurn: (): void => {} };
           return {
             plan,
@@ -158,7 +161,11 @@ export class Planner {
         ({ plan, endTurn }, meanwhile) => {
           endTurn();
           if (plan.result.placements.length > 0 && this.isOvertakenFromAfar(plan, meanwhile)) return undefined;
-          return this.commit(plan, meanwhile, submission, { terms, call: wanted, unsure: [] });
+          return this.commit(plan, meanwhile, submission, {
+            terms,
+            call: wanted,
+            unsure: [...(submission.avoided ?? [])],
+          });
         },
       );
       const again =

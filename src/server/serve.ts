@@ -18,6 +18,7 @@ import { listenForGrpc, SERVICE_NAME } from "./listen.js";
 import { Live, type LiveSettings } from "./live.js";
 import { pollLoad } from "./load-poller.js";
 import { Metrics } from "./metrics.js";
+import { PastUseStore } from "./past-use.js";
 import { Service } from "./service.js";
 import { Transport } from "./transport.js";
 import { WorkerThreads } from "./workers.js";
@@ -116,7 +117,12 @@ export async function serve(options: ServeOptions): Promise<Running> {
     health.setStatus(SERVICE_NAME, isLeader() ? "SERVING" : "NOT_SERVING");
     live.news.announce();
   };
+  const pastUse =
+    client &&
+    view.queues.sharing.halfLifeMs !== undefined &&
+    new PastUseStore(options.lease, { view, client, log, isSynced: isReady, leads: isLeader });
   const background = [
+    pastUse ? pastUse.run(stopping.signal) : undefined,
     client && feed.follow(client, options, stopping.signal),
     election?.run(stopping.signal, () => feed.synced),
   ];
@@ -125,6 +131,7 @@ export async function serve(options: ServeOptions): Promise<Running> {
 
   const closers: (() => Promise<void> | void)[] = [];
   const stop = async (): Promise<void> => {
+    if (pastUse && isLeader()) await pastUse.step();
     stopping.abort();
     tick();
     clearInterval(ticker);

@@ -6,8 +6,9 @@ import * as v1 from "../generated/topofit/v1/service.js";
 import { InputError } from "../model/errors.js";
 import type { AnswerTo, Query } from "../queries/query.js";
 import { optionsOf } from "../wire/scenario.js";
-import { capacityToWire, explanationToWire, resultToWire } from "../wire/results.js";
+import { capacityToWire, explanationToWire, queuesToWire, resultToWire } from "../wire/results.js";
 import { AllocationGuard } from "./allocation-guard.js";
+import type { Terms } from "./commit.js";
 import { type Call, RpcError } from "./errors.js";
 import type { Feed } from "./feed.js";
 import { Idempotency } from "./idempotency.js";
@@ -55,13 +56,14 @@ export class Service {
     this.reservations.clear();
     this.answers.clear();
     this.planner.deferred.clear();
+    this.planner.turns.clear();
   }
 
   tick(): void {
     this.reservations.tick();
     this.answers.tick();
     this.live.view.apply({ type: "tick" });
-    for (const part of [this.planner.deferred, this.planner.replica, this.previews]) part.tick();
+    for (const part of [this.planner.deferred, this.planner.turns, this.planner.replica, this.previews]) part.tick();
   }
 
   async close(): Promise<void> {
@@ -86,7 +88,11 @@ export class Service {
           "a new leader first takes back the plans that clients hold; try again shortly",
         );
       }
-      return this.reserve(() => submission, request.ttlMs || DEFAULT_TTL_MS, call);
+      const ttlMs = request.ttlMs || DEFAULT_TTL_MS;
+      return this.reserve(
+        (terms) => this.planner.turns.take(submission, (own) => this.planner.reserve(() => own, terms, call)),
+        ttlMs,
+      );
     });
   }
 
@@ -132,7 +138,8 @@ export class Service {
         this.live.view.apply({ type: "veto", pod, nodes, reason: request.reason, untilMs });
         return { pods: this.reservations.release(reservation).map(({ object }) => object), pinned: new Map() };
       };
-      return { plan: await this.reserve(resubmit, this.reservationNamed(request.reservation).ttlMs, call) };
+      const { ttlMs } = this.reservationNamed(request.reservation);
+      return { plan: await this.reserve((terms) => this.planner.reserve(resubmit, terms, call), ttlMs) };
     });
   }
 
@@ -148,6 +155,7 @@ export class Service {
       epoch: epoch ?? "",
       alignedResources: this.live.alignedResources.list(),
       quotaNamespaces: queues.namespaces(),
+      queueKeys: queues.keys(),
       contestedResources: holds.contestedResources(),
       scoresByLoad: isLoadAware(settings),
     };
@@ -164,6 +172,10 @@ export class Service {
 
   async capacity({ scenario, maxCopies }: v1.CapacityRequest): Promise<v1.CapacityResponse> {
     return capacityToWire(await this.onWholeCluster(scenario, { type: "capacity", maxCopies }));
+  }
+
+  async queue({ scenario }: v1.QueueRequest): Promise<v1.QueueResponse> {
+    return queuesToWire(await this.onWholeCluster(scenario, { type: "queue" }));
   }
 
   push(request: v1.PushRequest): Promise<v1.PushResponse> {
@@ -190,7 +202,7 @@ export class Service {
     };
   }
 
-  private async reserve(submit: () => Submission, ttlMs: number, call: Call): Promise<v1.PlaceResponse> {
+  private async reserve(plan: (terms: Terms) => Promise<Planned>, ttlMs: number): Promise<v1.PlaceResponse> {
     const first = this.leadership.require();
     const epoch = (): string => {
       this.requireSynced();
@@ -198,7 +210,7 @@ export class Service {
         throw new RpcError(status.UNAVAILABLE, "the leader changed during the call");
       return first;
     };
-    const planned = await this.planner.reserve(submit, { ttlMs, epoch }, call);
+    const planned = await plan({ ttlMs, epoch });
     this.metrics.pods.inc({ outcome: "placed" }, planned.placements.length);
     for (const { code } of planned.unplaced) this.metrics.pods.inc({ outcome: code });
     return this.toWire(planned);

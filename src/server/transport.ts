@@ -40,6 +40,7 @@ export class Transport {
       preview: this.unary("preview", (request) => service.preview(request)),
       explain: this.unary("explain", (request) => service.explain(request)),
       capacity: this.unary("capacity", (request) => service.capacity(request)),
+      queue: this.unary("queue", (request) => service.queue(request)),
       push: this.unary("push", (request) => service.push(request)),
       status: (_, respond) => respond(null, service.status()),
       session: (stream) => this.session(stream),

@@ -1,11 +1,15 @@
 // All the work that waits in a view, as a dry run takes it: workloads are expanded, and gates hold nothing back.
 import { type Member, podKind } from "../formats/core/pod.js";
 import { groupPods } from "../formats/grouping.js";
+import type { Store } from "../formats/kind.js";
+import { WORKLOAD_KINDS } from "../formats/kinds.js";
 import { toMember } from "../formats/members.js";
+import { LIVE_OWNER_KINDS } from "../formats/workloads/owners.js";
 import { type Gang, group } from "../model/gang.js";
 import { isPending, type Pod } from "../model/pod.js";
 import { queueOf, type Work } from "../model/queue.js";
 import type { Warnings } from "../model/warnings.js";
+import { type Change, put } from "./change.js";
 import { warnOfCluster, warnOfGangs } from "./doubts.js";
 import { keyOf } from "./occupants.js";
 import { uncreatedAmong, withoutUncreated } from "./uncreated.js";
@@ -20,6 +24,7 @@ export interface Backlog {
 /** Tells the view of the gangs that it finds, and of the pods that workloads would make on a given node. */
 export function backlogOf(view: ClusterView, warnings: Warnings): Backlog {
   warnOfCluster(view, warnings);
+  view.applyAll([...suspendedByKueue(view.objects)]);
   const context = view.context(warnings);
   const [members, leaving] = [[] as Member[], [] as Gang[]];
   const unseen = new Set(view.occupants.reserved.keys());
@@ -46,6 +51,15 @@ export function backlogOf(view: ClusterView, warnings: Warnings): Backlog {
   view.apply({ type: "gangs", gangs }, { type: "expect", ...backlog });
   warnOfGangs(view, gangs, warnings);
   return backlog;
+}
+
+/** A cluster's workloads are not expanded, since they have their pods. One that awaits Kueue has none yet. */
+function* suspendedByKueue(store: Store): Generator<Change> {
+  for (const live of LIVE_OWNER_KINDS) {
+    const given = WORKLOAD_KINDS.find(({ group, name }) => group === live.group && name === live.name);
+    for (const [id, workload] of given ? store.all(live) : [])
+      if (given && workload.meta.awaitsKueue && !store.all(given).has(id)) yield put(given, id, workload);
+  }
 }
 
 /** Levels in the settings replace those that gangs name. */

@@ -2,6 +2,7 @@
 import { podKind } from "../formats/core/pod.js";
 import type { Kind, Store } from "../formats/kind.js";
 import { KINDS } from "../formats/kinds.js";
+import { readSharing } from "../formats/sharing/teams.js";
 import type { Objects } from "../formats/objects.js";
 import { LIVE_OWNER_KINDS } from "../formats/workloads/owners.js";
 import { checkSettings, type Settings } from "../model/settings.js";
@@ -27,5 +28,7 @@ export function viewOf(objects: Objects, settings: Settings): ClusterView {
 
 /** A dry run applies whatever queues its input has, so the sources that a service enforces mean nothing to it. */
 export function forDryRun(settings: Settings): Settings {
-  return settings.queues?.sources ? { ...settings, queues: { ...settings.queues, sources: undefined } } : settings;
+  return settings.queues && readSharing(settings.queues).sources
+    ? { ...settings, queues: { ...settings.queues, sources: undefined } }
+    : settings;
 }

@@ -46,6 +46,8 @@ export function warnOfCluster(view: ClusterView, warnings: Warnings): void {
   }
   warnOfHyperNodes(view, warnings);
   warnOfSettings(nodes, settings, warnings);
+  for (const title of view.queues.trees.flatMap(({ orphans }) => orphans))
+    warnings.add("A queue's parent is not in the input, or lies below it, so no parent limits", title);
   const quotas = quotasIn(objects);
   for (const { id, namespace } of objects.all(elasticQuotaKind).values())
     if (quotas.get(namespace)?.id !== id) warnings.add("Only a namespace's oldest ElasticQuota counts, and not", id);

@@ -203,6 +203,7 @@ export class ClusterView {
         return this.touch(change.node, true);
       case "tick":
         this.ledger?.tick(this.now());
+        this.queues.age(this.now());
         this.changeHolds(() => this.holds.tick(this.now()));
         for (const node of this.exclusions.tick(this.now())) this.touch(node, true);
     }

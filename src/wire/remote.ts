@@ -2,6 +2,7 @@
 import { type CallOptions, Metadata, type ServiceError, status } from "@grpc/grpc-js";
 import type { CapacityResult } from "../queries/capacity.js";
 import type { Explanation } from "../queries/explain.js";
+import type { QueueResult } from "../queries/queue.js";
 import type { PlaceResult } from "../model/results.js";
 import { checkCount, checkSettings } from "../model/settings.js";
 import { isMapping } from "../formats/field.js";
@@ -12,7 +13,7 @@ import { InputError, UnreachableError } from "../model/errors.js";
 import type { CapacityOptions, Input, Options, PlaceOptions } from "../topofit.js";
 import { parseAddress } from "./address.js";
 import { MAX_MESSAGE_BYTES } from "./limits.js";
-import { capacityFromWire, explanationFromWire, resultFromWire } from "./results.js";
+import { capacityFromWire, explanationFromWire, queuesFromWire, resultFromWire } from "./results.js";
 import { scenarioOf } from "./scenario.js";
 import { clientCredentials, type ClientTls } from "./tls.js";
 
@@ -43,6 +44,11 @@ export class Remote {
     checkCount("maxCopies", options.maxCopies, 1, 2 ** 31);
     const request = { scenario: await scenarioFor(input, options), maxCopies: options.maxCopies };
     return capacityFromWire(await this.call((...rest) => this.client.capacity(request, ...rest)));
+  }
+
+  async queue(input: Input, options: Options): Promise<QueueResult> {
+    const request = { scenario: await scenarioFor(input, options) };
+    return queuesFromWire(await this.call((...rest) => this.client.queue(request, ...rest)));
   }
 
   close(): void {

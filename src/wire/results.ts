@@ -2,6 +2,7 @@
 // more is needed than to wrap lists of zones and to drop what is absent.
 import type { CapacityResult } from "../queries/capacity.js";
 import type { Explanation } from "../queries/explain.js";
+import type { QueueResult } from "../queries/queue.js";
 import type { Placement, PlaceResult, Refusal } from "../model/results.js";
 import type * as results from "../generated/topofit/v1/results.js";
 import type * as v1 from "../generated/topofit/v1/service.js";
@@ -87,5 +88,18 @@ export function explanationFromWire({ survey, whenEmpty, warnings, ...explanatio
 }
 
 export function capacityFromWire(response: v1.CapacityResponse): CapacityResult {
+  return trimmed(response);
+}
+
+export function queuesToWire({ queues, waiting, open, warnings }: QueueResult): v1.QueueResponse {
+  return {
+    queues: queues.map((queue) => ({ ...queue, resources: [...queue.resources] })),
+    waiting: [...waiting],
+    open: [...open],
+    warnings: [...warnings],
+  };
+}
+
+export function queuesFromWire(response: v1.QueueResponse): QueueResult {
   return trimmed(response);
 }

@@ -4,6 +4,10 @@
 {{ include "topofit.account" $it }}
 ---
 {{ include "topofit.role" $it }}
+  {{- if dig "queues" "halfLife" "" .Values.service.config }}
+  - { apiGroups: [""], resources: [configmaps], verbs: [create] }
+  - { apiGroups: [""], resources: [configmaps], resourceNames: [{{ include "topofit.name" $it }}-past-use], verbs: [get, update] }
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -58,7 +58,11 @@ webhooks:
       - name: opts-in
         expression: {{ printf "%s || %s.exists(key, object.metadata.?labels[key].hasValue())" $self (toJson .Values.operator.webhook.podLabels) | quote }}
   - name: namespaces.topofit.io
+    {{- if dig "queues" "gateEveryPod" false .Values.service.config }}
+    {{- include "topofit.hook" (list . "/opt-in") | nindent 4 }}
+    {{- else }}
     {{- include "topofit.hook" (list . "/opt-in" (dict "key" "topofit.io/managed" "operator" "In" "values" (list "true"))) | nindent 4 }}
+    {{- end }}
     rules: [{ operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods] }]
     matchConditions:
       - { name: needs-gate, expression: {{ quote $needsGate }} }

@@ -30,6 +30,7 @@ const (
 	PlacementService_Preview_FullMethodName   = "/topofit.v1.PlacementService/Preview"
 	PlacementService_Explain_FullMethodName   = "/topofit.v1.PlacementService/Explain"
 	PlacementService_Capacity_FullMethodName  = "/topofit.v1.PlacementService/Capacity"
+	PlacementService_Queue_FullMethodName     = "/topofit.v1.PlacementService/Queue"
 	PlacementService_Push_FullMethodName      = "/topofit.v1.PlacementService/Push"
 	PlacementService_Status_FullMethodName    = "/topofit.v1.PlacementService/Status"
 )
@@ -68,6 +69,8 @@ type PlacementServiceClient interface {
 	Explain(ctx context.Context, in *ExplainRequest, opts ...grpc.CallOption) (*ExplainResponse, error)
 	// `topofit capacity`, likewise.
 	Capacity(ctx context.Context, in *CapacityRequest, opts ...grpc.CallOption) (*CapacityResponse, error)
+	// `topofit queue`, likewise.
+	Queue(ctx context.Context, in *QueueRequest, opts ...grpc.CallOption) (*QueueResponse, error)
 	// Adds, replaces and deletes objects, all or none. Only for a service that follows no API server.
 	Push(ctx context.Context, in *PushRequest, opts ...grpc.CallOption) (*PushResponse, error)
 	// What the service knows and holds. It answers at any time.
@@ -204,6 +207,16 @@ func (c *placementServiceClient) Capacity(ctx context.Context, in *CapacityReque
 	return out, nil
 }
 
+func (c *placementServiceClient) Queue(ctx context.Context, in *QueueRequest, opts ...grpc.CallOption) (*QueueResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(QueueResponse)
+	err := c.cc.Invoke(ctx, PlacementService_Queue_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *placementServiceClient) Push(ctx context.Context, in *PushRequest, opts ...grpc.CallOption) (*PushResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(PushResponse)
@@ -258,6 +271,8 @@ type PlacementServiceServer interface {
 	Explain(context.Context, *ExplainRequest) (*ExplainResponse, error)
 	// `topofit capacity`, likewise.
 	Capacity(context.Context, *CapacityRequest) (*CapacityResponse, error)
+	// `topofit queue`, likewise.
+	Queue(context.Context, *QueueRequest) (*QueueResponse, error)
 	// Adds, replaces and deletes objects, all or none. Only for a service that follows no API server.
 	Push(context.Context, *PushRequest) (*PushResponse, error)
 	// What the service knows and holds. It answers at any time.
@@ -304,6 +319,9 @@ func (UnimplementedPlacementServiceServer) Explain(context.Context, *ExplainRequ
 }
 func (UnimplementedPlacementServiceServer) Capacity(context.Context, *CapacityRequest) (*CapacityResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method Capacity not implemented")
+}
+func (UnimplementedPlacementServiceServer) Queue(context.Context, *QueueRequest) (*QueueResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method Queue not implemented")
 }
 func (UnimplementedPlacementServiceServer) Push(context.Context, *PushRequest) (*PushResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method Push not implemented")
@@ -512,6 +530,24 @@ func _PlacementService_Capacity_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PlacementService_Queue_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(QueueRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PlacementServiceServer).Queue(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PlacementService_Queue_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PlacementServiceServer).Queue(ctx, req.(*QueueRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _PlacementService_Push_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(PushRequest)
 	if err := dec(in); err != nil {
@@ -590,6 +626,10 @@ var PlacementService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Capacity",
 			Handler:    _PlacementService_Capacity_Handler,
+		},
+		{
+			MethodName: "Queue",
+			Handler:    _PlacementService_Queue_Handler,
 		},
 		{
 			MethodName: "Push",

@@ -10,7 +10,7 @@ import { readTaint } from "../core/node.js";
 import type { Kind, Store } from "../kind.js";
 import { clusterQueueKind, cohortKind, KUEUE_API, localQueueKind, type ResourceGroup } from "./cluster-queue.js";
 
-export const QUEUE_NAME = "kueue.x-k8s.io/queue-name";
+export { QUEUE_NAME } from "../meta.js";
 export const PRIORITY_CLASS = "kueue.x-k8s.io/priority-class";
 export const KUEUE_GATE = "kueue.x-k8s.io/admission";
 const TOPOLOGY_REQUEST = /^kueue\.x-k8s\.io\/podset-.*topology/;

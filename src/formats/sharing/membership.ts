@@ -1,7 +1,7 @@
 // Which queue a pod is in, and what it counts for there.
 import { getOrCreate } from "../../model/collections.js";
 import type { Amounts } from "../../model/quantity.js";
-import { type Branch, columnOf, type Tree, titleOf } from "../../model/queue-tree.js";
+import { type Branch, columnOf, type QueueSource, type Tree, titleOf } from "../../model/queue-tree.js";
 import { labelOf, matches } from "../../model/selector.js";
 import { type Shape, usageOf } from "../../model/shape.js";
 import { nodeKind } from "../core/node.js";
@@ -19,6 +19,12 @@ const [KUEUE_LOCAL, KUEUE_CLUSTER] = ["kueue.x-k8s.io/local-queue-name", "kueue.
 const KUEUE_MARKS = [KUEUE_LOCAL, KUEUE_CLUSTER, "kueue.x-k8s.io/podset", "kueue.x-k8s.io/managed"];
 const [KAI_NAME, KAI_PREEMPTIBILITY] = ["kai.scheduler/queue", "kai.scheduler/preemptibility"];
 const VOLCANO_NAME = "scheduling.volcano.sh/queue-name";
+/** What names a queue on a pod. */
+export const QUEUE_KEYS: Partial<Record<QueueSource, string>> = {
+  kueue: QUEUE_NAME,
+  kai: KAI_NAME,
+  volcano: VOLCANO_NAME,
+};
 const KAI_NON_PREEMPTIBLE_PRIORITY = 100;
 const MAX_OWNERS = 4;
 

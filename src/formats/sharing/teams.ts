@@ -9,7 +9,7 @@ import { Field } from "../field.js";
 export const TEAM = "Team";
 const MAX_DURATION_MS = 366 * 24 * 3_600_000;
 const MAX_WEIGHT = 1e6;
-const KEYS = ["sources", "teams", "fairShare", "halfLife", "minRuntime", "reclaimUnqueued"];
+const KEYS = ["sources", "teams", "fairShare", "halfLife", "minRuntime", "reclaimUnqueued", "gateEveryPod"];
 const AMOUNTS = ["guarantee", "neverLent", "ceiling"] as const;
 const TEAM_KEYS = ["name", "parent", "namespaces", "selector", ...AMOUNTS, "weight", "priority", "minRuntime"];
 
@@ -27,6 +27,7 @@ export interface Sharing {
   readonly halfLifeMs: number | undefined;
   readonly minRuntimeMs: number;
   readonly reclaimUnqueued: boolean;
+  readonly gateEveryPod: boolean;
 }
 
 export function readSharing(settings: unknown): Sharing {
@@ -52,6 +53,7 @@ export function readSharing(settings: unknown): Sharing {
     halfLifeMs: durationIn(section.get("halfLife")) || undefined,
     minRuntimeMs: durationIn(section.get("minRuntime")) ?? 0,
     reclaimUnqueued: section.get("reclaimUnqueued").flag(),
+    gateEveryPod: section.get("gateEveryPod").flag(),
   };
 }
 

@@ -24,7 +24,11 @@ export async function sourcesAt(target: string, { withCsv = false } = {}): Promi
   if (target === "-") return [{ name: "standard input", foundInFolder: false, read: () => drain(process.stdin) }];
   return describing(target, async () => {
     if (!(await stat(target)).isDirectory()) return [fileSource(target, false)];
-    const files = await filesIn(target, (name) => MANIFEST.test(name) || (withCsv && /\.csv$/i.test(name)), new Set());
+    const files = await filesIn(
+      target,
+      (name) => MANIFEST.test(name) || (withCsv && /\.(csv|tar\.gz|tgz)$/i.test(name)),
+      new Set(),
+    );
     if (files.length === 0)
       throw new InputError(`${target}: the folder has no ${withCsv ? ".csv, " : ""}.yaml, .yml or .json file`);
     return files.map((file) => fileSource(file, true));

@@ -8,10 +8,13 @@ import { parseDuration } from "../../model/duration.js";
 import { InputError } from "../../model/errors.js";
 import { groupsOf } from "../../model/gang.js";
 import type { Pod } from "../../model/pod.js";
+import { GPU } from "../../model/quantity.js";
+import { FairOrder } from "../../scheduler/queues/order.js";
+import { minimumOf, Quotas } from "../../scheduler/quotas.js";
 import { priorityOf, queuePriorityOf, type Work } from "../../model/queue.js";
 import { labelOf } from "../../model/selector.js";
 import type { Shape } from "../../model/shape.js";
-import { bySize, CURVE_STEPS, domainsOf, type Fate, meanStranded, type Run, type Trace } from "./results.js";
+import { bySize, byTeam, CURVE_STEPS, domainsOf, type Fate, meanStranded, type Run, type Trace } from "./results.js";
 import { diceFor, shuffled } from "./shuffle.js";
 import { kindsOf, type Stranded, strandedOn } from "./stranded.js";
 import { World } from "./world.js";
@@ -26,8 +29,16 @@ interface Job extends Fate {
   readonly turn: number;
   /** Jobs of one kind fit or not together, so only the first that waits is tried. */
   readonly kind: string;
+  readonly team: string;
+  /** The whole GPUs that its minimum asks for. */
+  readonly leastGpus: number;
   /** The ids of its running pods. The set is replaced when the job starts again. */
   running?: Set<string> | undefined;
+}
+
+interface Turns {
+  next(): Job | undefined;
+  afresh(): Turns;
 }
 
 const compareTurns = (a: Job, b: Job): number => queuePriorityOf(b.work) - queuePriorityOf(a.work) || a.turn - b.turn;
@@ -38,6 +49,9 @@ export class Replay {
   private readonly waiting = new Map<string, Heap<Job>>();
   private readonly departures = new Heap<{ atMs: number; pods: Set<string> }>([], (a, b) => a.atMs - b.atMs);
   private readonly owners = new Map<string, Job>();
+  /** By team: the GPUs that it has now, and its GPU time in milliseconds. */
+  private readonly uses = new Map<string, { gpus: number; area: number }>();
+  private readonly hasQueues: boolean;
   private evictions = 0;
 
   /** The seed orders the work that arrives at the same moment. */
@@ -48,7 +62,8 @@ export class Replay {
     private readonly preempts: boolean,
   ) {
     this.world = new World(trace.view, settings);
-    const shapes = new Map<Shape, number>();
+    const [shapes, quotas] = [new Map<Shape, number>(), Quotas.in(this.world.view)];
+    this.hasQueues = quotas.hasTrees;
     const arrivalOf = ({ first }: Work): number => {
       if (first.createdMs !== Infinity) return first.createdMs;
       throw new InputError(`${first.id} has no creation time, which a replay needs`);
@@ -58,7 +73,13 @@ export class Replay {
       .sort((a, b) => a.arrivalMs - b.arrivalMs)
       .map(({ work, arrivalMs }, turn) => {
         const durationMs = work.pending.reduce((most, pod) => Math.max(most, durationOf(pod)), 0);
-        return { work, arrivalMs, durationMs, turn, pods: work.pending.length, kind: kindOf(work, shapes) };
+        const queue = quotas.membershipOf(work.first)?.branch;
+        const [team, kind] = [queue?.queue.id ?? work.first.namespace, `${queue?.title} ${kindOf(work, shapes)}`];
+        const leastGpus = (minimumOf(work)?.pending ?? []).reduce(
+          (sum, { shape }) => sum + (shape.requests.get(GPU) ?? 0),
+          0,
+        );
+        return { work, arrivalMs, durationMs, turn, pods: work.pending.length, kind, team, leastGpus };
       });
   }
 
@@ -80,13 +101,18 @@ export class Replay {
       const nowMs = Math.min(at(jobs, next).arrivalMs, departures.peek()?.atMs ?? Infinity);
       await sampleBefore(nowMs);
       area += percent() * (nowMs - world.nowMs);
+      for (const use of this.uses.values()) use.area += use.gpus * (nowMs - world.nowMs);
       world.nowMs = nowMs;
+      if (world.view.queues.sharing.halfLifeMs !== undefined) world.view.queues.age(nowMs);
       const hasRoomGrown = this.depart();
       const arrived = new Set<string>();
       for (let job; (job = jobs[next])?.arrivalMs === nowMs && job; next++) arrived.add(this.enqueue(job));
       await this.schedule(hasRoomGrown ? this.waiting.keys() : arrived);
     }
     await sampleBefore(Infinity);
+    const meanGpus = [...this.uses].map(
+      ([team, use]) => [team, endMs > startMs ? use.area / (endMs - startMs) : use.gpus] as const,
+    );
     return {
       gpus: world.gpus,
       span: (endMs - startMs) / 1000,
@@ -94,6 +120,7 @@ export class Replay {
       strandedGpus: meanStranded(stranded),
       evictions: this.evictions,
       sizes: bySize(jobs),
+      ...((this.hasQueues || world.view.queues.elasticQuotas) && { teams: byTeam(jobs, new Map(meanGpus)) }),
       curve,
       warnings: this.trace.warnings,
     };
@@ -102,13 +129,21 @@ export class Replay {
   private depart(): boolean {
     let any = false;
     for (let next; (next = this.departures.peek()) && next.atMs <= this.world.nowMs; this.departures.pop()) {
-      for (const id of next.pods) {
-        this.world.stop(id);
-        this.owners.delete(id);
-      }
+      for (const id of next.pods) this.stop(id);
       any = true;
     }
     return any;
+  }
+
+  private stop(id: string): void {
+    const [owner, before] = [this.owners.get(id), this.world.allocatedGpus];
+    this.world.stop(id);
+    this.owners.delete(id);
+    if (owner) this.useOf(owner).gpus -= before - this.world.allocatedGpus;
+  }
+
+  private useOf({ team }: Job): { gpus: number; area: number } {
+    return getOrCreate(this.uses, team, () => ({ gpus: 0, area: 0 }));
   }
 
   private enqueue(job: Job): string {
@@ -117,29 +152,63 @@ export class Replay {
   }
 
   private async schedule(kinds: Iterable<string>): Promise<void> {
+    const mayStart = (job: Job | undefined): job is Job =>
+      job !== undefined && (this.preempts || job.leastGpus <= this.world.mostFreeGpus);
     const firsts = new Heap<Job>(
-      [...kinds].flatMap((kind) => this.waiting.get(kind)?.peek() ?? []),
+      [...kinds].map((kind) => this.waiting.get(kind)?.peek()).filter(mayStart),
       compareTurns,
     );
     const evictions = this.evictions;
-    for (let job; (job = firsts.pop());) {
+    for (let turns = this.inTurn(firsts), job; (job = turns.next());) {
       const line = this.waiting.get(job.kind);
-      if (line?.peek() !== job || !((await this.start(job)) || (this.evictFor(job) && (await this.start(job)))))
-        continue;
+      if (line?.peek() !== job || !mayStart(job)) continue;
+      // A victim of its own kind may come before it once it waits again.
       line.pop();
+      if (!((await this.start(job)) || (this.evictFor(job) && (await this.start(job))))) {
+        line.push(job);
+        continue;
+      }
       const next = line.peek();
       if (next) firsts.push(next);
       else this.waiting.delete(job.kind);
+      turns = turns.afresh();
     }
     // The victims wait again, and may have left more room than was needed.
     if (this.evictions > evictions) this.departures.push({ atMs: this.world.nowMs + 1000, pods: new Set() });
+  }
+
+  /** Takes jobs out of `firsts` as their turns come. The order holds until one starts, and `afresh` gives the next. */
+  private inTurn(firsts: Heap<Job>): Turns {
+    const { view } = this.world;
+    if (!this.hasQueues || !view.queues.sharing.fairShare || firsts.length < 2)
+      return { next: () => firsts.pop(), afresh: () => this.inTurn(firsts) };
+    const jobs = new Map<Work | undefined, Job>();
+    for (let job; (job = firsts.pop());) jobs.set(job.work, job);
+    const order = new FairOrder(
+      [...jobs.values()].map(({ work }) => work),
+      Quotas.in(view),
+    );
+    return {
+      next() {
+        const job = jobs.get(order.peek());
+        if (job && jobs.delete(job.work)) order.take();
+        return job;
+      },
+      afresh: () => {
+        for (const job of jobs.values())
+          if (this.preempts || job.leastGpus <= this.world.mostFreeGpus) firsts.push(job);
+        return this.inTurn(firsts);
+      },
+    };
   }
 
   private async start(job: Job): Promise<boolean> {
     const { world } = this;
     const { placements, gangs } = await world.place(job.work);
     if (placements.length === 0) return false;
+    const before = world.allocatedGpus;
     const pods = world.start(job.work, new Map(placements.map((placement) => [placement.pod, placement])));
+    this.useOf(job).gpus += world.allocatedGpus - before;
     job.running = new Set(pods.map(({ id }) => id));
     job.started ??= {
       waitedMs: world.nowMs - job.arrivalMs,
@@ -159,8 +228,7 @@ export class Replay {
     const victims = this.preempts ? world.victimsFor(work) : undefined;
     for (const { id } of victims ?? []) {
       const owner = this.owners.get(id);
-      world.stop(id);
-      this.owners.delete(id);
+      this.stop(id);
       this.evictions++;
       if (owner?.running?.delete(id) && owner.running.size === 0) this.enqueue(owner);
     }

@@ -1,6 +1,6 @@
 // What a run measures, and how the runs of one strategy are summed up. These are the fields of `simulate -o json`.
 import type { GangSummary } from "../../model/results.js";
-import { at } from "../../model/collections.js";
+import { at, compareText, groupBy } from "../../model/collections.js";
 import { CAUSES, noneStranded, type Stranded } from "./stranded.js";
 
 const SIZES = [1, 2, 8, 64, Infinity];
@@ -19,11 +19,27 @@ export interface SizeResult {
   readonly domains: number | null;
 }
 
+export interface TeamResult {
+  /** Its queue, or for work in none its namespace. */
+  readonly team: string;
+  readonly arrived: number;
+  readonly started: number;
+  /** Of those that started; null if none did. */
+  readonly meanWaitSeconds: number | null;
+  readonly p95WaitSeconds: number | null;
+  /** Over the time of the run. */
+  readonly meanGpus: number;
+  /** Of the GPU time that all teams got. */
+  readonly sharePercent: number;
+}
+
 export interface Measures {
   readonly allocatedPercent: number;
   readonly strandedGpus: Stranded;
   readonly evictions: number;
   readonly sizes: readonly SizeResult[];
+  /** Only in a replay with work in queues. */
+  readonly teams?: readonly TeamResult[];
   /** The allocated percent at 101 evenly spaced points of demand or of time. */
   readonly curve: readonly number[];
 }
@@ -59,18 +75,37 @@ export function bySize(fates: readonly Fate[]): SizeResult[] {
     const beyond = at(SIZES, index + 1);
     const own = fates.filter(({ pods }) => pods >= least && pods < beyond);
     const started = own.flatMap((fate) => fate.started ?? []);
-    const waits = started
-      .flatMap(({ waitedMs }) => (waitedMs === undefined ? [] : waitedMs / 1000))
-      .sort((a, b) => a - b);
     return {
       pods: least === 1 ? "1" : beyond === Infinity ? `${least}+` : `${least}-${beyond - 1}`,
       arrived: own.length,
       started: started.length,
-      meanWaitSeconds: mean(waits),
-      p95WaitSeconds: waits[Math.ceil(0.95 * waits.length) - 1] ?? null,
+      ...waitsOf(own),
       domains: mean(started.map(({ domains }) => domains ?? null)),
     };
   });
+}
+
+/** `meanGpus` are by team. */
+export function byTeam(
+  fates: readonly (Fate & { team: string })[],
+  meanGpus: ReadonlyMap<string, number>,
+): TeamResult[] {
+  const total = [...meanGpus.values()].reduce((sum, gpus) => sum + gpus, 0);
+  const teams = [...groupBy(fates, ({ team }) => team)].sort(([a], [b]) => compareText(a, b));
+  return teams.map(([team, own]) => ({
+    team,
+    arrived: own.length,
+    started: own.filter(({ started }) => started).length,
+    ...waitsOf(own),
+    meanGpus: meanGpus.get(team) ?? 0,
+    sharePercent: total > 0 ? (100 * (meanGpus.get(team) ?? 0)) / total : 0,
+  }));
+}
+
+function waitsOf(fates: readonly Fate[]): Pick<SizeResult, "meanWaitSeconds" | "p95WaitSeconds"> {
+  const waits = fates.flatMap(({ started }) => (started?.waitedMs === undefined ? [] : started.waitedMs / 1000));
+  waits.sort((a, b) => a - b);
+  return { meanWaitSeconds: mean(waits), p95WaitSeconds: waits[Math.ceil(0.95 * waits.length) - 1] ?? null };
 }
 
 export function meanStranded(samples: readonly Stranded[], count = samples.length): Stranded {
@@ -88,11 +123,19 @@ export function meanOfRuns(runs: readonly Run[]): Measures {
     const waits = { meanWaitSeconds: own("meanWaitSeconds"), p95WaitSeconds: own("p95WaitSeconds") };
     return { pods, arrived: own("arrived") ?? 0, started: own("started") ?? 0, ...waits, domains: own("domains") };
   });
+  const teams = at(runs, 0).teams?.map(({ team, arrived }, index) => {
+    const own = (key: Exclude<keyof TeamResult, "team">): number | null =>
+      of((run) => run.teams?.[index]?.[key] ?? null);
+    const waits = { meanWaitSeconds: own("meanWaitSeconds"), p95WaitSeconds: own("p95WaitSeconds") };
+    const use = { meanGpus: own("meanGpus") ?? 0, sharePercent: own("sharePercent") ?? 0 };
+    return { team, arrived, started: own("started") ?? 0, ...waits, ...use };
+  });
   return {
     allocatedPercent: of((run) => run.allocatedPercent) ?? 0,
     strandedGpus: stranded,
     evictions: of((run) => run.evictions) ?? 0,
     sizes: sizes.filter(({ arrived }) => arrived > 0),
+    ...(teams && { teams }),
     curve: at(runs, 0).curve.map((_, index) => of((run) => at(run.curve, index)) ?? 0),
   };
 }

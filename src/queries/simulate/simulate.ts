@@ -1,26 +1,48 @@
 // Runs a trace under several strategies and seeds, in parallel.
 import { availableParallelism } from "node:os";
 import { MAX_WORKERS, Threads } from "../../kernel/threads.js";
-import { checkCount, checkSettings, type Settings } from "../../model/settings.js";
+import { checkCount, checkSettings, type Settings, settingsIn } from "../../model/settings.js";
+import { within } from "../../formats/field.js";
+import { filesInArchive } from "../../formats/text/archive.js";
+import { forDryRun } from "../../state/batch.js";
+import { COMPARED, DEFAULT_DEMAND } from "./defaults.js";
 import { sourcesAt } from "../../formats/text/sources.js";
-import { at } from "../../model/collections.js";
+import { at, compareText } from "../../model/collections.js";
 import { InputError } from "../../model/errors.js";
 import { meanOfRuns, round, type Run, type Simulation } from "./results.js";
 import { type Returned, type TextFile, valueOf } from "../crossing.js";
 import type { RunTask } from "./worker.js";
 
-export interface SimulateOptions extends Omit<RunTask, "files" | "seed"> {
-  readonly strategies: readonly NonNullable<Settings["strategy"]>[];
-  readonly seeds: number;
-  readonly firstSeed: number;
+export interface SimulateOptions extends Omit<Settings, "loadReport"> {
+  /** `fill` by default. */
+  readonly mode?: Simulation["mode"] | undefined;
+  /** By default `strategy`, or without that the four that pack. */
+  readonly strategies?: readonly NonNullable<Settings["strategy"]>[] | undefined;
+  /** Runs of each strategy. */
+  readonly seeds?: number | undefined;
+  readonly firstSeed?: number | undefined;
+  /** For `fill`: the percent of the GPUs that is asked for. */
+  readonly demand?: number | undefined;
+  /** For `replay`: evict where that lets work start. */
+  readonly preempt?: boolean | undefined;
+  /** Adds this many nodes of eight GPUs, for a trace that has none. */
+  readonly nodes?: number | undefined;
   readonly workers?: number | undefined;
-  readonly onProgress?: (done: number, total: number) => void;
+  readonly onProgress?: ((done: number, total: number) => void) | undefined;
 }
 
-const MAX_SEEDS = 10_000;
+const [MAX_SEEDS, MAX_NODES] = [10_000, 100_000];
+const ARCHIVE = /\.(tar\.gz|tgz)$/i;
 
 export async function simulate(paths: readonly string[], options: SimulateOptions): Promise<Simulation> {
-  const { strategies, seeds, firstSeed, workers = availableParallelism(), onProgress, ...task } = options;
+  const { mode = "fill", seeds = 1, firstSeed = 1, demand = DEFAULT_DEMAND, preempt = false, nodes = 0 } = options;
+  const { workers = availableParallelism(), onProgress } = options;
+  const strategies = options.strategies ?? (options.strategy ? [options.strategy] : COMPARED);
+  const task = { settings: forDryRun(settingsIn(options)), mode, demandPercent: demand, preempt, nodes };
+  if (!Array.isArray(paths as unknown)) throw new InputError("paths must be a list");
+  if (!["fill", "replay"].includes(mode)) throw new InputError(`mode must be fill or replay, not ${mode}`);
+  if (preempt && mode !== "replay") throw new InputError("preempt needs the mode replay");
+  checkCount("nodes", nodes, 0, MAX_NODES);
   checkCount("seeds", seeds, 1, MAX_SEEDS);
   checkCount("firstSeed", firstSeed, 0, 2 ** 30);
   checkCount("workers", workers, 1, MAX_WORKERS);
@@ -60,10 +82,18 @@ async function filesAt(paths: readonly string[]): Promise<TextFile[]> {
   const files: TextFile[] = [];
   for (const path of paths) {
     for (const source of await sourcesAt(path, { withCsv: true })) {
-      const read = await source.read();
-      const bytes = new Uint8Array(new SharedArrayBuffer(read.length));
-      bytes.set(read);
-      files.push({ name: source.name, foundInFolder: source.foundInFolder, bytes });
+      const whole = { name: source.name, bytes: await source.read() };
+      // An archive's other files are its licence and the like.
+      const parts = ARCHIVE.test(source.name)
+        ? within(source.name, () => filesInArchive(whole.bytes)).filter(({ name }) =>
+            /(^|\/)[^./][^/]*\.csv$/i.test(name),
+          )
+        : [whole];
+      for (const { name, bytes: read } of parts.sort((a, b) => compareText(a.name, b.name))) {
+        const bytes = new Uint8Array(new SharedArrayBuffer(read.length));
+        bytes.set(read);
+        files.push({ name, foundInFolder: source.foundInFolder, bytes });
+      }
     }
   }
   return files;

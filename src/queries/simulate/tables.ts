@@ -52,6 +52,19 @@ export function sizeRows({ strategies, mode }: Simulation): Rows {
   };
 }
 
+export function teamRows({ strategies }: Simulation): Rows {
+  return {
+    header: ["strategy", "team", "arrived", "started", "mean wait (s)", "95th percentile", "mean GPUs", "share %"],
+    rows: strategies.flatMap(({ strategy, teams = [] }) =>
+      teams.map(({ team, arrived, started, meanWaitSeconds, p95WaitSeconds, meanGpus, sharePercent }) => [
+        ...[strategy, team, arrived, started],
+        ...[meanWaitSeconds, p95WaitSeconds].map((seconds) => seconds?.toFixed(0) ?? "-"),
+        ...[meanGpus, sharePercent].map((figure) => figure.toFixed(1)),
+      ]),
+    ),
+  };
+}
+
 /** A line for each strategy and size. Sizes are given by their least, since a spreadsheet would read `2-7` as a date. */
 export function toCsv({ strategies }: Simulation): string {
   const header = [

@@ -30,6 +30,8 @@ export class World {
   readonly kernel = new Kernel();
   readonly gpus: number;
   allocatedGpus = 0;
+  /** Some node's pods ask for more GPUs than it has, so the totals say nothing of the others. */
+  private readonly isOverfull: boolean;
   nowMs = 0;
   /** By pod id. */
   private readonly occupants = new Map<string, Occupant>();
@@ -40,6 +42,15 @@ export class World {
     this.view = start.fork(settings, { clock: () => this.nowMs });
     this.gpus = this.view.nodes.all().reduce((sum, { allocatable }) => sum + (allocatable.get(GPU) ?? 0), 0);
     for (const occupant of this.view.occupants.all()) if (this.view.nodes.reported(occupant.node)) this.count(occupant);
+    const usedOn = (name: string): number =>
+      this.view.occupants.podsOn(name).reduce((sum, pod) => sum + gpusOf(pod), 0);
+    this.isOverfull = this.view.nodes.all().some(({ name, allocatable }) => usedOn(name) > (allocatable.get(GPU) ?? 0));
+  }
+
+  /** No work that asks for more can start. What a claim or a share of memory counts for is only an estimate. */
+  get mostFreeGpus(): number {
+    const { claimants, sharersOfMemory } = this.view.occupants;
+    return claimants.size + sharersOfMemory.size > 0 || this.isOverfull ? Infinity : this.gpus - this.allocatedGpus;
   }
 
   /** Where the work would go now. */

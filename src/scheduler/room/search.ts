@@ -46,7 +46,7 @@ export class VictimSearch {
   run(whole: () => Layout | undefined): { trial: Trial; victims: Resident[] } | undefined {
     const best = this.cheapest();
     if (!best) return undefined;
-    for (const pick of best.picks) this.victims.add(pick);
+    for (const pick of best.picks) this.victims.add(pick, true);
     const larger = whole();
     const trial = (larger && this.attempt(larger)) ?? this.attempt();
     if (!trial) this.victims.clear();
@@ -174,7 +174,7 @@ export class VictimSearch {
       const touched = new Set(before.flatMap((pick) => victims.picks.get(pick) ?? []).map(({ node }) => node));
       const swap = (out: readonly Resident[], back: readonly Resident[]): void => {
         for (const pick of out.toReversed()) victims.remove(pick);
-        for (const pick of back) victims.add(pick);
+        for (const pick of back) victims.add(pick, true);
         for (const node of touched) if (slots.has(node)) recount(node);
       };
       swap(before, after);

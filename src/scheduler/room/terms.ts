@@ -109,8 +109,8 @@ class PreemptionTerms implements Terms {
     return pod.terminating || (!(gang && gang.id === this.work.gang?.id) && this.mayEvict(pod, priority));
   }
 
-  take(chosen: Resident, pods: readonly Pod[]): boolean {
-    if (!this.mayTake(chosen)) return false;
+  take(chosen: Resident | undefined, pods: readonly Pod[]): boolean {
+    if (chosen && !this.mayTake(chosen)) return false;
     this.quotas.charge(pods, -1);
     if (this.budgets().spend(pods, 1)) return true;
     this.giveBack(pods);

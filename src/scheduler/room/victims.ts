@@ -9,8 +9,8 @@ import type { Cost, Resident, Occupancy } from "./occupancy.js";
 export interface Terms {
   /** Whether the pod could be a victim at all. */
   mayTake(resident: Resident): boolean;
-  /** Counts the pods as gone, unless that would break a rule. `chosen` is the one that the others fall with. */
-  take(chosen: Resident, pods: readonly Pod[]): boolean;
+  /** Counts the pods as gone, unless that would break a rule. `chosen` is the one that the others fall with, if it is to be judged. */
+  take(chosen: Resident | undefined, pods: readonly Pod[]): boolean;
   giveBack(pods: readonly Pod[]): void;
   /** Undefined once only room is lacking. Otherwise it tells the pods whose going would help. */
   unmet(): ((pod: Pod) => boolean) | undefined;
@@ -49,11 +49,14 @@ export class Victims {
     return this.byNode.get(node) ?? NONE;
   }
 
-  /** Returns all who go because of it, or undefined if the terms forbid that. */
-  add(pick: Resident): readonly Resident[] | undefined {
+  /**
+   * Returns all who go because of it, or undefined if the terms forbid that. A pick that was allowed among these is not
+   * judged again, since in another order its queue may seem to have nothing left to give.
+   */
+  add(pick: Resident, wasAllowed = false): readonly Resident[] | undefined {
     if (this.has(pick)) return NONE;
     const going = pick.gang ? [pick, ...this.fallingWith(pick.gang, pick.pod)] : [pick];
-    if (!this.terms.take(pick, podsOf(going))) return undefined;
+    if (!this.terms.take(wasAllowed ? undefined : pick, podsOf(going))) return undefined;
     this.picks.set(pick, going);
     for (const victim of going) {
       this.pods.add(victim.pod);

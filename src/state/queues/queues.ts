@@ -5,7 +5,7 @@ import { GANG_KINDS, WORKLOAD_KINDS } from "../../formats/kinds.js";
 import { clusterQueueKind, cohortKind, kueueQueuesIn, localQueueKind } from "../../formats/sharing/cluster-queue.js";
 import { elasticQuotaKind, quotasIn, quotaTreeOf } from "../../formats/sharing/elastic-quota.js";
 import { flavorKind } from "../../formats/sharing/kueue.js";
-import { type Membership, Memberships } from "../../formats/sharing/membership.js";
+import { type Membership, Memberships, QUEUE_KEYS } from "../../formats/sharing/membership.js";
 import { kaiQueueKind, volcanoQueueKind, volcanoQueuesIn } from "../../formats/sharing/queues.js";
 import { readSharing, type Sharing } from "../../formats/sharing/teams.js";
 import { LIVE_OWNER_KINDS } from "../../formats/workloads/owners.js";
@@ -19,7 +19,9 @@ import { Accounts } from "./accounts.js";
 
 /** The kinds that declare queues which share by weight. */
 export const QUEUE_KINDS: readonly Kind<unknown>[] = [clusterQueueKind, kaiQueueKind, volcanoQueueKind];
-const DEFINING_KINDS = new Set([...QUEUE_KINDS, cohortKind, localQueueKind, flavorKind]);
+export const DEFINING_KINDS = new Set([...QUEUE_KINDS, cohortKind, localQueueKind, flavorKind]);
+
+const SAMPLES_PER_HALF_LIFE = 1000;
 
 /** One limit of one queue in place of what its object says, for a what-if. */
 export interface Override {
@@ -95,6 +97,14 @@ export class Queues {
     return this.past;
   }
 
+  get hasMinRuntime(): boolean {
+    const isSet = ({ queue }: model.Branch): boolean => !!queue.reclaimAfterMs || !!queue.preemptAfterMs;
+    // A Volcano pod may state its own.
+    const hasAny = ({ source, branches }: model.Tree): boolean =>
+      source === "volcano" || [...branches.values()].some(isSet);
+    return this.sharing.minRuntimeMs > 0 || this.trees.some(hasAny);
+  }
+
   get records(): QueueRecords {
     return { overrides: this.overrides, pastUse: this.past };
   }
@@ -107,6 +117,15 @@ export class Queues {
   namespaces(): string[] {
     const ofTeams = this.sharing.teams.flatMap(({ inNamespaces }) => inNamespaces);
     return [...new Set([...(this.elasticQuotas?.byNamespace.keys() ?? []), ...ofTeams])];
+  }
+
+  /** The labels and annotations by which a pod of any other namespace may be in a queue that judges it. */
+  keys(): string[] {
+    const named = this.trees.flatMap(({ source }) => (this.enforces(source) ? (QUEUE_KEYS[source] ?? []) : []));
+    const selected = this.sharing.teams.flatMap(({ inNamespaces, selector = [] }) =>
+      inNamespaces.length > 0 ? [] : selector.map(({ key }) => key),
+    );
+    return [...new Set([...named, ...selected])];
   }
 
   membershipOf(pod: Pod): Membership | undefined {
@@ -150,7 +169,7 @@ export class Queues {
   age(nowMs: number): void {
     const [{ halfLifeMs }, { past }] = [this.sharing, this];
     const books = halfLifeMs === undefined ? undefined : this.books;
-    if (halfLifeMs === undefined || !books || (past && nowMs <= past.atMs)) return;
+    if (halfLifeMs === undefined || !books || (past && nowMs - past.atMs < halfLifeMs / SAMPLES_PER_HALF_LIFE)) return;
     const kept = past ? 0.5 ** ((nowMs - past.atMs) / halfLifeMs) : 1;
     const means = new Map<string, Amounts>();
     for (const branch of books.trees.flatMap(({ branches }) => [...branches.values()].slice(1))) {

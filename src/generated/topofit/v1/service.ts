@@ -276,6 +276,8 @@ export interface Standing {
   contestedResources: string[];
   /** The strategy is load-aware, so every pod is better placed here. */
   scoresByLoad: boolean;
+  /** A pod with any of these labels or annotations may be in a queue, and so needs placing here. */
+  queueKeys: string[];
 }
 
 export interface CheckGangRequest {
@@ -400,6 +402,67 @@ export interface CapacityRequest {
 export interface CapacityResponse {
   workloads: WorkloadCapacity[];
   warnings: string[];
+}
+
+export interface QueueRequest {
+  scenario: Scenario | undefined;
+}
+
+export interface QueueResponse {
+  /** Each parent is followed by its children. */
+  queues: QueueStanding[];
+  /** In the order of its turns. */
+  waiting: WaitingWork[];
+  /** The ways around the queues that no setting has closed. */
+  open: string[];
+  warnings: string[];
+}
+
+export interface QueueStanding {
+  /** Its kind and name, such as "ClusterQueue red". */
+  queue: string;
+  parent?: string | undefined;
+  weight: number;
+  priority: number;
+  /**
+   * The most that it has of any resource beyond its guarantee, as a part of the cluster, over its weight.
+   * Absent if the weight is zero and it borrows.
+   */
+  share?:
+    | number
+    | undefined;
+  /** The pieces of work that wait in it and below it. */
+  waiting: number;
+  resources: QueueResource[];
+}
+
+/** Amounts are thousandths of a core for cpu, and bytes or devices for the rest. */
+export interface QueueResource {
+  resource: string;
+  /** For a part of the resource with limits of its own, such as "of flavor a100". */
+  part?: string | undefined;
+  used: number;
+  /** Absent if it is unlimited. */
+  guarantee?: number | undefined;
+  neverLent: number;
+  ceiling?:
+    | number
+    | undefined;
+  /** With a half-life: the mean use of late. */
+  pastUse?: number | undefined;
+}
+
+export interface WaitingWork {
+  /** The gang or pod. */
+  name: string;
+  queue?: string | undefined;
+  pods: number;
+  ageSeconds?:
+    | number
+    | undefined;
+  /** "starts" if there is room for it at its turn, and otherwise the code of its refusal. */
+  reason: string;
+  message: string;
 }
 
 export interface PushRequest {
@@ -2252,7 +2315,14 @@ export const WatchResponse: MessageFns<WatchResponse> = {
 };
 
 function createBaseStanding(): Standing {
-  return { epoch: "", alignedResources: [], quotaNamespaces: [], contestedResources: [], scoresByLoad: false };
+  return {
+    epoch: "",
+    alignedResources: [],
+    quotaNamespaces: [],
+    contestedResources: [],
+    scoresByLoad: false,
+    queueKeys: [],
+  };
 }
 
 export const Standing: MessageFns<Standing> = {
@@ -2271,6 +2341,9 @@ export const Standing: MessageFns<Standing> = {
     }
     if (message.scoresByLoad !== false) {
       writer.uint32(40).bool(message.scoresByLoad);
+    }
+    for (const v of message.queueKeys) {
+      writer.uint32(122).string(v!);
     }
     return writer;
   },
@@ -2326,6 +2399,14 @@ export const Standing: MessageFns<Standing> = {
             }
 
             message.scoresByLoad = reader.bool();
+            continue;
+          }
+          case 15: {
+            if (tag !== 122) {
+              break;
+            }
+
+            message.queueKeys.push(reader.string());
             continue;
           }
         }
@@ -3529,6 +3610,464 @@ export const CapacityResponse: MessageFns<CapacityResponse> = {
   },
 };
 
+function createBaseQueueRequest(): QueueRequest {
+  return { scenario: undefined };
+}
+
+export const QueueRequest: MessageFns<QueueRequest> = {
+  encode(message: QueueRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.scenario !== undefined) {
+      Scenario.encode(message.scenario, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): QueueRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseQueueRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.scenario = Scenario.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseQueueResponse(): QueueResponse {
+  return { queues: [], waiting: [], open: [], warnings: [] };
+}
+
+export const QueueResponse: MessageFns<QueueResponse> = {
+  encode(message: QueueResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.queues) {
+      QueueStanding.encode(v!, writer.uint32(10).fork()).join();
+    }
+    for (const v of message.waiting) {
+      WaitingWork.encode(v!, writer.uint32(18).fork()).join();
+    }
+    for (const v of message.open) {
+      writer.uint32(26).string(v!);
+    }
+    for (const v of message.warnings) {
+      writer.uint32(34).string(v!);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): QueueResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseQueueResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.queues.push(QueueStanding.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.waiting.push(WaitingWork.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.open.push(reader.string());
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.warnings.push(reader.string());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseQueueStanding(): QueueStanding {
+  return { queue: "", parent: undefined, weight: 0, priority: 0, share: undefined, waiting: 0, resources: [] };
+}
+
+export const QueueStanding: MessageFns<QueueStanding> = {
+  encode(message: QueueStanding, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.queue !== "") {
+      writer.uint32(10).string(message.queue);
+    }
+    if (message.parent !== undefined) {
+      writer.uint32(18).string(message.parent);
+    }
+    if (message.weight !== 0) {
+      writer.uint32(25).double(message.weight);
+    }
+    if (message.priority !== 0) {
+      writer.uint32(32).int32(message.priority);
+    }
+    if (message.share !== undefined) {
+      writer.uint32(41).double(message.share);
+    }
+    if (message.waiting !== 0) {
+      writer.uint32(48).uint32(message.waiting);
+    }
+    for (const v of message.resources) {
+      QueueResource.encode(v!, writer.uint32(58).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): QueueStanding {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseQueueStanding();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.queue = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.parent = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.weight = reader.double();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.priority = reader.int32();
+            continue;
+          }
+          case 5: {
+            if (tag !== 41) {
+              break;
+            }
+
+            message.share = reader.double();
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.waiting = reader.uint32();
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.resources.push(QueueResource.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseQueueResource(): QueueResource {
+  return {
+    resource: "",
+    part: undefined,
+    used: 0,
+    guarantee: undefined,
+    neverLent: 0,
+    ceiling: undefined,
+    pastUse: undefined,
+  };
+}
+
+export const QueueResource: MessageFns<QueueResource> = {
+  encode(message: QueueResource, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.resource !== "") {
+      writer.uint32(10).string(message.resource);
+    }
+    if (message.part !== undefined) {
+      writer.uint32(18).string(message.part);
+    }
+    if (message.used !== 0) {
+      writer.uint32(25).double(message.used);
+    }
+    if (message.guarantee !== undefined) {
+      writer.uint32(33).double(message.guarantee);
+    }
+    if (message.neverLent !== 0) {
+      writer.uint32(41).double(message.neverLent);
+    }
+    if (message.ceiling !== undefined) {
+      writer.uint32(49).double(message.ceiling);
+    }
+    if (message.pastUse !== undefined) {
+      writer.uint32(57).double(message.pastUse);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): QueueResource {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseQueueResource();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.resource = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.part = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.used = reader.double();
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.guarantee = reader.double();
+            continue;
+          }
+          case 5: {
+            if (tag !== 41) {
+              break;
+            }
+
+            message.neverLent = reader.double();
+            continue;
+          }
+          case 6: {
+            if (tag !== 49) {
+              break;
+            }
+
+            message.ceiling = reader.double();
+            continue;
+          }
+          case 7: {
+            if (tag !== 57) {
+              break;
+            }
+
+            message.pastUse = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseWaitingWork(): WaitingWork {
+  return { name: "", queue: undefined, pods: 0, ageSeconds: undefined, reason: "", message: "" };
+}
+
+export const WaitingWork: MessageFns<WaitingWork> = {
+  encode(message: WaitingWork, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.name !== "") {
+      writer.uint32(10).string(message.name);
+    }
+    if (message.queue !== undefined) {
+      writer.uint32(18).string(message.queue);
+    }
+    if (message.pods !== 0) {
+      writer.uint32(24).uint32(message.pods);
+    }
+    if (message.ageSeconds !== undefined) {
+      writer.uint32(33).double(message.ageSeconds);
+    }
+    if (message.reason !== "") {
+      writer.uint32(42).string(message.reason);
+    }
+    if (message.message !== "") {
+      writer.uint32(50).string(message.message);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): WaitingWork {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseWaitingWork();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.queue = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.pods = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.ageSeconds = reader.double();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.reason = reader.string();
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.message = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
 function createBasePushRequest(): PushRequest {
   return { requestId: "", files: [], deletions: [] };
 }
@@ -3992,6 +4531,16 @@ export const PlacementServiceService = {
     responseSerialize: (value: CapacityResponse): Buffer => Buffer.from(CapacityResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): CapacityResponse => CapacityResponse.decode(value),
   },
+  /** `topofit queue`, likewise. */
+  queue: {
+    path: "/topofit.v1.PlacementService/Queue" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: QueueRequest): Buffer => Buffer.from(QueueRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): QueueRequest => QueueRequest.decode(value),
+    responseSerialize: (value: QueueResponse): Buffer => Buffer.from(QueueResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): QueueResponse => QueueResponse.decode(value),
+  },
   /** Adds, replaces and deletes objects, all or none. Only for a service that follows no API server. */
   push: {
     path: "/topofit.v1.PlacementService/Push" as const,
@@ -4040,6 +4589,8 @@ export interface PlacementServiceServer extends UntypedServiceImplementation {
   explain: handleUnaryCall<ExplainRequest, ExplainResponse>;
   /** `topofit capacity`, likewise. */
   capacity: handleUnaryCall<CapacityRequest, CapacityResponse>;
+  /** `topofit queue`, likewise. */
+  queue: handleUnaryCall<QueueRequest, QueueResponse>;
   /** Adds, replaces and deletes objects, all or none. Only for a service that follows no API server. */
   push: handleUnaryCall<PushRequest, PushResponse>;
   /** What the service knows and holds. It answers at any time. */
@@ -4198,6 +4749,22 @@ export interface PlacementServiceClient extends Client {
     metadata: Metadata,
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: CapacityResponse) => void,
+  ): ClientUnaryCall;
+  /** `topofit queue`, likewise. */
+  queue(
+    request: QueueRequest,
+    callback: (error: ServiceError | null, response: QueueResponse) => void,
+  ): ClientUnaryCall;
+  queue(
+    request: QueueRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: QueueResponse) => void,
+  ): ClientUnaryCall;
+  queue(
+    request: QueueRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: QueueResponse) => void,
   ): ClientUnaryCall;
   /** Adds, replaces and deletes objects, all or none. Only for a service that follows no API server. */
   push(request: PushRequest, callback: (error: ServiceError | null, response: PushResponse) => void): ClientUnaryCall;
