@@ -54,6 +54,10 @@ operator:
   gangTimeout: 1m
   # Turn off where scheduler-plugins' controller writes these.
   status: true
+  # Suspend a preempted workload until its pods are gone, so that it does not fail. This needs the right to patch it.
+  requeue: true
+  # Ask Cluster Autoscaler for nodes, by a ProvisioningRequest for each gated gang that lacks room.
+  provisionNodes: false
   # Run PodCliqueSets, on a cluster without Grove's operator.
   workloads: false
   extraArgs: []

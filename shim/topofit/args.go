@@ -29,6 +29,8 @@ type Args struct {
 	GangTimeout metav1.Duration `json:"gangTimeout"`
 	// CallTimeout is the longest that a silent service can delay other pods.
 	CallTimeout metav1.Duration `json:"callTimeout"`
+	// OperatorEvicts leaves the deletion of owned pods to `topofit operator`, which keeps their workloads from failing.
+	OperatorEvicts bool `json:"operatorEvicts"`
 }
 
 func readArgs(config runtime.Object) (Args, error) {

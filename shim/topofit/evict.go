@@ -2,6 +2,7 @@ package topofit
 
 import (
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -17,7 +18,13 @@ import (
 	pb "topofit.io/shim/internal/topofitv1"
 )
 
-const evictionWorkers = 16
+const (
+	evictionWorkers = 16
+	// The operator takes over the pods whose DisruptionTarget message has this prefix.
+	handoverPrefix = "topofit-scheduler: "
+	// This allows for a new leader of the operator, and for its own wait on a suspended workload.
+	handoverTimeout = time.Minute
+)
 
 // preempt carries out the service's evictions, once the nominations that keep the freed room are stored.
 // What fails is listed again in the answer to the next attempt.
@@ -78,14 +85,23 @@ func (p *Plugin) clearNominations(pods []string) {
 	}
 }
 
-// evict marks the pod as disrupted first, so that a Job's failure policy need not count it.
+// evict marks the pod as disrupted first, so that a Job's failure policy need not count it. With OperatorEvicts, the mark
+// hands an owned pod to the operator, which suspends its workload, and a later call deletes the pod only if that is overdue.
 func (p *Plugin) evict(pod *v1.Pod, conditionReason, eventReason, note string) error {
 	client, marked := p.handle.ClientSet(), pod.Status.DeepCopy()
-	podutil.UpdatePodCondition(marked, &v1.PodCondition{
-		Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: conditionReason, Message: note,
-	})
+	condition := v1.PodCondition{Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: conditionReason, Message: note}
+	handsOver := p.args.OperatorEvicts && metav1.GetControllerOf(pod) != nil
+	if _, before := podutil.GetPodCondition(marked, v1.DisruptionTarget); handsOver && isHandedOver(before) {
+		if time.Since(before.LastTransitionTime.Time) < handoverTimeout {
+			return nil
+		}
+		handsOver = false
+	} else if handsOver {
+		condition.Message = handoverPrefix + note
+	}
+	podutil.UpdatePodCondition(marked, &condition)
 	err := schedutil.PatchPodStatus(p.ctx, client, pod.Name, pod.Namespace, &pod.Status, marked)
-	if err == nil {
+	if err == nil && !handsOver {
 		onlyThisPod := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
 		err = client.CoreV1().Pods(pod.Namespace).Delete(p.ctx, pod.Name, onlyThisPod)
 	}
@@ -96,4 +112,8 @@ func (p *Plugin) evict(pod *v1.Pod, conditionReason, eventReason, note string) e
 		return nil
 	}
 	return err
+}
+
+func isHandedOver(condition *v1.PodCondition) bool {
+	return condition != nil && condition.Status == v1.ConditionTrue && strings.HasPrefix(condition.Message, handoverPrefix)
 }

@@ -31,6 +31,8 @@ export function addOperatorCommand(program: Command): void {
     .option("-n, --namespace <name>", "where plans and the webhook's certificate are kept (default: its own)")
     .addOption(durationOption("--gang-timeout", "for binding a placed gang, unless its PodGroup says", "1m"))
     .option("--no-status", "leave PodGroup, PodGang and ElasticQuota statuses to another controller")
+    .option("--no-requeue", "delete preempted pods without suspending their workload, which may then fail")
+    .option("--provision-nodes", "make a ProvisioningRequest for each gang that lacks room")
     .option("--workloads", "run Grove's PodCliqueSets, on a cluster without its operator")
     .option(
       "--init-image <image>",

@@ -4,7 +4,7 @@ import { type ApiKind, type ApiObject, idOf } from "../kube/objects.js";
 import type { KindName } from "../kube/resources.js";
 
 export interface CacheOptions<T> extends Pick<KindName, "namespace" | "selectors" | "optional"> {
-  readonly slim?: (object: T) => T;
+  readonly slim?: (object: T, managedFields: unknown) => T;
 }
 
 export class Cache<T extends ApiObject = ApiObject> {
@@ -47,7 +47,7 @@ export class Cache<T extends ApiObject = ApiObject> {
   put(given: ApiObject): void {
     const { managedFields, ...metadata } = given.metadata as T["metadata"] & { managedFields?: unknown };
     const object = { ...given, metadata } as T;
-    this.replace(idOf(object), this.options.slim?.(object) ?? object);
+    this.replace(idOf(object), this.options.slim?.(object, managedFields) ?? object);
   }
 
   delete(id: string): void {
@@ -69,7 +69,7 @@ export class Cache<T extends ApiObject = ApiObject> {
 
 /** One cache for each kind, which all controllers use. */
 export class Caches {
-  private readonly byKind = new Map<ApiKind, unknown>();
+  private readonly byKind = new Map<string, unknown>();
 
   get all(): Cache[] {
     return [...this.byKind.values()] as Cache[];
@@ -77,10 +77,15 @@ export class Caches {
 
   /** The first caller for a kind sets the options. */
   of<T extends ApiObject>(kind: ApiKind, options?: CacheOptions<T>): Cache<T> {
-    return getOrCreate(this.byKind, kind, () => new Cache(kind, options)) as Cache<T>;
+    return getOrCreate(this.byKind, nameOf(kind), () => new Cache(kind, options)) as Cache<T>;
   }
 
   find(kind: ApiKind): Cache | undefined {
-    return this.byKind.get(kind) as Cache | undefined;
+    return this.byKind.get(nameOf(kind)) as Cache | undefined;
   }
+}
+
+/** All versions of a kind are the same objects. */
+function nameOf({ group, name }: ApiKind): string {
+  return `${name}.${group}`;
 }

@@ -30,6 +30,8 @@ export interface OperatorOptions extends ClientTls, ProcessOptions {
   readonly namespace?: string | undefined;
   readonly gangTimeoutMs: number;
   readonly status: boolean;
+  readonly requeue?: boolean | undefined;
+  readonly provisionNodes?: boolean | undefined;
   readonly workloads?: boolean | undefined;
   readonly initImage: string;
   readonly webhookListen?: string | undefined;
@@ -77,7 +79,12 @@ export async function operate(options: OperatorOptions): Promise<() => Promise<v
     onReconcile: (controller, result) => reconciles.inc({ controller, result }),
   });
   const handlers = new Map<string, Admit>([["/opt-in", (review) => optIn(review, pluginSchedulers)]]);
-  addPlacement(manager, link, { namespace, gangTimeoutMs: options.gangTimeoutMs });
+  addPlacement(manager, link, {
+    namespace,
+    gangTimeoutMs: options.gangTimeoutMs,
+    requeue: options.requeue,
+    provisionNodes: options.provisionNodes,
+  });
   if (options.workloads) {
     addWorkloadControllers(manager, { initImage: options.initImage, pluginSchedulers });
     handlers.set("/default", defaultSet).set("/validate", validate);

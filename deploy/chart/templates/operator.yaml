@@ -22,6 +22,18 @@ rules:
   - { apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch] }
   - { apiGroups: [scheduler.grove.io], resources: [podgangs], verbs: [list, watch] }
   - { apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch] }
+  {{- if $own.requeue }}
+  - { apiGroups: [batch], resources: [jobs], verbs: [list, watch, patch] }
+  - { apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch, patch] }
+  - { apiGroups: [kubeflow.org], resources: [jaxjobs, mpijobs, pytorchjobs, tfjobs, xgboostjobs], verbs: [list, watch, patch] }
+  - { apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices], verbs: [list, watch, patch] }
+  - { apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [list, watch, patch] }
+  - { apiGroups: [workload.codeflare.dev], resources: [appwrappers], verbs: [list, watch, patch] }
+  {{- end }}
+  {{- if $own.provisionNodes }}
+  - { apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch, create, patch, delete] }
+  - { apiGroups: [""], resources: [podtemplates], verbs: [list, watch, create, delete] }
+  {{- end }}
   {{- if $own.status }}
   - { apiGroups: [scheduler.grove.io], resources: [podgangs/status], verbs: [patch] }
   - { apiGroups: [scheduling.x-k8s.io], resources: [elasticquotas], verbs: [list, watch] }
@@ -67,6 +79,12 @@ rules:
             {{- if $own.workloads }}
             - --workloads
             - --init-image={{ include "topofit.image" (list . "topofit") }}
+            {{- end }}
+            {{- if not $own.requeue }}
+            - --no-requeue
+            {{- end }}
+            {{- if $own.provisionNodes }}
+            - --provision-nodes
             {{- end }}
             {{- if not $own.status }}
             - --no-status

@@ -11,6 +11,7 @@ profiles:
         args:
           address: {{ include "topofit.serviceAddress" (list .) | quote }}
           gangTimeout: {{ quote .Values.scheduler.gangTimeout }}
+          operatorEvicts: {{ and .Values.operator.enabled .Values.operator.requeue }}
           caFile: /etc/topofit/tls/ca.crt
           certFile: /etc/topofit/tls/tls.crt
           keyFile: /etc/topofit/tls/tls.key

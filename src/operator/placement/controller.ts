@@ -11,6 +11,8 @@ import { compareText, getOrCreate } from "../../model/collections.js";
 import type { Node } from "../../model/node.js";
 import type { Link } from "../../wire/link.js";
 import { CLAIM, POD_GANG } from "../../workloads/api.js";
+import { addEviction } from "../eviction/controller.js";
+import { addProvisioning } from "../provisioning/controller.js";
 import { POD_GROUP } from "../status/pod-group.js";
 import type { ApiClaim } from "./allocations.js";
 import { Caller } from "./calls.js";
@@ -19,7 +21,7 @@ import { CONFIG_MAP, PLAN_LABEL, planIn, planName, type PlanObject } from "./pla
 import { type PodView, viewOf } from "./pods.js";
 import { reconcile } from "./reconcile.js";
 import { Retries } from "./retries.js";
-import type { Call, PlacementSettings } from "./state.js";
+import type { Answer, Call, PlacementSettings } from "./state.js";
 
 const NODE = apiKind("v1", "Node");
 const DEBOUNCE_MS = 20;
@@ -61,10 +63,13 @@ export function addPlacement(manager: Manager, link: Link, settings: PlacementSe
       .sort((a, b) => compareQueueOrder(a.pod, b.pod))
       .map(({ key }) => key);
 
-  addClaimController(manager, { pods, claims }, (key) => {
+  const answerFor = (key: string): Answer | undefined => {
     const answer = caller.states.get(key)?.answer;
     return answer?.epoch === link.epoch ? answer : undefined;
-  });
+  };
+  addClaimController(manager, { pods, claims }, answerFor);
+  addEviction(manager, pods, settings.requeue ?? true);
+  if (settings.provisionNodes) addProvisioning(manager, { pods, answerFor, groupOf });
   manager.add<Call>("placement", ({ wake, watch }) => {
     watch(pods, keyOf, DEBOUNCE_MS);
     watch(plans, (object) => planIn(object)?.key);

@@ -1,5 +1,5 @@
 // A pod is deleted in two steps. The condition comes first, so that a Job's failure policy can excuse the loss, and
-// it is also the record from which a later leader finishes the deletion.
+// it is also the record from which the eviction controller, even a later leader's, makes the pod go.
 import { type EventSpec, patchStatus, type Write } from "../../controller/actions.js";
 import { conditionOf, referenceTo, withCondition } from "../../kube/objects.js";
 import { type ApiPod, POD } from "../../kube/pods.js";
@@ -7,6 +7,9 @@ import { type ApiPod, POD } from "../../kube/pods.js";
 const DISRUPTION_TARGET = "DisruptionTarget";
 /** The prefix tells this operator's conditions from those of others. */
 export const MESSAGE_PREFIX = "topofit-operator: ";
+
+/** The plugin leaves the pods that it marks so to the operator. */
+const PREFIXES = [MESSAGE_PREFIX, "topofit-scheduler: "];
 
 const CONDITION_REASONS = {
   PinUnusable: "PinUnusable",
@@ -16,10 +19,16 @@ const CONDITION_REASONS = {
 };
 
 export function isMarkedForDeletion(pod: ApiPod): boolean {
-  const condition = conditionOf(pod, DISRUPTION_TARGET);
-  return (
-    !pod.metadata.deletionTimestamp && condition?.status === "True" && !!condition.message?.startsWith(MESSAGE_PREFIX)
-  );
+  return !pod.metadata.deletionTimestamp && disruptionOf(pod) !== undefined;
+}
+
+/** `takesGang` is false where only this pod is to be replaced, in a gang that goes on. */
+export function disruptionOf(pod: ApiPod): { note: string; takesGang: boolean } | undefined {
+  const { status, reason, message = "" } = conditionOf(pod, DISRUPTION_TARGET) ?? {};
+  const prefix = PREFIXES.find((own) => message.startsWith(own));
+  if (status !== "True" || prefix === undefined) return undefined;
+  const takesGang = reason === CONDITION_REASONS.Preempted || reason === CONDITION_REASONS.GangPartlyBound;
+  return { note: message.slice(prefix.length).replace(/\. .*/, ""), takesGang };
 }
 
 export function markForDeletion(

@@ -37,7 +37,7 @@ export function viewOf(pod: ApiPod): PodView {
   return getOrCreate(views, pod, () => {
     const view = { raw: pod, id: idOf(pod), uid: pod.metadata.uid ?? "", stage: stageOf(pod) };
     if (view.stage === "gated" || view.stage === "pinned") return { ...view, ...read(pod) };
-    return isMarkedForDeletion(pod) ? { ...view, key: view.id } : view;
+    return view;
   });
 }
 

@@ -5,7 +5,6 @@ import { OWN_GATE } from "../../formats/core/pod.js";
 import type { Seat } from "../../generated/topofit/v1/service.js";
 import { POD, withoutGate } from "../../kube/pods.js";
 import { allocate } from "./allocations.js";
-import { isMarkedForDeletion } from "./disruption.js";
 import { CONFIG_MAP, type Plan, type PlanObject, storePlan } from "./plans.js";
 import { narrowedAffinity, pinOf, type PodView } from "./pods.js";
 import { replaceStuckPods, deleteStranded, releaseBrokenPlan } from "./recovery.js";
@@ -24,9 +23,7 @@ const RENEW_MS = 20_000;
 const RESYNC_MS = 60_000;
 
 export function reconcile(observed: Observed): Step[] {
-  const { pods, plan, state, nowMs, isConnected } = observed;
-  const marked = pods.filter(({ raw }) => isMarkedForDeletion(raw));
-  if (marked.length > 0) return marked.map(({ raw }) => remove(POD, raw));
+  const { plan, state, nowMs, isConnected } = observed;
   const isUnderWay = plan !== undefined || inFlight(observed, "pinned").length + reservedSeats(observed).length > 0;
   if (isUnderWay && state.sinceMs === undefined) return [setState({ sinceMs: nowMs })];
   if (!isUnderWay && state.sinceMs !== undefined) return [setState({ sinceMs: undefined })];

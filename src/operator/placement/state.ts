@@ -55,11 +55,14 @@ export interface PlacementSettings {
   /** Where plans are stored. */
   readonly namespace: string;
   readonly gangTimeoutMs: number;
+  /** False deletes pods without suspending their owners, and lets Jobs count them as failed. */
+  readonly requeue?: boolean | undefined;
+  readonly provisionNodes?: boolean | undefined;
 }
 
 export interface Observed {
   readonly key: string;
-  /** The key's pods that are gated, pinned or marked for deletion. */
+  /** The key's pods that are gated or pinned. */
   readonly pods: readonly PodView[];
   readonly planObject: PlanObject | undefined;
   readonly plan: Plan | undefined;
