@@ -44,7 +44,7 @@ export async function readInput(
 ): Promise<{ inventory: Inventory; loadReport: LoadReport | undefined }> {
   const { paths = [], text, objects } = input;
   const client = isLive(input) ? await connect(input) : undefined;
-  const inventory = new Inventory(input.namespace || client?.namespace);
+  const inventory = new Inventory(input.namespace || client?.namespace, options.kinds);
   if (client) await (await import("./kube/dump.js")).addCluster(inventory, client, options.onRead);
   for (const path of paths)
     await (path === "-" && stdin

@@ -6,6 +6,7 @@ import { rejectUnknown } from "../formats/core/selectors.js";
 import { Field } from "../formats/field.js";
 import { readSharing } from "../formats/sharing/teams.js";
 import { readSingleDocument } from "../formats/text/single.js";
+import { readKindRows } from "../formats/workloads/configured.js";
 import { causeOf, isFileSource } from "../load-source.js";
 import { DURATION_FORM, parseDuration } from "../model/duration.js";
 import { InputError } from "../model/errors.js";
@@ -35,7 +36,7 @@ function read(root: Field, folder: string): Configuration {
   root.get("apiVersion").choice(["topofit.io/v1"]);
   root.get("kind").choice(["Configuration"]);
   const own = ["strategy", "weights", "levels", "searchBudget", "kubelet", "preemption", "starvation", "load"];
-  rejectUnknown(root, ["apiVersion", "kind", "queues", ...own]);
+  rejectUnknown(root, ["apiVersion", "kind", "queues", "kinds", ...own]);
   const kubelet = section("kubelet", [
     "cpuManagerPolicy",
     "memoryManagerPolicy",
@@ -52,6 +53,7 @@ function read(root: Field, folder: string): Configuration {
     strategy: root.get("strategy").optionalChoice(Object.keys(STRATEGIES) as (keyof typeof STRATEGIES)[]),
     weights: numbers(root.get("weights"), Object.keys(root.get("weights").mapping())),
     levels: root.get("levels").present ? root.get("levels").texts() : undefined,
+    kinds: readKindRows(root.get("kinds")),
     searchBudget: root.get("searchBudget").optionalInteger(),
     cpuManagerPolicy: kubelet.get("cpuManagerPolicy").optionalChoice(MANAGER_POLICIES),
     memoryManagerPolicy: kubelet.get("memoryManagerPolicy").optionalChoice(MANAGER_POLICIES),

@@ -1,6 +1,7 @@
 // Decides which gang each pod is in: one that it names, one that its workload implies, or none.
 import { getOrCreate, groupBy } from "../model/collections.js";
 import { collapse, type Gang, group, groupsOf, isConstrained, mapGroups } from "../model/gang.js";
+import { isPending, type Pod } from "../model/pod.js";
 import { without } from "../model/surplus.js";
 import type { Member } from "./core/pod.js";
 import { type Context, Blocked, unsupported } from "./gangs/format.js";
@@ -24,17 +25,36 @@ export interface Grouping {
   readonly ungrouped: Member[];
   /** The pods that workloads would make. */
   readonly made: readonly Member[];
-  /** Members that a live controller is holding back. They only help to choose their gang's domain. */
-  readonly foreseen: ReadonlySet<Member>;
+  /** For the pods of roles that take turns: those of one stage have ended before those of the next are made. */
+  readonly stages: ReadonlyMap<Pod, number>;
+}
+
+export interface Outlook {
+  /**
+   * Which pods that live controllers have yet to make are members: `late` ones, for which a gang cannot wait, `all`
+   * or `none`. By default it is the late ones if any pod is pending.
+   */
+  readonly toCome?: "none" | "late" | "all";
+  /** Pods that have ended, whose owners are looked up too. */
+  readonly witnesses?: readonly Member[];
 }
 
 /** `pods` are those that are neither finished nor being deleted. */
-export function groupPods(pods: readonly Member[], context: Context, workloadKinds = WORKLOAD_KINDS): Grouping {
-  const expansion = new Expansion(context, pods);
+export function groupPods(
+  pods: readonly Member[],
+  context: Context,
+  workloadKinds = WORKLOAD_KINDS,
+  outlook: Outlook = {},
+): Grouping {
+  const { toCome: wanted = pods.some(isPending) ? "late" : "none", witnesses = [] } = outlook;
+  const expansion = new Expansion(context, pods, wanted !== "none");
   const expanded = workloadKinds.flatMap((kind) => expansion.run(kind));
   const made = [...expansion.made];
-  const fromWorkloads = [...expanded, ...gangsOfOwners(pods, expansion)];
-  const toCome = new Set(expansion.made.slice(made.length).filter((pod) => !expansion.foreseen.has(pod)));
+  const fromWorkloads = [
+    ...expanded,
+    ...gangsOfOwners(witnesses.length > 0 ? [...pods, ...witnesses] : pods, expansion),
+  ];
+  const toCome = new Set(expansion.made.slice(made.length).filter((pod) => wanted !== "all" && !pod.isLate));
   const everyPod = expansion.made.length > 0 ? [...pods, ...expansion.made] : pods;
   const overriding = new Set(fromWorkloads.flatMap((gang) => (gang.overridesPodGroups ? gang.members : [])));
   const namedGangOf = namedGangs(everyPod, overriding, context);
@@ -83,7 +103,7 @@ export function groupPods(pods: readonly Member[], context: Context, workloadKin
     gangs: toCome.size > 0 ? gangs.map((gang) => ({ ...gang, root: without(gang.root, toCome) })) : gangs,
     ungrouped: everyPod.filter((pod) => !namedGangOf.has(pod) && !grouped.has(pod) && !toCome.has(pod)),
     made,
-    foreseen: expansion.foreseen,
+    stages: expansion.stages,
   };
 }
 

@@ -1,8 +1,9 @@
 import { getOrCreate, groupBy } from "../model/collections.js";
 import { InputError } from "../model/errors.js";
+import type { KindRow } from "../model/kind-row.js";
 import { Warnings } from "../model/warnings.js";
 import { Field, isMapping, type Mapping, within } from "./field.js";
-import type { Kind } from "./kind.js";
+import { type Kind, slotOf } from "./kind.js";
 import { KINDS, UNEXPANDED_WORKLOADS } from "./kinds.js";
 import { MAX_NESTING } from "./limits.js";
 import { DEFAULT_NAMESPACE, type Meta, readMeta } from "./meta.js";
@@ -11,6 +12,7 @@ import { readObject } from "./reading.js";
 import { isTypoOf, warnOfTypos } from "./typos.js";
 import { type Document, readDocuments } from "./text/document.js";
 import { type Source, sourcesAt } from "./text/sources.js";
+import { configuredKindsOf } from "./workloads/configured.js";
 
 const KINDS_BY_NAME = groupBy(KINDS, (kind) => kind.name.toLowerCase());
 
@@ -33,7 +35,10 @@ export class Inventory extends Objects {
   private readonly resolved = new Map<unknown, Map<unknown, Kind<unknown> | null>>();
 
   /** `namespace` is that of the objects that name none. */
-  constructor(readonly namespace = DEFAULT_NAMESPACE) {
+  constructor(
+    readonly namespace = DEFAULT_NAMESPACE,
+    readonly configured: readonly KindRow[] = [],
+  ) {
     super();
   }
 
@@ -120,7 +125,14 @@ export class Inventory extends Objects {
     const apiVersion = value["apiVersion"] ?? type.apiVersion;
     const name = value["kind"] ?? type.kind;
     const byVersion = getOrCreate(this.resolved, name, () => new Map<unknown, Kind<unknown> | null>());
-    const kind = getOrCreate(byVersion, apiVersion, () => resolve(new Field({ apiVersion, kind: name })));
+    const kind = getOrCreate(
+      byVersion,
+      apiVersion,
+      () =>
+        configuredKindsOf(this.configured).find(
+          (own) => own.name === name && String(apiVersion).startsWith(`${own.group}/`),
+        ) ?? resolve(new Field({ apiVersion, kind: name })),
+    );
     if (!kind) return this.passOver(object, String(name));
     const meta = readMeta(object, kind.namespaced, this.objectCount, this.namespace);
     this.take(kind, meta, object);
@@ -133,7 +145,7 @@ export class Inventory extends Objects {
       const outcome = value === undefined ? "An object cannot be read, so it is left out" : "An object is read in part";
       this.warnings.add(outcome, `${kind.name} ${meta.id} (${fault})`);
     }
-    if (this.put(kind, meta.id, value) === undefined) return;
+    if (this.put(...slotOf(kind, meta.id), value) === undefined) return;
     this.warnings.add("Given more than once, so the last one counts", `${kind.name} ${meta.id}`);
   }
 
@@ -157,7 +169,7 @@ function hasPodsToCome({ metadata, spec }: Mapping, kind: string): boolean {
   const isKnown = UNEXPANDED_WORKLOADS.test(kind);
   if (!isMapping(metadata) || !metadata["uid"])
     return isKnown || (!DESCRIBES_PODS.test(kind) && hasContainers(spec, 0));
-  if (!isKnown || kind === "CronJob" || !isMapping(spec)) return false;
+  if (!isKnown || !isMapping(spec)) return false;
   return [spec, spec["runPolicy"]].some((policy) => isMapping(policy) && String(policy["suspend"]) === "true");
 }
 

@@ -11,10 +11,17 @@ export interface Kind<T> {
   readonly isReported?: boolean;
   /** The role of an earlier release does not grant it, so being forbidden to watch it costs only a warning. */
   readonly optional?: boolean;
+  /** For a configured kind, which other threads do not know: the kind among whose objects its own are kept. */
+  readonly storedAs?: Kind<unknown>;
   /** Returns plain data, since values are copied to worker threads. */
   read(object: Field, meta: Meta): T;
   /** What still counts of an object from a cluster that `read` has refused. Without it, the object is left out. */
   salvage?(object: Field, meta: Meta, fault: string): T;
+}
+
+/** Where a store keeps this object. */
+export function slotOf(kind: Kind<unknown>, id: string): [kind: Kind<unknown>, id: string] {
+  return kind.storedAs ? [kind.storedAs, `${kind.name} ${id}`] : [kind, id];
 }
 
 /** The objects read so far, by kind and id. */

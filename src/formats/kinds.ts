@@ -22,12 +22,12 @@ import { resourceQuotaKind } from "./sharing/resource-quota.js";
 import * as storage from "./storage/kinds.js";
 import { hyperNodeKind } from "./topology/hyper-nodes.js";
 import { topologyKinds } from "./topology/levels.js";
-import { deploymentKind, statefulSetKind } from "./workloads/apps.js";
+import { appWrapperKind } from "./workloads/app-wrapper.js";
+import { COMPONENT_KINDS } from "./workloads/components.js";
+import { configuredKind } from "./workloads/configured.js";
 import type { WorkloadKind } from "./workloads/expansion.js";
-import { jobSetKind } from "./workloads/job-set.js";
-import { jobKind } from "./workloads/job.js";
-import { leaderWorkerSetKind } from "./workloads/leader-worker-set.js";
 import { podCliqueKind, podCliqueSetKind, scalingGroupKind } from "./workloads/pod-clique-set.js";
+import { RUNTIME_KINDS } from "./workloads/train-job.js";
 
 /** Grove comes first because it makes KAI and Volcano groups out of its own. */
 export const GANG_FORMATS: readonly GangFormat[] = [grove, native, coscheduling, koordinator, kai, volcano];
@@ -35,11 +35,9 @@ export const GANG_FORMATS: readonly GangFormat[] = [grove, native, coscheduling,
 /** Owners come before the kinds that they own. */
 export const WORKLOAD_KINDS: readonly WorkloadKind[] = [
   podCliqueSetKind,
-  jobSetKind,
-  leaderWorkerSetKind,
-  jobKind,
-  statefulSetKind,
-  deploymentKind,
+  appWrapperKind,
+  configuredKind,
+  ...COMPONENT_KINDS,
 ];
 
 export const GANG_KINDS = GANG_FORMATS.flatMap((format) => format.kinds);
@@ -74,10 +72,10 @@ export const CLUSTER_KINDS: readonly Kind<unknown>[] = [
   ...topologyKinds,
   hyperNodeKind,
   ...GANG_KINDS,
+  ...RUNTIME_KINDS,
 ];
 
 export const KINDS: readonly Kind<unknown>[] = [...CLUSTER_KINDS, ...WORKLOAD_KINDS, podCliqueKind, scalingGroupKind];
 
 /** Kinds that make pods but are not expanded. Their pods count once they exist. */
-export const UNEXPANDED_WORKLOADS =
-  /^(DaemonSet|ReplicaSet|ReplicationController|CronJob|Job|(PyTorch|MPI|TF|XGBoost|Paddle|JAX|Train|Ray)Job|Ray(Cluster|Service)|AppWrapper)$/;
+export const UNEXPANDED_WORKLOADS = /^(DaemonSet|ReplicaSet|ReplicationController|Job|PaddleJob|RayCronJob)$/;

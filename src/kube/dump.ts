@@ -3,7 +3,7 @@ import { within } from "../formats/field.js";
 import type { Inventory } from "../formats/inventory.js";
 import type { Kind } from "../formats/kind.js";
 import { CLUSTER_KINDS } from "../formats/kinds.js";
-import { LIVE_OWNER_KINDS } from "../formats/workloads/owners.js";
+import { ownerKindsToList } from "../formats/workloads/owners.js";
 import { InputError, UnreachableError } from "../model/errors.js";
 import { hasStatus, type KubeClient } from "./client.js";
 import { discover, list, type Resource } from "./resources.js";
@@ -19,7 +19,7 @@ export async function addCluster(
 ): Promise<void> {
   const { namespace } = inventory;
   const listing = { inventory, client, onProgress };
-  const kinds = [...CLUSTER_KINDS, ...LIVE_OWNER_KINDS];
+  const kinds = [...CLUSTER_KINDS, ...ownerKindsToList(inventory.configured)];
   const essential = kinds.filter(({ name }) => ESSENTIAL.includes(name));
   const lacking: string[] = [];
   for (const kind of essential) {

@@ -31,6 +31,8 @@ export interface Pod {
   /** Its place in the input; pods expanded from one workload share it, and differ in `replica`. */
   readonly position: number;
   readonly replica: number;
+  /** It is planned with its gang, but cannot be bound yet: it does not exist, or another gate holds it. */
+  readonly isLate?: boolean;
   /** The controller that made it, or would. */
   readonly owner:
     { readonly apiVersion?: string | undefined; readonly kind: string; readonly name: string } | undefined;

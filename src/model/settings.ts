@@ -1,4 +1,5 @@
 import { InputError } from "./errors.js";
+import type { KindRow } from "./kind-row.js";
 import type { LoadReport } from "./load.js";
 import type { QueueSettings } from "./queue-tree.js";
 
@@ -67,6 +68,8 @@ export interface Settings extends KubeletSettings {
   readonly searchBudget?: number | undefined;
   /** Node label keys, widest first, in place of any topology in the input. */
   readonly levels?: readonly string[] | undefined;
+  /** Workload kinds to read beside the built-in ones. */
+  readonly kinds?: readonly KindRow[] | undefined;
   /** The parameters of the load-aware strategies. */
   readonly loadScoring?: Partial<LoadSettings> | undefined;
   /** The measurements for the load-aware strategies. Requests stand in for a node that has none. */
@@ -81,6 +84,7 @@ export function settingsIn(options: Settings): Settings {
   const { cpuManagerPolicy, memoryManagerPolicy, fullPcpusOnly, threadsPerCore, preferClosestNumaNodes } = options;
   return {
     ...{ strategy, weights, searchBudget, levels, loadReport, queues, loadScoring: { ...loadScoring } },
+    kinds: options.kinds,
     ...{ cpuManagerPolicy, memoryManagerPolicy, fullPcpusOnly, threadsPerCore, preferClosestNumaNodes },
   } satisfies Record<keyof Settings, unknown>;
 }

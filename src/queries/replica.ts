@@ -93,7 +93,7 @@ async function preview(
   kernel: Kernel,
 ): Promise<unknown> {
   checkSettings(settings);
-  const inventory = new Inventory();
+  const inventory = new Inventory(undefined, settings.kinds);
   inventory.objectCount = objectsSeen;
   await addTextFiles(inventory, files);
   const [fork, changes] = [view.fork({ ...settings, loadReport: view.settings.loadReport }), [...changesIn(inventory)]];

@@ -6,7 +6,7 @@ import type { Kind } from "../formats/kind.js";
 import { CLUSTER_KINDS, KINDS } from "../formats/kinds.js";
 import { readMeta } from "../formats/meta.js";
 import { readObject, type Reading } from "../formats/reading.js";
-import { LIVE_OWNER_KINDS } from "../formats/workloads/owners.js";
+import { ownerKindsToList } from "../formats/workloads/owners.js";
 import type { KindStatus } from "../generated/topofit/v1/service.js";
 import type { KubeClient } from "../kube/client.js";
 import { Reflector, type Timing } from "../kube/reflector.js";
@@ -38,7 +38,7 @@ export class Feed {
 
   async follow(client: KubeClient, timing: Timing, signal: AbortSignal): Promise<void> {
     this.view.knowsOwners = true;
-    this.reflectors = [...CLUSTER_KINDS, ...LIVE_OWNER_KINDS].map((kind) => {
+    this.reflectors = [...CLUSTER_KINDS, ...ownerKindsToList(this.view.settings.kinds)].map((kind) => {
       const name = kind.group ? `${kind.name}.${kind.group}` : kind.name;
       const sink = {
         put: (object: ApiObject) => this.put(kind, object),
@@ -58,7 +58,7 @@ export class Feed {
     read: (inventory: Inventory) => Promise<void>,
     deletions: readonly { kind: Kind<unknown>; id: string }[] = [],
   ): Promise<string[]> {
-    const inventory = new Inventory();
+    const inventory = new Inventory(undefined, this.view.settings.kinds);
     inventory.objectCount = this.objectsSeen;
     await read(inventory);
     this.objectsSeen = Math.max(this.objectsSeen, inventory.objectCount);
@@ -68,7 +68,7 @@ export class Feed {
 
   status(): KindStatus[] {
     if (!this.followsApiServer) {
-      return KINDS.map((kind) => ({
+      return KINDS.filter(({ name }) => name !== "").map((kind) => ({
         group: kind.group,
         kind: kind.name,
         served: true,

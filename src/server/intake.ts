@@ -4,6 +4,7 @@ import type { Member, PodObject } from "../formats/core/pod.js";
 import { BASE_GANG_LABEL, GROVE_GATE, POD_GANG_LABEL } from "../formats/gangs/grove.js";
 import { gangKeyOf, groupPods } from "../formats/grouping.js";
 import { toMember } from "../formats/members.js";
+import { membersOf } from "../model/gang.js";
 import type { Pod } from "../model/pod.js";
 import { gangWork, type Work } from "../model/queue.js";
 import { labelOf } from "../model/selector.js";
@@ -71,7 +72,7 @@ export function intake({ pods, pinned, siblingsExcept }: Submission, live: Live,
   const scaled = scaledGangsOf([...submitted.keys()], live).map((object) => toMember(object, object.meta, 0, context));
   const pending = [...known.keys(), ...scaled];
   const grouping = groupPods([...view.occupants.near(pending), ...pending], context, []);
-  const [{ gangs, ungrouped }, foreseen] = [grouping, [...scaled, ...grouping.foreseen]];
+  const [{ gangs, ungrouped }, foreseen] = [grouping, [...scaled, ...gangs0(grouping)]];
   // Several gangs may share a gang key.
   const queue = queueIn(view, ungrouped, gangs).filter((work) =>
     work.pending.some((pod) => submitted.has(pod as Member)),
@@ -123,6 +124,10 @@ function scaledGangsOf(submitted: readonly Member[], { waiting, view: { occupant
     .flatMap(([gangKey, pod]) =>
       !isStarted.has(gangKey) && pod.gate === GROVE_GATE && labelOf(pod.labels, BASE_GANG_LABEL) ? pod : [],
     );
+}
+
+function gangs0(g: ReturnType<typeof groupPods>): Pod[] {
+  return g.gangs.flatMap(({ root }) => membersOf(root).filter(({ isLate }) => isLate));
 }
 
 function obstacleOf({ meta, phase, gate }: PodObject): string | undefined {

@@ -19,7 +19,7 @@ export function findStranded(witness: PodObject, live: Live): CheckGangResponse 
   // Where a gang is all the pods that there are, the waiting ones set its minimum.
   const pods = [...occupants.map(({ pod }) => pod), ...waiting.map((pod) => toMember(pod, pod.meta, 0, context))];
   if (!pods.some(({ id }) => id === member.id)) pods.push(member);
-  const gang = groupPods(pods, context, []).gangs.find(({ root }) =>
+  const gang = groupPods(pods, context, [], { toCome: "none" }).gangs.find(({ root }) =>
     membersOf(root).some(({ id }) => id === member.id),
   );
   // Without its definition, a gang's minimum is not known.

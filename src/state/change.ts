@@ -1,5 +1,5 @@
 // Everything that can happen to a view. Files, watches, traces and what-ifs are all told in these.
-import type { Kind } from "../formats/kind.js";
+import { type Kind, slotOf } from "../formats/kind.js";
 import type { Objects } from "../formats/objects.js";
 import type { Gang } from "../model/gang.js";
 import type { LoadReport } from "../model/load.js";
@@ -65,5 +65,6 @@ export interface Commitments {
 }
 
 export function put<T>(kind: Kind<T>, id: string, value: T | undefined): ObjectChange {
-  return { type: "object", kind, id, value };
+  const [home, key] = slotOf(kind, id);
+  return { type: "object", kind: home, id: key, value };
 }

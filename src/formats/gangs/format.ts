@@ -96,3 +96,8 @@ export function countSetting(annotations: Labels, key: string, least = 1): numbe
 export function idIn(pod: Member, name: string | undefined): string | undefined {
   return name ? `${pod.namespace}/${name}` : undefined;
 }
+
+/** topofit's own annotations among these. */
+export function levelsIn(annotations: Labels): Labels {
+  return Object.fromEntries(Object.entries(annotations).filter(([key]) => OWN_LEVEL_KEYS.includes(key)));
+}

@@ -7,12 +7,11 @@ import { succeededPods } from "../core/departed.js";
 import { annotatedConstraint, countSetting, Blocked, gangAnnotations, idIn } from "../gangs/format.js";
 import { COMPLETION_INDEX, indexAt, inRankOrder, JOB_INDEX, WORKER_INDEX } from "../gangs/rank.js";
 import type { Store } from "../kind.js";
-import { deploymentOf } from "./apps.js";
 import type { ImpliedGang } from "./expansion.js";
 import { REPLICATED_JOB_NAME } from "./job-set.js";
 import { JOB_SET_NAME } from "./job.js";
 import { LWS_GROUP, LWS_NAME } from "./leader-worker-set.js";
-import { ownerKindOf } from "./owners.js";
+import { hasKnownOwner, sharedNameOf } from "./owners.js";
 import { type PodSet, workloadGroup } from "./pod-sets.js";
 
 const KUEUE_GROUP = "kueue.x-k8s.io/pod-group-name";
@@ -72,9 +71,8 @@ function indexingOf(pods: readonly Member[]): Pick<PodSet, "podsPerJob" | "first
 /** The name that a pod shares with the others of its gang, if its annotations or its owner may put it in one. */
 export function annotatedGangKeyOf(pod: Member): string | undefined {
   if (!pod.followsOwner && !isAnnotated(pod)) return undefined;
-  // During a rollout one Deployment's gang has pods of several ReplicaSets.
-  const deployment = labelOf(pod.labels, KUEUE_GROUP) === undefined ? deploymentOf(pod) : undefined;
-  return idIn(pod, deployment) ?? (isAnnotated(pod) || ownerKindOf(pod) ? workloadOf(pod) : undefined);
+  const shared = labelOf(pod.labels, KUEUE_GROUP) === undefined ? sharedNameOf(pod) : undefined;
+  return idIn(pod, shared) ?? (isAnnotated(pod) || hasKnownOwner(pod) ? workloadOf(pod) : undefined);
 }
 
 function isAnnotated(pod: Member): boolean {

@@ -12,7 +12,7 @@ import { STATEFUL_INDEX } from "../gangs/rank.js";
 import { hasVolcanoMadeGroup, volcanoMinimum } from "../gangs/volcano.js";
 import type { Meta } from "../meta.js";
 import type { Expansion, Filled, ImpliedGang, Workload, WorkloadKind } from "./expansion.js";
-import { LWS_NAME } from "./leader-worker-set.js";
+import { leaderWorkerSetKind, LWS_NAME } from "./leader-worker-set.js";
 import { withMinimum, workloadGroup } from "./pod-sets.js";
 import { revisionOf } from "./revision.js";
 
@@ -28,7 +28,14 @@ interface Replicated extends Workload {
 }
 
 function appsKind(kind: Replicated["kind"]): WorkloadKind<Replicated> {
-  return { group: "apps", name: kind, namespaced: true, read: (object, meta) => read(kind, object, meta), expand };
+  return {
+    group: "apps",
+    name: kind,
+    namespaced: true,
+    optional: true,
+    read: (object, meta) => read(kind, object, meta),
+    expand,
+  };
 }
 
 export const deploymentKind = appsKind("Deployment");
@@ -54,12 +61,14 @@ function read(kind: Replicated["kind"], object: Field, meta: Meta): Replicated {
 function expand(workload: Replicated, expansion: Expansion): ImpliedGang[] {
   const { kind, meta, template, firstOrdinal } = workload;
   const { annotations } = template;
-  if (expansion.hasExpanded("LeaderWorkerSet", `${meta.namespace}/${labelOf(meta.labels, LWS_NAME)}`)) return [];
+  if (expansion.hasExpanded(leaderWorkerSetKind, `${meta.namespace}/${labelOf(meta.labels, LWS_NAME)}`)) return [];
   const stated = volcanoMinimum(meta, template, expansion.context.warnings);
-  const isAnnotated = stated !== undefined || asksForGang(meta.annotations) || asksForGang(annotations);
+  const isAnnotated =
+    !!workload.isWrapped || stated !== undefined || asksForGang(meta.annotations) || asksForGang(annotations);
   if (!isAnnotated && expansion.isPartial) return [];
   // Kueue admits a Deployment's pods one by one.
   const isWhole =
+    !!workload.isWrapped ||
     stated !== undefined ||
     kind === "StatefulSet" ||
     asksForGang(meta.annotations) ||
@@ -68,7 +77,7 @@ function expand(workload: Replicated, expansion: Expansion): ImpliedGang[] {
   const existing = podsOf(workload, expansion);
   if (!expansion.isPartial) warnOfUnjudged(workload, existing, expansion);
   const count = !expansion.isPartial ? workload.size : isWhole ? liveCount(workload, existing) : 0;
-  const { members, absent } = fill(workload, count, existing, expansion);
+  const { members, absent, deferred = 0 } = fill(workload, count, existing, expansion);
   if (!isAnnotated || count + members.length === 0) return [];
 
   const gangOf = (id: string, pods: Filled, minimum?: number): ImpliedGang => ({
@@ -82,7 +91,13 @@ function expand(workload: Replicated, expansion: Expansion): ImpliedGang[] {
   });
   if (!isWhole) return members.map((pod) => gangOf(pod.id, { members: [pod], absent: 0 }));
   // The pods of a surge are beyond the minimum.
-  return [gangOf(meta.id, { members, absent }, stated ?? (members.length > count ? count : undefined))];
+  return [
+    gangOf(
+      meta.id,
+      { members, absent },
+      stated === undefined ? (members.length > count ? count : undefined) : Math.max(0, stated - deferred),
+    ),
+  ];
 }
 
 /** The pods of an older template that did not opt in are not looked up, but they are replicas all the same. */
@@ -101,7 +116,7 @@ function fill(workload: Replicated, count: number, existing: readonly Member[], 
       : revisionOf(key, workload, (pod) => isOwnPod(workload, pod), existing, expansion.context.store),
   );
   return expansion.fill({
-    isOrdered,
+    lateFrom: isOrdered ? 0 : undefined,
     workload: meta,
     kind,
     count,

@@ -7,7 +7,7 @@ import { annotatedConstraint, setting } from "../gangs/format.js";
 import { graft } from "../gangs/graft.js";
 import { JOB_INDEX } from "../gangs/rank.js";
 import type { Meta } from "../meta.js";
-import { type Expansion, SPARE_STAND_INS, type Workload, type WorkloadKind } from "./expansion.js";
+import { type Expansion, findWorkload, SPARE_STAND_INS, type Workload, type WorkloadKind } from "./expansion.js";
 import {
   isAdmitted,
   isFinished,
@@ -16,11 +16,12 @@ import {
   jobNameOf,
   jobPods,
   type JobSpec,
-  liveJobKind,
+  NOT_BEGUN,
   readJobSpec,
   widthOf,
 } from "./job.js";
 import { workloadGroup } from "./pod-sets.js";
+import { type Dependency, stagesOf } from "./stages.js";
 
 const EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology";
 const NODE_SELECTOR_STRATEGY = "alpha.jobset.sigs.k8s.io/node-selector";
@@ -39,6 +40,8 @@ interface ReplicatedJob {
   readonly selectsNodes: boolean;
   readonly perJob: readonly Constraint[];
   readonly job: JobSpec;
+  /** Its Jobs are made only once these are ready or complete. */
+  readonly dependsOn: readonly Dependency[];
 }
 
 /** A JobSet is one gang, with a pod set for each replicated job. */
@@ -48,13 +51,20 @@ export const jobSetKind: WorkloadKind<Workload & { readonly replicated: readonly
   namespaced: true,
   read(object, meta) {
     const items = isFinished(object.get("status")) ? [] : object.get("spec").get("replicatedJobs").items();
-    const replicated = items.map((item) =>
-      readReplicatedJob(item, meta.annotations, isAdmitted(object.get("spec"), meta)),
+    const isInOrder = object.get("spec").get("startupPolicy").get("startupPolicyOrder").value === "InOrder";
+    const replicated = items.map((item, index) =>
+      readReplicatedJob(
+        item,
+        meta.annotations,
+        isAdmitted(object.get("spec"), meta),
+        isInOrder ? items[index - 1] : undefined,
+      ),
     );
     return {
       meta,
       size: replicated.reduce((sum, { replicas, job }) => sum + replicas * Math.max(1, widthOf(job)), 0),
       replicated,
+      isSuspended: object.get("spec").get("suspend").flag(),
     };
   },
   expand({ meta, replicated }, expansion) {
@@ -63,6 +73,7 @@ export const jobSetKind: WorkloadKind<Workload & { readonly replicated: readonly
       const members = [...jobs.values()].flat();
       return { ...own, jobs, members, absent, annotations: own.job.template.annotations, podsPerJob: widthOf(own.job) };
     });
+    for (const [{ members }, stage] of stagesOf(sets)) for (const pod of members) expansion.stages.set(pod, stage);
     const build = (): Group => {
       const parts = sets.flatMap(({ name, jobs, exclusive, perJob }) => {
         return [...jobs]
@@ -79,7 +90,12 @@ export const jobSetKind: WorkloadKind<Workload & { readonly replicated: readonly
   },
 };
 
-function readReplicatedJob(item: Field, ofSet: Labels, isAdmitted: boolean): ReplicatedJob {
+function readReplicatedJob(
+  item: Field,
+  ofSet: Labels,
+  isAdmitted: boolean,
+  previous: Field | undefined,
+): ReplicatedJob {
   const template = item.get("template");
   const own = template.get("metadata").get("annotations").labels();
   const level = setting(own, EXCLUSIVE) ?? setting(ofSet, EXCLUSIVE);
@@ -93,6 +109,10 @@ function readReplicatedJob(item: Field, ofSet: Labels, isAdmitted: boolean): Rep
     selectsNodes,
     perJob: [annotatedConstraint(own), ...job.levels],
     job,
+    dependsOn: (previous ? [previous] : item.get("dependsOn").items()).map((other) => ({
+      name: other.get("name").name(),
+      mustEnd: other.get("status").value === "Complete",
+    })),
   };
 }
 
@@ -110,7 +130,7 @@ function onOwnNodes(template: Template, namespacedJob: string): Template {
 /** The pods of each Job by its index, and how many more are only counted. */
 function expandJobs(
   meta: Meta,
-  { name, replicas, selectsNodes, job }: ReplicatedJob,
+  { name, replicas, selectsNodes, exclusive, dependsOn, job }: ReplicatedJob,
   expansion: Expansion,
 ): { jobs: Map<number, Member[]>; absent: number } {
   const { store, classes } = expansion.context;
@@ -119,11 +139,15 @@ function expandJobs(
   const prefix = `${meta.name}-${name}-`;
   const jobs = new Map<number, Member[]>();
   let [absent, incomplete] = [0, 0];
+  // JobSet's webhook refuses a Job's other pods until the first is bound in its exclusive domain.
+  const lateFrom = dependsOn.length > 0 ? 0 : exclusive === undefined ? undefined : 1;
+  const [relative] = lateFrom === 0 ? expansion.labelled(meta.namespace, JOB_SET_NAME, meta.name) : [];
+  const unborn = lateFrom === 0 && expansion.context.knowsOwners ? { ...job, progress: NOT_BEGUN } : job;
   const expandJob = (index: number): void => {
     const jobName = `${prefix}${index}`;
     // The child Job, if it is in the input, knows which of its pods have finished.
     const id = `${meta.namespace}/${jobName}`;
-    const progress = (store.all(jobKind).get(id) ?? store.all(liveJobKind).get(id))?.job ?? job;
+    const progress = (store.all(jobKind).get(id) ?? findWorkload(store, jobKind, id))?.job ?? unborn;
     const labels = {
       [JOB_SET_NAME]: meta.name,
       [REPLICATED_JOB_NAME]: name,
@@ -133,14 +157,19 @@ function expandJobs(
     };
     const template = selectsNodes ? onOwnNodes(job.template, `${meta.namespace}_${jobName}`) : job.template;
     const madeBefore = expansion.made.length;
-    const filled = jobPods(expansion, meta, "JobSet", jobName, { ...progress, template }, labels);
+    const filled = jobPods(expansion, meta, "JobSet", jobName, { ...progress, template }, labels, {
+      lateFrom,
+      relative,
+    });
     jobs.set(index, filled.members);
     absent += filled.absent;
-    if (expansion.made.length > madeBefore) incomplete++;
+    if (expansion.made.slice(madeBefore).some(({ isLate }) => !isLate)) incomplete++;
   };
 
   const width = widthOf(job);
-  const isEnough = (): boolean => expansion.isPartial && (width === 0 || incomplete >= SPARE_STAND_INS);
+  const isEnough = (): boolean =>
+    expansion.isPartial &&
+    (width === 0 || incomplete >= SPARE_STAND_INS || (lateFrom === 0 && expansion.lateLeft === 0));
   while (jobs.size < replicas && !isEnough()) expandJob(jobs.size);
   if (jobs.size === replicas) return { jobs, absent };
 
@@ -152,5 +181,5 @@ function expandJobs(
       : [];
   });
   for (const index of started.sort((a, b) => a - b)) if (index < replicas && !jobs.has(index)) expandJob(index);
-  return { jobs, absent: absent + (replicas - jobs.size) * width };
+  return { jobs, absent: lateFrom === 0 ? 0 : absent + (replicas - jobs.size) * width };
 }

@@ -10,13 +10,20 @@ import { COMPLETION_INDEX, indexAt } from "../gangs/rank.js";
 import { hasVolcanoMadeGroup, volcanoMinimum } from "../gangs/volcano.js";
 import type { Meta } from "../meta.js";
 import { QUEUE_NAME } from "../sharing/kueue.js";
-import type { Expansion, Filled, Workload, WorkloadKind } from "./expansion.js";
+import {
+  type Expansion,
+  type Filled,
+  liveKindOf,
+  type Replicas,
+  type Workload,
+  type WorkloadKind,
+} from "./expansion.js";
 import { statedMinimum, withMinimum, workloadGroup } from "./pod-sets.js";
 
 const JOB_NAME = "batch.kubernetes.io/job-name";
 export const JOB_SET_NAME = "jobset.sigs.k8s.io/jobset-name";
 
-const FINAL_CONDITIONS = ["Complete", "Completed", "Failed", "FailureTarget", "SuccessCriteriaMet"];
+const FINAL_CONDITIONS = ["Complete", "Completed", "Succeeded", "Failed", "FailureTarget", "SuccessCriteriaMet"];
 
 export interface JobSpec {
   readonly parallelism: number;
@@ -46,6 +53,8 @@ export function isFinished(status: Field): boolean {
     .items()
     .some((condition) => isFinal(condition.get("type").value) && condition.get("status").flag());
 }
+
+export const NOT_BEGUN: Progress = { finished: false, done: 0, ranges: [] };
 
 interface Progress {
   readonly finished: boolean;
@@ -122,6 +131,7 @@ export function jobPods(
   name: string,
   job: JobSpec,
   labels: Labels,
+  lateness: Pick<Replicas, "lateFrom" | "relative"> = {},
 ): Filled {
   const { namespace } = workload;
   const existing = [JOB_NAME, "job-name"]
@@ -136,10 +146,11 @@ export function jobPods(
   const skipped = [...ranges, ...kept].sort(([a], [b]) => b - a);
   const uid = (kind === "Job" && workload.uid) || `${namespace}/${name}`;
   const { members, absent } = expansion.fill({
+    ...lateness,
     workload,
     kind,
     count: Math.max(0, width - awaited.length),
-    existing: existing ?? expansion.ownedByJob(namespace, name),
+    existing: existing ?? expansion.ownedBy(jobKind, namespace, name),
     indexLabel: COMPLETION_INDEX,
     nextIndex(index) {
       while ((skipped.at(-1)?.[0] ?? Infinity) <= index) index = Math.max(index, (skipped.pop()?.[1] ?? 0) + 1);
@@ -183,16 +194,20 @@ export const jobKind: WorkloadKind<Workload & { readonly job: JobSpec }> = {
       meta,
       job,
       size: widthOf(job),
+      isSuspended: object.get("spec").get("suspend").flag(),
     };
   },
-  expand({ meta, job }, expansion) {
+  expand({ meta, job, isWrapped = false }, expansion) {
     const owner = labelOf(meta.labels, JOB_SET_NAME) ?? (meta.owner?.kind === "JobSet" ? meta.owner.name : undefined);
-    if (expansion.hasExpanded("JobSet", `${meta.namespace}/${owner}`)) return [];
+    if (expansion.hasExpanded({ group: "jobset.x-k8s.io", name: "JobSet" }, `${meta.namespace}/${owner}`)) return [];
     const { annotations } = job.template;
     const { store, warnings } = expansion.context;
     const volcano = volcanoMinimum(meta, job.template, warnings);
     const isWhole =
-      labelOf(meta.labels, QUEUE_NAME) !== undefined || asksForGang(meta.annotations) || asksForGang(annotations);
+      isWrapped ||
+      labelOf(meta.labels, QUEUE_NAME) !== undefined ||
+      asksForGang(meta.annotations) ||
+      asksForGang(annotations);
     const isGang = isWhole || volcano !== undefined || job.minCount !== undefined;
     if (!isGang && expansion.isPartial) return [];
     const { members, absent } = jobPods(expansion, meta, "Job", meta.name, job, NO_LABELS);
@@ -216,11 +231,13 @@ export const jobKind: WorkloadKind<Workload & { readonly job: JobSpec }> = {
   },
 };
 
-export const liveJobKind = { ...jobKind };
+export const liveJobKind = liveKindOf(jobKind);
 
 /** Whether the Job names a level, and nothing on its pods would make a scheduler look at it. */
 export function isLostOnItsPods({ meta, job }: Workload & { readonly job: JobSpec }): boolean {
-  const { annotations } = job.template;
-  const isMarked = job.hasOwnGate || asksForGang(annotations) || labelOf(annotations, OWNER_MARK) !== undefined;
-  return namesOwnLevel(meta.annotations) && !isMarked && !job.progress?.finished;
+  return namesOwnLevel(meta.annotations) && !marksItsPods(job) && !job.progress?.finished;
+}
+
+export function marksItsPods({ hasOwnGate, template: { annotations } }: JobSpec): boolean {
+  return hasOwnGate || asksForGang(annotations) || labelOf(annotations, OWNER_MARK) !== undefined;
 }

@@ -4,7 +4,7 @@ import { labelOf, type Labels } from "../../model/selector.js";
 import { readPodTemplate, type Template } from "../core/pod.js";
 import { setting } from "../gangs/format.js";
 import { graft } from "../gangs/graft.js";
-import { WORKER_INDEX } from "../gangs/rank.js";
+import { indexAt, WORKER_INDEX } from "../gangs/rank.js";
 import type { Workload, WorkloadKind } from "./expansion.js";
 import { workloadGroup } from "./pod-sets.js";
 
@@ -21,6 +21,8 @@ interface LeaderWorkerSet extends Workload {
   readonly leader: Template | undefined;
   readonly subGroupSize: number | undefined;
   readonly leaderExcluded: boolean;
+  /** The workers are made only once their leader is bound, or ready. */
+  readonly hasLateWorkers: boolean;
   /** The levels of which each group, and each subgroup, has a domain to itself. */
   readonly exclusive: string | undefined;
   readonly subExclusive: string | undefined;
@@ -56,31 +58,31 @@ export const leaderWorkerSetKind: WorkloadKind<LeaderWorkerSet> = {
       leader,
       subGroupSize,
       leaderExcluded,
+      hasLateWorkers: exclusive !== undefined || object.get("spec").get("startupPolicy").value === "LeaderReady",
       exclusive,
       subExclusive,
     };
   },
-  expand(
-    { meta, replicas, groupSize, worker, leader, subGroupSize, leaderExcluded, exclusive, subExclusive },
-    expansion,
-  ) {
+  expand({ meta, replicas, worker, leader, subGroupSize, leaderExcluded, exclusive, subExclusive, ...set }, expansion) {
     const existing = groupBy(expansion.labelled(meta.namespace, LWS_NAME, meta.name), (pod) =>
       labelOf(pod.labels, LWS_GROUP),
     );
-    const indexes = expansion.isPartial
-      ? [...existing.keys()]
-          .map(Number)
-          .filter((replica) => replica < replicas && existing.has(String(replica)))
-          .sort((a, b) => a - b)
-      : Array.from({ length: replicas }, (_, replica) => replica);
-    const subGroupLabels = (replica: number, index: number): Labels => {
+    // The groups of a surge lie beyond the replicas.
+    const begun = [...existing.keys()].map(Number).filter((replica) => replica >= 0 && existing.has(String(replica)));
+    const wanted = Array.from({ length: expansion.isPartial ? 0 : replicas }, (_, replica) => replica);
+    const indexes = [...new Set([...wanted, ...begun])].sort((a, b) => a - b);
+    const subGroupLabels = (replica: number, index: number, groupSize: number): Labels => {
       const subGroup = subGroupSize && subGroupOf(index, groupSize, subGroupSize, leaderExcluded);
       if (subGroup === undefined) return {};
       return { [`${PREFIX}subgroup-index`]: String(subGroup), [SUBGROUP_KEY]: `${meta.name}-${replica}/${subGroup}` };
     };
     return indexes.map((replica) => {
       const id = `${meta.id}-${replica}`;
+      const [member] = existing.get(String(replica)) ?? [];
+      // A group of an earlier revision keeps the size that it was made with.
+      const groupSize = (member && indexAt(member, `${PREFIX}size`)) || set.groupSize;
       const { members, absent } = expansion.fill({
+        lateFrom: set.hasLateWorkers ? 1 : undefined,
         workload: meta,
         kind: "LeaderWorkerSet",
         count: groupSize,
@@ -94,7 +96,7 @@ export const leaderWorkerSetKind: WorkloadKind<LeaderWorkerSet> = {
             [LWS_GROUP]: String(replica),
             [WORKER_INDEX]: String(index),
             [GROUP_KEY]: `${meta.name}-${replica}`,
-            ...subGroupLabels(replica, index),
+            ...subGroupLabels(replica, index, groupSize),
           },
         }),
       });

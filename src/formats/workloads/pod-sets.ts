@@ -34,6 +34,10 @@ export interface PodSet {
   readonly podsPerJob?: number | undefined;
   /** The index of its first pod, where that is not 0. */
   readonly firstIndex?: number | undefined;
+  /** The fewest of its pods with which the workload starts, if that is not all. */
+  readonly minimum?: number | undefined;
+  /** Beyond the minimum, this many pods start together. */
+  readonly unit?: number | undefined;
 }
 
 interface Slicing extends Constraint {
@@ -41,7 +45,13 @@ interface Slicing extends Constraint {
 }
 
 /** The whole of a workload. `annotations` are those of the workload object. */
-export function workloadGroup(name: string, annotations: Labels, sets: readonly PodSet[], store: Store): Group {
+export function workloadGroup(
+  name: string,
+  annotations: Labels,
+  sets: readonly PodSet[],
+  store: Store,
+  minPods = 0,
+): Group {
   const misplaced = Object.keys(annotations).find(
     (key) => key.startsWith(KUEUE) && sets.every((set) => labelOf(set.annotations, key) === undefined),
   );
@@ -63,13 +73,18 @@ export function workloadGroup(name: string, annotations: Labels, sets: readonly 
     volcanoConstraint(annotations, store),
     annotatedConstraint(annotations),
   ];
-  return constraints.reduce<Group>(constrain, group(name, { children }));
+  return constraints.reduce<Group>(constrain, group(name, { children, minPods }));
 }
 
 function podSetGroup(set: PodSet, workload: Labels, store: Store): Group {
-  const { name, members, annotations, absent = 0 } = set;
+  const { name, members, annotations, absent = 0, minimum, unit = 1 } = set;
   const isTranslated = hasKaiPodGroup(members);
-  const slicings = [...kueueSlicings(set), ...(isTranslated ? [] : kaiSlicings(annotations, workload, store))];
+  const slicings: Slicing[] = [
+    ...kueueSlicings(set),
+    ...(isTranslated ? [] : kaiSlicings(annotations, workload, store)),
+  ];
+  if (minimum !== undefined && unit > 1)
+    slicings.splice(slicings.filter(({ size }) => size > unit).length, 0, { size: unit });
   const shared = setting(annotations, `${KUEUE}group-name`) !== undefined;
   const constraints = [
     shared ? {} : kueueConstraint(annotations),
@@ -78,6 +93,8 @@ function podSetGroup(set: PodSet, workload: Labels, store: Store): Group {
     annotatedConstraint(annotations),
   ];
   const whole = sliced(name, members, slicings, slicings.length > 0 ? ranksOf(set) : new Map());
+  if (minimum !== undefined)
+    return constraints.reduce<Group>(constrain, { ...whole, minPods: minimum, minChildren: 0 });
   return constraints.reduce<Group>(constrain, absent > 0 ? { ...whole, minPods: members.length + absent } : whole);
 }
 

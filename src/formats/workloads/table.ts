@@ -1,38 +1,8 @@
 // Every workload kind as a table of roles. The readers, the webhook and suspension all go by it.
+import type { KindRow, RoleRow } from "../../model/kind-row.js";
 import { Field } from "../field.js";
 
-/** The pods of one template. Paths are field names joined by dots, from the object or from each item of `each`. */
-export interface RoleRow {
-  /** With `each`, the path of the name. */
-  readonly name: string;
-  /** A list that has an item for each role of this sort. */
-  readonly each?: string | undefined;
-  readonly template: string;
-  readonly count?: string | undefined;
-  /** For an object that does not state the count; 1 by default. */
-  readonly defaultCount?: number | undefined;
-  /** The fewest of its pods with which the workload starts; all by default. */
-  readonly minimum?: string | undefined;
-  /** The label that has the role's name on its pods. Where releases differ, any one of these has it. */
-  readonly roleLabels?: readonly string[] | undefined;
-  readonly indexLabel?: string | undefined;
-  /** Its pods are made only once the others run: always, or if the field has this value. */
-  readonly late?: boolean | { readonly path: string; readonly equals: string } | undefined;
-}
-
-export interface KindRow {
-  readonly group: string;
-  readonly kind: string;
-  readonly plural: string;
-  /** The switch that makes its controller delete the pods, without counting a failure, until it is turned off. */
-  readonly suspend?: string | undefined;
-  /** The label that has the workload's name on its pods. Without one, the workload is their controller. */
-  readonly nameLabel?: string | undefined;
-  /** The fewest pods of all roles together: the first of these fields that is set. */
-  readonly minimum?: readonly string[] | undefined;
-  /** In rank order. */
-  readonly roles: readonly RoleRow[];
-}
+export type { KindRow, RoleRow };
 
 export const KUBEFLOW = "training.kubeflow.org/";
 const MIN_AVAILABLE = "spec.runPolicy.schedulingPolicy.minAvailable";
@@ -82,6 +52,7 @@ function ray(kind: string, cluster: string, ...others: readonly RoleRow[]): Kind
     plural: `${kind.toLowerCase()}s`,
     suspend: "spec.suspend",
     nameLabel: "ray.io/cluster",
+    finished: { path: "status.jobDeploymentStatus", values: ["Complete", "Failed"] },
     roles: [
       { name: "head", template: `${cluster}.headGroupSpec.template`, roleLabels: ["ray.io/node-type"] },
       {
@@ -112,6 +83,7 @@ export const VOLCANO_JOB: KindRow = {
   plural: "jobs",
   nameLabel: "volcano.sh/job-name",
   minimum: ["spec.minAvailable"],
+  finished: { path: "status.state.phase", values: ["Completed", "Failed", "Terminated", "Aborted"] },
   roles: [
     {
       each: "spec.tasks",
