@@ -19,13 +19,13 @@ const run = (line, objects) =>
     input: JSON.stringify(objects ?? []),
   });
 
-const pytorchJob = (fields) => object("kubeflow.org/v1", "PyTorchJob", "bert", fields);
+const paddleJob = (fields) => object("kubeflow.org/v1", "PaddleJob", "bert", fields);
 const ONLY_UNEXPANDED = /^warning: .*not expanded.*: \w+ bert\nerror: the only pending work is of a kind/;
 
 const statuses = [
-  ["place -f -", [node("n"), pytorchJob()], 2, ONLY_UNEXPANDED],
-  ["capacity -f -", [node("n"), pytorchJob()], 2, ONLY_UNEXPANDED],
-  ["place -f -", [node("n"), pytorchJob(), pod("p")], 3, /^warning: .*not expanded.*: PyTorchJob bert\n$/],
+  ["place -f -", [node("n"), paddleJob()], 2, ONLY_UNEXPANDED],
+  ["capacity -f -", [node("n"), paddleJob()], 2, ONLY_UNEXPANDED],
+  ["place -f -", [node("n"), paddleJob(), pod("p")], 3, /^warning: .*not expanded.*: PaddleJob bert\n$/],
   ["place -f -", [node("n", { has: { gpu: 1 } }), pod("p")], 0, /^$/],
   ["place -f -", [node("n"), pod("p")], 3, /^$/],
   ["place -f -", [pod("p")], 3, /^warning: The input has no nodes\n$/],

@@ -100,10 +100,10 @@ const passedOver = [
   { name: "an unknown kind with a pod template", given: custom("Trainer", withPods), warns: true },
   { name: "an unknown kind without one", given: custom("Trainer", { spec: { containers: 2 } }), warns: false },
   { name: "a template for other objects' pods", given: custom("TrainingRuntime", withPods), warns: false },
-  { name: "a stored workload", given: custom("PyTorchJob", { ...stored, ...withPods }), warns: false },
+  { name: "a stored workload", given: custom("PaddleJob", { ...stored, ...withPods }), warns: false },
   {
     name: "a stored workload that is suspended",
-    given: custom("PyTorchJob", { ...stored, spec: { runPolicy: { suspend: true } } }),
+    given: custom("PaddleJob", { ...stored, spec: { runPolicy: { suspend: true } } }),
     warns: true,
   },
 ];

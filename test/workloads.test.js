@@ -146,8 +146,8 @@ test("an absurd count is refused before any pod is made", async () => {
 
 test("a kind that makes pods but is not expanded draws a warning", async () => {
   assert.match(
-    (await place([roomy, object("kubeflow.org/v1", "PyTorchJob", "bert")])).warnings[0],
-    /not expanded into pods.*PyTorchJob bert/,
+    (await place([roomy, object("kubeflow.org/v1", "PaddleJob", "bert")])).warnings[0],
+    /not expanded into pods.*PaddleJob bert/,
   );
 });
 

@@ -1,5 +1,8 @@
 import type { Command } from "commander";
+import { Field, within } from "../formats/field.js";
+import { readKindRows } from "../formats/workloads/configured.js";
 import { InputError } from "../model/errors.js";
+import type { KindRow } from "../model/kind-row.js";
 import type { OperatorOptions } from "../operator/operator.js";
 import {
   addFollowingFlags,
@@ -43,6 +46,7 @@ export function addOperatorCommand(program: Command): void {
     .optionsGroup("Webhook:")
     .option("--webhook-listen <host:port>", "serve the admission webhooks")
     .option("--webhook-name <name>", "of its Service, Secret and webhook configurations", "topofit-webhook")
+    .option("--kinds <json>", "the `kinds` of the service's configuration", parseKinds)
     .option("--plugin-schedulers <name,...>", "schedulers that run the plugin, whose pods need no gate", list);
   addClientTlsFlags(addFollowingFlags(command).optionsGroup("TLS to the service:")).action(run);
 
@@ -63,6 +67,14 @@ export function addOperatorCommand(program: Command): void {
         await (await import("../workloads/await-cliques.js")).awaitCliques(client, podInfo, podcliques);
       },
     );
+}
+
+function parseKinds(text: string): KindRow[] {
+  try {
+    return within("--kinds", () => readKindRows(new Field(JSON.parse(text))));
+  } catch (error) {
+    throw error instanceof SyntaxError ? new InputError(`--kinds: ${error.message}`) : error;
+  }
 }
 
 async function run(flags: Flags): Promise<void> {

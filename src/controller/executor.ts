@@ -2,7 +2,7 @@
 import PQueue from "p-queue";
 import type { Logger } from "pino";
 import { ApiError, hasStatus, type KubeClient } from "../kube/client.js";
-import { type ApiObject, apiVersionOf, collectionPath, idOf, objectPath } from "../kube/objects.js";
+import { type ApiObject, apiVersionOf, collectionPath, idOf, objectPath, referenceTo } from "../kube/objects.js";
 import type { EventSpec, Write } from "./actions.js";
 import type { Caches } from "./cache.js";
 import type { Clock } from "./clock.js";
@@ -101,6 +101,17 @@ export class Executor {
     if (eventTarget && hasStatus(error, 400, 403, 409, 422)) {
       const note = `Cannot ${type} ${kind.name} ${object.metadata.name}: ${cause}`;
       this.publish({ regarding: eventTarget, type: "Warning", reason: "FailedCreate", action: "Create", note });
+    }
+    // A webhook such as Grove's authorizer may forbid it, and the pod's owner cannot read this log.
+    if (!eventTarget && type === "patch" && kind.name === "Pod" && hasStatus(error, 400, 403, 422)) {
+      const note = `Cannot update the pod: ${cause}`;
+      this.publish({
+        regarding: referenceTo(kind, object),
+        type: "Warning",
+        reason: "FailedUpdate",
+        action: "Update",
+        note,
+      });
     }
     return "failed";
   }

@@ -18,6 +18,8 @@ export interface PlacementRecord {
   readonly score?: number | undefined;
   /** The UID of another pod of the plan. These form a ring, so a binding that stopped halfway leaves a loose end. */
   readonly next?: string | undefined;
+  /** By the name of a member that is yet to come: the node of its seat. The plan's pods have a part of these each. */
+  readonly seats?: Readonly<Record<string, string>> | undefined;
 }
 
 export function annotatePlacement(record: PlacementRecord): Record<string, string> {
@@ -27,15 +29,20 @@ export function annotatePlacement(record: PlacementRecord): Record<string, strin
 /** Anyone may edit an annotation, so one that cannot be read counts as absent. */
 export function readPlacement(
   annotations: Labels,
-): (Pick<PlacementRecord, "next" | "score"> & Pick<Pod, "zones">) | undefined {
+):
+  | (Pick<PlacementRecord, "next" | "score"> &
+      Pick<Pod, "zones"> & { readonly seats: ReadonlyMap<string, string> | undefined })
+  | undefined {
   const value = parse(labelOf(annotations, KEY));
   if (!isMapping(value) || value["version"] !== VERSION) return undefined;
-  const { next, numa, contested, score } = value;
+  const { next, numa, contested, score, seats } = value;
+  const isSeat = (entry: [string, unknown]): entry is [string, string] => typeof entry[1] === "string";
   const isZones = (entry: [string, unknown]): entry is [string, number[]] =>
     Array.isArray(entry[1]) && entry[1].every(Number.isInteger);
   return {
     next: typeof next === "string" ? next : undefined,
     score: typeof score === "number" ? score : undefined,
+    seats: isMapping(seats) ? new Map(Object.entries(seats).filter(isSeat)) : undefined,
     zones: isMapping(numa) && !contested ? new Map(Object.entries(numa).filter(isZones)) : undefined,
   };
 }

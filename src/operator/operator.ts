@@ -15,6 +15,7 @@ import { MetricSet } from "../process/metrics.js";
 import type { ProcessOptions } from "../process/options.js";
 import { parseAddress } from "../wire/address.js";
 import { GrpcLink } from "../wire/link.js";
+import type { KindRow } from "../model/kind-row.js";
 import type { ClientTls } from "../wire/tls.js";
 import { defaultSet, validate } from "../workloads/admission.js";
 import { addWorkloadControllers } from "../workloads/controllers.js";
@@ -27,6 +28,8 @@ import { WebhookServer } from "./webhook/server.js";
 export interface OperatorOptions extends ClientTls, ProcessOptions {
   readonly client: KubeClient;
   readonly server: string;
+  /** Workload kinds whose templates the webhook gates, beside the built-in ones. */
+  readonly kinds?: readonly KindRow[] | undefined;
   readonly namespace?: string | undefined;
   readonly gangTimeoutMs: number;
   readonly status: boolean;
@@ -78,7 +81,7 @@ export async function operate(options: OperatorOptions): Promise<() => Promise<v
     onWrite: (kind, verb, result) => writes.inc({ kind, verb, result }),
     onReconcile: (controller, result) => reconciles.inc({ controller, result }),
   });
-  const handlers = new Map<string, Admit>([["/opt-in", (review) => optIn(review, pluginSchedulers)]]);
+  const handlers = new Map<string, Admit>([["/opt-in", (review) => optIn(review, pluginSchedulers, options.kinds)]]);
   addPlacement(manager, link, {
     namespace,
     gangTimeoutMs: options.gangTimeoutMs,

@@ -92,7 +92,7 @@ async function turnToExplain(
 }
 
 /** The subject's places in the queue, by the id of a gang, a pod or a workload. */
-function turnsOf({ queue, gangs }: Backlog, id: string, { occupants }: ClusterView): number[] {
+function turnsOf({ queue, gangs }: Backlog, id: string, { occupants, holds }: ClusterView): number[] {
   const tests = [
     ({ gang }: Work): boolean =>
       gang !== undefined && (gang.id === id || groupsOf(gang.root).some((inner) => inner.gang === id)),
@@ -106,6 +106,9 @@ function turnsOf({ queue, gangs }: Backlog, id: string, { occupants }: ClusterVi
   const members = gangs.flatMap((gang) => (gang.id === id ? membersOf(gang.root) : []));
   const running = [...members, ...[...occupants].filter((pod) => pod.id === id || workloadOf(pod) === id)];
   const nodes = [...new Set(running.flatMap(({ nodeName }) => nodeName ?? []))];
+  const seats = [...(holds.seatsOf(id)?.seats.values() ?? [])].map(({ pod, node }) => `${pod.id} on ${node}`);
+  if (seats.length > 0)
+    throw new InputError(`${id} is not pending: it has started, and keeps seats for ${abridge(seats, 5)}`);
   if (nodes.length > 0)
     throw new InputError(`${id} is not pending: it is on ${nodes.length > 1 ? "nodes" : "node"} ${abridge(nodes, 5)}`);
   const names = queue.map(nameOf);

@@ -244,7 +244,7 @@ export class Cycle {
     if (!this.options.preempt || whole.kind === "blocked") return undefined;
     let turn: Turn | undefined;
     for (const choice of this.flavored.get(given)?.map((one) => this.room().withoutEvicted(one)) ?? [work])
-      turn ??= this.room().evictFor(choice, { keep: true });
+      turn ??= this.alone(choice, (room) => room.evictFor(choice, { keep: true }));
     return turn;
   }
 
@@ -280,7 +280,7 @@ export class Cycle {
 
   private alone<T>(work: Work, search: (room: RoomMaker) => T): T {
     const { session, held } = this;
-    held.advanceTo(work);
+    held.advanceTo(work, true);
     const steps = held.takeSteps();
     if (steps.length > 0) session.askNow(this.kernel(), inOrder(steps), true);
     return search(this.room());

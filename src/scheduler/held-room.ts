@@ -1,6 +1,7 @@
 // The view's holds as a cycle goes on. They bear on some turns and not on others, and end when their holder is placed.
 import type { Step } from "../kernel/question.js";
 import type { Session } from "../kernel/session.js";
+import type { Pod } from "../model/pod.js";
 import { priorityOf, type Work } from "../model/queue.js";
 import type { Hold } from "../state/holds.js";
 import type { ClusterView } from "../state/view.js";
@@ -32,13 +33,19 @@ export class HeldRoom {
     return this.open.has(hold);
   }
 
-  /** Others who have evicted for themselves count as placed. A nominated pod does so only against its priority or lower. */
-  advanceTo(work: Work): void {
+  /**
+   * Others who have evicted for themselves count as placed. A nominated pod does so only against its priority or lower,
+   * and a seat against all work but that which `evicts` and may preempt it.
+   */
+  advanceTo(work: Work, evicts = false): void {
     if (this.open.size === 0) return;
     const own = new Set(this.view.holds.of(work));
     for (const hold of this.open) {
       const counts =
-        hold.purpose === "preemption" && !own.has(hold) && (!hold.isNomination || hold.priority >= priorityOf(work));
+        !own.has(hold) &&
+        (hold.purpose === "seats"
+          ? !(evicts && this.yieldsTo(hold, work))
+          : hold.purpose === "preemption" && (!hold.isNomination || hold.priority >= priorityOf(work)));
       if (counts !== this.charged.has(hold)) this.charge(hold, counts ? 1 : -1);
     }
   }
@@ -58,6 +65,14 @@ export class HeldRoom {
   follow(onChange: NonNullable<HeldRoom["onChange"]>): void {
     this.onChange = onChange;
     for (const hold of this.charged) for (const [node, amounts] of this.requestsOf(hold)) onChange(node, amounts, -1);
+  }
+
+  /** Seats give way to a higher priority of their own queue, or where neither is in any. */
+  private yieldsTo({ priority, seats }: Hold, work: Work): boolean {
+    const [{ quotas }, [seat]] = [this, seats.values()];
+    const accountOf = (pod: Pod): unknown =>
+      quotas.membershipOf(pod)?.branch ?? (quotas.covers(pod.namespace) ? pod.namespace : undefined);
+    return priority < priorityOf(work) && !!seat && accountOf(seat.pod) === accountOf(work.first);
   }
 
   private charge(hold: Hold, sign: 1 | -1): void {

@@ -48,9 +48,18 @@ function remarksOn({ work, outcome }: Turn, view: ClusterView, held: HeldRoom): 
   const vetoed = work.pending.find((pod) => exclusions.reasonFor(pod));
   const isShortOfRoom = outcome.unplaced.some(({ code }) => code === "cannot-fit" || code === "gave-up");
   const holders = isShortOfRoom ? holdersAgainst(work, view, held) : [];
+  const seated = holds.ofSeats.filter((hold) => held.isOpen(hold) && hold.holder !== work.gang?.id);
+  const isInTheWay = (hold: Hold): boolean =>
+    isShortOfRoom ||
+    (hold.holder.startsWith(`${work.first.namespace}/`) && outcome.unplaced.some(({ code }) => code === "over-quota"));
+  const keepers = seated
+    .filter(isInTheWay)
+    .map(({ holder }) => holder)
+    .sort(compareText);
   return [
     vetoed ? ` Pod ${vetoed.id} was refused a node: ${exclusions.reasonFor(vetoed)}.` : "",
     holders.length > 0 ? ` Room is held for ${abridge(holders, NAMES_SHOWN)}.` : "",
+    keepers.length > 0 ? ` Seats are kept for pods to come of ${abridge(keepers, NAMES_SHOWN)}.` : "",
     outcome.placements.length === 0 ? remarkOnHolds(holds.of(work)) : "",
   ].join("");
 }
@@ -58,7 +67,7 @@ function remarksOn({ work, outcome }: Turn, view: ClusterView, held: HeldRoom): 
 function holdersAgainst(work: Work, view: ClusterView, held: HeldRoom): string[] {
   const closing = new Set(heldAgainst(view, work, work.first).map(({ hold }) => hold));
   return holdsAgainst(view, work)
-    .filter((hold) => held.isOpen(hold) && (hold.isNomination || closing.has(hold.holder)))
+    .filter((hold) => held.isOpen(hold) && hold.purpose !== "seats" && (hold.isNomination || closing.has(hold.holder)))
     .map(({ holder }) => holder)
     .sort(compareText);
 }

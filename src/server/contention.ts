@@ -50,8 +50,9 @@ export class Contention {
   async withRemedy(planned: Planned, queue: readonly Work[], wishes: Wishes): Promise<Planned> {
     const [work] = queue;
     const refused = new Map(planned.unplaced.map((pod) => [pod.pod, pod]));
-    const refusal = work && refused.get(work.first.id);
-    if (!refusal || queue.some(({ pending }) => pending.some(({ id }) => !refused.has(id)))) return planned;
+    const refusal = work && refused.get(work.pending.find(({ isLate }) => !isLate)?.id ?? "");
+    if (!refusal || queue.some(({ pending }) => pending.some(({ id, isLate }) => !isLate && !refused.has(id))))
+      return planned;
 
     const remarkBefore = remarkOnHolds(this.live.view.holds.of(work));
     const prospect = this.prospectOf(work, refusal, wishes);
@@ -106,7 +107,10 @@ export class Contention {
         // Another call may have placed the work since.
         if ([...taken].some((node) => view.occupants.on(node).some(({ pod }) => waiting.has(pod.id)))) return [];
         if (!isLast && room?.placements.some(({ node }) => taken.has(node))) return undefined;
-        return this.settle(work, room ? [this.holdOn(work, room)] : kept, wishes);
+        const hold = room && this.holdOn(work, room);
+        if (hold?.purpose === "preemption" && wishes.commits)
+          this.live.seats.yieldTo(work, hold, refusal.code === "over-quota");
+        return this.settle(work, hold ? [hold] : kept, wishes);
       },
     );
     return holds ?? this.search(work, refusal, wishes, run, true);
@@ -115,7 +119,7 @@ export class Contention {
   /** Makes these the work's holds, in place of any others. */
   private settle(work: Work, holds: readonly Hold[], { commits }: Wishes): readonly Hold[] {
     const { view } = this.live;
-    const own = view.holds.of(work);
+    const own = view.holds.of(work).filter(({ purpose }) => purpose !== "seats");
     for (const hold of commits ? holds.filter((hold) => !own.includes(hold)) : []) {
       if (hold.purpose === "draining") view.apply({ type: "end-holds", holds: this.outrankedBy(work) ?? [] });
       view.apply({ type: "hold", hold });
@@ -159,7 +163,11 @@ export class Contention {
         .flatMap(([key, eviction]) =>
           occupants.get(key)?.pod.terminating === false ? { ...eviction, uid: uidIn(key) } : [],
         ),
-      nominations: new Map(holds.flatMap(({ seats }) => [...seats].map(([pod, { node }]) => [pod, node] as const))),
+      nominations: new Map(
+        holds.flatMap(({ seats }) =>
+          [...seats].flatMap(([id, { pod, node }]) => (pod.isLate ? [] : [[id, node] as const])),
+        ),
+      ),
     };
   }
 

@@ -4,7 +4,7 @@ import type { Member, PodObject } from "../formats/core/pod.js";
 import { BASE_GANG_LABEL, GROVE_GATE, POD_GANG_LABEL } from "../formats/gangs/grove.js";
 import { gangKeyOf, groupPods } from "../formats/grouping.js";
 import { toMember } from "../formats/members.js";
-import { membersOf } from "../model/gang.js";
+import { type Gang, missingMembers } from "../model/gang.js";
 import type { Pod } from "../model/pod.js";
 import { gangWork, type Work } from "../model/queue.js";
 import { labelOf } from "../model/selector.js";
@@ -29,10 +29,12 @@ export interface Submission {
 }
 
 export interface Intake {
-  /** It may have pods that only help to choose their gang's domain. */
+  /** It has the gangs' late pods too, which get seats but are in no answer. */
   readonly queue: readonly Work[];
   /** The queue without those pods. */
   readonly realQueue: readonly Work[];
+  /** For the pods of roles that take turns. */
+  readonly stages: ReadonlyMap<Pod, number>;
   /** For each pod in the real queue. */
   readonly objects: ReadonlyMap<Pod, PodObject>;
   /** The reservations that some of the pods have already. */
@@ -69,22 +71,34 @@ export function intake({ pods, pinned, siblingsExcept }: Submission, live: Live,
     else absences.set(gangKey, `Pod ${object.meta.id} is left out: ${reason}.`);
   }
 
-  const scaled = scaledGangsOf([...submitted.keys()], live).map((object) => toMember(object, object.meta, 0, context));
-  const pending = [...known.keys(), ...scaled];
-  const grouping = groupPods([...view.occupants.near(pending), ...pending], context, []);
-  const [{ gangs, ungrouped }, foreseen] = [grouping, [...scaled, ...gangs0(grouping)]];
+  const members = [...view.occupants.near([...known.keys()]), ...known.keys()];
+  const gated = awaitedFromGrove([...known.keys()], live).map((object) => ({
+    ...toMember(object, object.meta, 0, context),
+    isLate: true,
+    createdMs: Infinity,
+  }));
+  let grouping = groupPods(members, context, []);
+  if (gated.length > 0) {
+    // Pods that Grove still holds do not make up a minimum, and one that cannot be placed does not block the others.
+    const isReady = ({ root, blocked }: Gang): boolean => !blocked && missingMembers(root) === undefined;
+    const wider = grouping.gangs.every(isReady) ? groupPods([...members, ...gated], context, []) : undefined;
+    if (wider?.gangs.every(isReady)) grouping = wider;
+  }
+  const { gangs, ungrouped, stages } = grouping;
   // Several gangs may share a gang key.
   const queue = queueIn(view, ungrouped, gangs).filter((work) =>
     work.pending.some((pod) => submitted.has(pod as Member)),
   );
   const queued = new Set(queue.flatMap((work) => work.pending));
-  const [ahead, aheadIds] = [new Set<Pod>(foreseen), new Set(foreseen.map(({ id }) => id))];
-  const isReal = ({ pod }: { pod: string }): boolean => !aheadIds.has(pod);
-  const withoutForeseen = (work: Work): Work =>
-    (work.gang && ahead.size > 0 && gangWork({ ...work.gang, root: without(work.gang.root, ahead) })) || work;
+  const late = new Set([...queued].filter(({ isLate }) => isLate));
+  const lateIds = new Set([...late].map(({ id }) => id));
+  const isReal = ({ pod }: { pod: string }): boolean => !lateIds.has(pod);
+  const withoutLate = (work: Work): Work =>
+    (work.gang && late.size > 0 && gangWork({ ...work.gang, root: without(work.gang.root, late) })) || work;
   return {
     queue,
-    realQueue: queue.map(withoutForeseen),
+    realQueue: queue.map(withoutLate),
+    stages,
     objects: new Map([...known].filter(([pod]) => queued.has(pod))),
     held: [...held],
     answered: placements.length + unplaced.length,
@@ -115,19 +129,20 @@ function withAbsences(
   );
 }
 
-/** Grove lets scaled gangs go only once their base gang is bound, but the base has to take the domain that holds most of them. */
-function scaledGangsOf(submitted: readonly Member[], { waiting, view: { occupants } }: Live): PodObject[] {
-  const ofGrove = submitted.filter(({ labels }) => labelOf(labels, POD_GANG_LABEL) !== undefined);
-  const isStarted = new Set(occupants.near(ofGrove).map(gangKeyOf));
-  return waiting
-    .near(ofGrove)
-    .flatMap(([gangKey, pod]) =>
-      !isStarted.has(gangKey) && pod.gate === GROVE_GATE && labelOf(pod.labels, BASE_GANG_LABEL) ? pod : [],
-    );
-}
-
-function gangs0(g: ReturnType<typeof groupPods>): Pod[] {
-  return g.gangs.flatMap(({ root }) => membersOf(root).filter(({ isLate }) => isLate));
+/**
+ * Grove lifts its gate pod by pod, and for scaled gangs only once their base is bound. The first pods have to take
+ * the domain that holds the others too, so those are planned with them.
+ */
+function awaitedFromGrove(known: readonly Member[], { waiting, view }: Live): PodObject[] {
+  const ofGrove = known.filter(({ labels }) => labelOf(labels, POD_GANG_LABEL) !== undefined);
+  const isStarted = new Set(view.occupants.near(ofGrove).map(gangKeyOf));
+  const podGangs = new Set(ofGrove.map(({ labels }) => labelOf(labels, POD_GANG_LABEL)));
+  return waiting.near(ofGrove).flatMap(([gangKey, pod]) => {
+    if (view.occupants.get(keyOf(pod))) return [];
+    if (podGangs.has(labelOf(pod.labels, POD_GANG_LABEL)))
+      return pod.gate === GROVE_GATE || (!pod.gate && pod.hasOwnGate) ? pod : [];
+    return !isStarted.has(gangKey) && pod.gate === GROVE_GATE && labelOf(pod.labels, BASE_GANG_LABEL) ? pod : [];
+  });
 }
 
 function obstacleOf({ meta, phase, gate }: PodObject): string | undefined {
@@ -142,7 +157,7 @@ function absenceOf(sibling: PodObject, schedulers: ReadonlySet<string | undefine
   return schedulers.has(awaitedScheduler) ? undefined : `it is for the scheduler ${awaitedScheduler}`;
 }
 
-function pin(pod: Member, node: string | undefined): Member {
+export function pin<T extends Pod>(pod: T, node: string | undefined): T {
   if (node === undefined) return pod;
   const { nodeRules } = pod.shape;
   const only = { key: "metadata.name", operator: "In", values: [node] } as const;

@@ -8,6 +8,7 @@ import { toMember } from "../formats/members.js";
 import { resourceQuotaKind } from "../formats/sharing/resource-quota.js";
 import { isLostOnItsPods, liveJobKind } from "../formats/workloads/job.js";
 import { LIVE_OWNER_KINDS } from "../formats/workloads/owners.js";
+import { withoutClusterSuffix } from "../formats/workloads/ray.js";
 import { type Settings, settingsIn } from "../model/settings.js";
 import { AlignedResources } from "../state/aligned-resources.js";
 import type { ObjectChange } from "../state/change.js";
@@ -16,6 +17,7 @@ import { ClusterView } from "../state/view.js";
 import { Waiting } from "../state/waiting.js";
 import type { StarvationSettings } from "./contention.js";
 import { News } from "./news.js";
+import { Seats } from "./seats.js";
 
 export interface LiveSettings extends Settings {
   readonly settleMs: number;
@@ -30,6 +32,7 @@ export class Live {
   readonly waiting = new Waiting();
   readonly alignedResources: AlignedResources;
   readonly news = new News();
+  readonly seats: Seats;
   private contested = "";
 
   constructor(
@@ -51,6 +54,7 @@ export class Live {
     const queues = { ...settings.queues, sources: settings.queues?.sources ?? ["elastic-quota" as const] };
     this.view = new ClusterView({ ...settingsIn(settings), queues }, { clock: now, ledger: this.ledger });
     this.view.occupants.indexAll();
+    this.seats = new Seats(this.view, this.waiting);
     this.view.nodes.topologies.onFault = (cause) =>
       log.error({ cause }, "the HyperNodes form no tree, so they are ignored");
     this.view.observers.add({
@@ -74,15 +78,18 @@ export class Live {
     } else if (kind === zoneReportKind) {
       if (this.alignedResources.replace(before as ZoneReport | undefined, value as ZoneReport | undefined))
         news.announce();
-    } else if (LIVE_OWNER_KINDS.some((owner) => owner === kind)) this.ownerChanged(id, kind === liveJobKind && !before);
+    } else if (LIVE_OWNER_KINDS.some((owner) => owner === kind)) this.ownerChanged(kind, id, !before);
     else if (GANG_KINDS.includes(kind)) news.announce("groups", id);
     else if (kind !== nodeKind && kind !== resourceQuotaKind && this.view.devices.isNews(change)) news.announce();
   }
 
   /** A Job's status changes with each of its pods, so only one that has pods waiting is news. */
-  private ownerChanged(id: string, isNewJob: boolean): void {
-    const job = this.view.objects.all(liveJobKind).get(id);
-    if (isNewJob && job && isLostOnItsPods(job))
+  private ownerChanged(kind: ObjectChange["kind"], key: string, isNew: boolean): void {
+    // The key of a configured kind's object starts with the kind.
+    const id = key.slice(key.indexOf(" ") + 1);
+    const job = kind === liveJobKind ? this.view.objects.all(liveJobKind).get(id) : undefined;
+    if (kind.name === "RayCluster") this.news.announce("groups", withoutClusterSuffix(id));
+    if (isNew && job && isLostOnItsPods(job))
       this.log.warn({ job: id }, "a Job's topology is ignored: without the webhook, annotate its pod template instead");
     if (!job || this.waiting.hasGang(id)) return this.news.announce("groups", id);
     const { owner, namespace } = job.meta;

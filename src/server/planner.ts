@@ -12,7 +12,7 @@ import { Warnings } from "../model/warnings.js";
 import { Cycle } from "../scheduler/cycle.js";
 import { addTurn, emptyResult } from "../scheduler/turn.js";
 import { hasPlannedClaim } from "./allocations.js";
-import { commit, isStale, type Plan, type Terms } from "./commit.js";
+import { commit, isStale, type Plan, planOf, type Terms } from "./commit.js";
 import { Contention } from "./contention.js";
 import { Deferred, stillSearching } from "./deferred.js";
 import { type Call, RpcError } from "./errors.js";
@@ -23,6 +23,7 @@ import { type Meanwhile, whileWatching } from "./meanwhile.js";
 import { ReplicaFeed } from "./replica-feed.js";
 import type { Reservation, Reservations } from "./reservations.js";
 import { Turns } from "./turns.js";
+import { runInStages } from "./stages.js";
 import type { Workers } from "./workers.js";
 
 const MAX_ATTEMPTS = 8;
@@ -66,6 +67,7 @@ export class Planner {
 
   async rank(object: PodObject, nodes: readonly string[]): Promise<NodeRanking & { warnings: string[] }> {
     const [{ view }, warnings] = [this.live, new Warnings()];
+    this.live.seats.settle();
     const pod = toMember({ ...object, nodeName: undefined }, object.meta, 0, view.context(warnings));
     if (pod.shape.fault !== undefined) throw new InputError(`pod ${pod.id} ${pod.shape.fault}`);
     const ranking = await new Cycle(view, [loneWork(pod)], { warnings }).rank(pod, nodes, this.workers.short);
@@ -78,7 +80,7 @@ export class Planner {
       (await this.planShort(taken, [])) ??
       (await this.longSearches.run(tenantOf(submission), () => this.planLong(this.intake(submission), [])));
     const planned = { ...plan.result, reservations: plan.intake.held };
-    return this.contention.withRemedy(planned, plan.intake.realQueue, {
+    return this.contention.withRemedy(planned, plan.intake.queue, {
       preempt: !!submission.preempt,
       commits: false,
     });
@@ -181,29 +183,34 @@ export class Planner {
   }
 
   private intake(submission: Submission): Intake {
+    this.live.seats.settle();
     return intake(submission, this.live, this.reservations);
   }
 
   private async planShort(taken: Intake, avoided: readonly string[]): Promise<Plan | undefined> {
-    const { queue, warnings, objects } = taken;
-    const isLone = queue.length <= 1 && !queue[0]?.gang;
-    const stepLimit = isLone ? undefined : SHORT_STEPS + SHORT_STEPS_PER_POD * objects.size;
-    const [cycle, made] = [new Cycle(this.live.view, queue, { warnings, avoided, stepLimit }), emptyResult()];
-    const solver = isLone ? this.nearby : this.workers.short;
-    if (!cycle.isOneCall || !(await cycle.run(solver, (turn) => addTurn(made, turn)))) return undefined;
-    return { intake: taken, result: taken.complete(made) };
+    const { warnings } = taken;
+    const made = await runInStages(taken, async (queue) => {
+      const isLone = queue.length <= 1 && !queue[0]?.gang;
+      const pods = queue.reduce((sum, { pending }) => sum + pending.length, 0);
+      const stepLimit = isLone ? undefined : SHORT_STEPS + SHORT_STEPS_PER_POD * pods;
+      const [cycle, made] = [new Cycle(this.live.view, queue, { warnings, avoided, stepLimit }), emptyResult()];
+      const solver = isLone ? this.nearby : this.workers.short;
+      return cycle.isOneCall && (await cycle.run(solver, (turn) => addTurn(made, turn))) ? made : undefined;
+    });
+    return made && planOf(taken, made);
   }
 
   /** While others wait for its turn to end, a plan takes the threads that are free rather than queue for the long one. */
   private async planLong(taken: Intake, avoided: readonly string[], isInTurn = false): Promise<Plan> {
-    const { queue, warnings } = taken;
-    const cycle = new Cycle(this.live.view, queue, { warnings, avoided });
-    let made = emptyResult();
-    if (cycle.isOneCall)
+    const { warnings } = taken;
+    const made = await runInStages(taken, async (queue) => {
+      const [cycle, made] = [new Cycle(this.live.view, queue, { warnings, avoided }), emptyResult()];
+      if (!cycle.isOneCall)
+        return this.replica.use(queue[0]?.first.namespace ?? "", (run) => run({ type: "turns", queue, avoided }));
       await cycle.run(isInTurn ? this.workers.short : this.workers.long, (turn) => addTurn(made, turn));
-    else
-      made = await this.replica.use(queue[0]?.first.namespace ?? "", (run) => run({ type: "turns", queue, avoided }));
-    return { intake: taken, result: taken.complete(made) };
+      return made;
+    });
+    return planOf(taken, made ?? emptyResult());
   }
 
   private commit(
@@ -216,13 +223,13 @@ export class Planner {
     const { live, reservations } = this;
     const granted = isStale(plan, touched, live.view, reservations)
       ? undefined
-      : commit(plan, terms, live.view, reservations);
+      : commit(plan, terms, live, reservations);
     if (typeof granted === "string") unsure.push(granted);
     if (typeof granted !== "object") return undefined;
     const isTied = [...plan.intake.objects.values()].some((pod) => hasPlannedClaim(pod, live.view));
     return {
       planned: { ...plan.result, reservations: granted },
-      queue: unsure.length + pinned.size > 0 || isTied ? [] : plan.intake.realQueue,
+      queue: unsure.length + pinned.size > 0 || isTied ? [] : plan.intake.queue,
     };
   }
 }

@@ -2,7 +2,7 @@ import type { Placement } from "../model/results.js";
 import { sharedGpusIn } from "../model/shared-gpus.js";
 import { SHARED_GPU } from "../formats/core/gpu-share.js";
 import type { Member, PodObject } from "../formats/core/pod.js";
-import { annotatePlacement } from "../formats/placement-annotation.js";
+import { annotatePlacement, type PlacementRecord } from "../formats/placement-annotation.js";
 import type { Reservation as ReservationMessage, Seat as SeatMessage } from "../generated/topofit/v1/service.js";
 import { at, groupBy } from "../model/collections.js";
 import type { Gang } from "../model/gang.js";
@@ -22,6 +22,8 @@ export interface Seat {
   readonly score: number | undefined;
   /** The allocations that the client is to write. */
   readonly claims?: readonly PlannedClaim[];
+  /** The seats of late pods that this pod has a record of. */
+  readonly lateSeats?: PlacementRecord["seats"];
   /** `confirmed` by the client, or `bound` as the cluster says. */
   state: "held" | "confirmed" | "bound";
 }
@@ -101,7 +103,8 @@ export class Reservations {
 
   /** Leaves the other seats of their reservation as they are. */
   takeBack(seats: readonly Offer[]): void {
-    for (const { object } of seats) {
+    for (const { object, pod } of seats) {
+      this.live.seats.reviewAround(pod);
       const key = keyOf(object);
       const reservation = this.byPod.get(key);
       reservation?.seats.delete(key);
@@ -155,7 +158,10 @@ export class Reservations {
     const { id, gang, timeoutMs, renewedMs } = reservation;
     const seats = [...reservation.seats.values()];
     const expiresInMs = Math.max(0, Math.round(renewedMs + lifeOf(reservation) - this.live.now()));
-    const describeSeat = ({ object, placement, score, state, claims = [] }: Seat, index: number): SeatMessage => ({
+    const describeSeat = (
+      { object, placement, score, state, claims = [], lateSeats }: Seat,
+      index: number,
+    ): SeatMessage => ({
       pod: placement.pod,
       node: placement.node,
       bindAfter: this.live.ledger.mustWaitFor(placement.node, keyOf(object)),
@@ -169,6 +175,7 @@ export class Reservations {
           gang,
           numa: placement.numa,
           score,
+          seats: lateSeats,
           contested: this.live.ledger.isContested(placement.node, keyOf(object)) || undefined,
           next: seats.length > 1 ? uidIn(keyOf(at(seats, (index + 1) % seats.length).object)) : undefined,
         }),

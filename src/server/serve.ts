@@ -95,7 +95,12 @@ export async function serve(options: ServeOptions): Promise<Running> {
     () => live.ledger.unsettledPods,
   );
 
-  metrics.gauge("topofit_holds", "Gangs and pods for which nodes are being cleared.", () => view.holds.all.length);
+  metrics.gauge(
+    "topofit_holds",
+    "Gangs and pods for which nodes are being cleared.",
+    () => view.holds.all.length - view.holds.ofSeats.length,
+  );
+  metrics.gauge("topofit_held_seats", "Seats that are kept for pods which have yet to come.", () => live.seats.count);
   const { load: source, loadIntervalMs: intervalMs = 30_000, loadMaxAgeMs: maxAgeMs = 300_000 } = options;
   if (isLoadAware(options)) {
     const help = "Whether nodes are scored by their requests, for want of fresh measurements.";

@@ -61,6 +61,7 @@ export class Service {
 
   tick(): void {
     this.reservations.tick();
+    if (this.feed.synced) this.live.seats.settle();
     this.answers.tick();
     this.live.view.apply({ type: "tick" });
     for (const part of [this.planner.deferred, this.planner.turns, this.planner.replica, this.previews]) part.tick();
@@ -228,6 +229,7 @@ export class Service {
     this.requireSynced();
     if (this.wholeClusterCalls >= MAX_WHOLE_CLUSTER_CALLS)
       throw new RpcError(status.RESOURCE_EXHAUSTED, "too many previews at once; try again");
+    this.live.seats.settle();
     this.wholeClusterCalls++;
     try {
       const { removeNodes, addNodes, ...given } = scenario ? optionsOf(scenario) : {};

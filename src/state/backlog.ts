@@ -12,6 +12,7 @@ import type { Warnings } from "../model/warnings.js";
 import { type Change, put } from "./change.js";
 import { warnOfCluster, warnOfGangs } from "./doubts.js";
 import { keyOf } from "./occupants.js";
+import { restoreSeats } from "./seats.js";
 import { uncreatedAmong, withoutUncreated } from "./uncreated.js";
 import type { ClusterView } from "./view.js";
 
@@ -25,6 +26,7 @@ export interface Backlog {
 export function backlogOf(view: ClusterView, warnings: Warnings): Backlog {
   warnOfCluster(view, warnings);
   view.applyAll([...suspendedByKueue(view.objects)]);
+  if (!view.isLive) restoreSeats(view, view.objects.all(podKind).values());
   const context = view.context(warnings);
   const [members, leaving] = [[] as Member[], [] as Gang[]];
   const unseen = new Set(view.occupants.reserved.keys());

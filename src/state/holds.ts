@@ -7,19 +7,31 @@ import type { Eviction } from "../model/results.js";
 /** Twice the longest that kube-scheduler leaves a waiting pod untried. */
 const LIFETIME_MS = 600_000;
 
+export interface HeldSeat {
+  readonly pod: Pod;
+  readonly node: string;
+  /** For the room of a member that has left: when it is given up. */
+  readonly untilMs?: number;
+  /** No pod is known to be coming for it. */
+  readonly isSpeculative?: boolean;
+}
+
 export interface Hold {
   /** The name of the gang or pod that waits. */
   readonly holder: string;
-  readonly purpose: "preemption" | "draining";
+  /** `seats`: the gang has started, and this is the room of its members that have yet to come. */
+  readonly purpose: "preemption" | "draining" | "seats";
+  /** For seats. */
+  readonly gangKey?: string | undefined;
   readonly priority: number;
   /** By pod id. */
-  readonly seats: Map<string, { readonly pod: Pod; readonly node: string }>;
+  readonly seats: Map<string, HeldSeat>;
   /** By the victim's key. */
   readonly evictions: ReadonlyMap<string, Eviction>;
   /** Pods that are sure to end by then may use the nodes meanwhile. */
   readonly backfillEndsMs: number;
   readonly sinceMs: number;
-  /** The hold is known only from a pod's nominated node. It keeps that pod's request free, not the whole node. */
+  /** It keeps its pods' requests free, and not whole nodes: it is of seats, or known only from a nominated node. */
   readonly isNomination?: boolean;
 }
 
@@ -41,6 +53,7 @@ export class Holds {
   version = 0;
   private readonly byPod = new Map<string, Hold>();
   private readonly holds = new Set<Hold>();
+  private readonly seatsByGang = new Map<string, Hold>();
 
   constructor(private readonly onFreed: (node: string) => void) {}
 
@@ -52,8 +65,18 @@ export class Holds {
     return this.holds.size === 0;
   }
 
-  of({ pending }: Work): Hold[] {
-    return this.isEmpty ? [] : [...new Set(pending.flatMap(({ id }) => this.byPod.get(id) ?? []))];
+  get ofSeats(): Hold[] {
+    return [...this.seatsByGang.values()];
+  }
+
+  of({ pending, gang }: Work): Hold[] {
+    if (this.isEmpty) return [];
+    const seats = gang && this.seatsOf(gang.id);
+    return [...new Set(pending.flatMap(({ id }) => this.byPod.get(id) ?? [])), ...(seats ? [seats] : [])];
+  }
+
+  seatsOf(gang: string): Hold | undefined {
+    return this.seatsByGang.get(gang);
   }
 
   ofPod(id: string): Hold | undefined {
@@ -64,6 +87,7 @@ export class Holds {
     for (const pod of hold.seats.keys()) this.drop(pod);
     for (const pod of hold.seats.keys()) this.byPod.set(pod, hold);
     this.holds.add(hold);
+    if (hold.purpose === "seats") this.seatsByGang.set(hold.holder, hold);
     this.version++;
   }
 
@@ -75,8 +99,11 @@ export class Holds {
     this.byPod.delete(pod);
     hold.seats.delete(pod);
     if (hold.seats.size === 0) this.holds.delete(hold);
+    if (hold.seats.size === 0 && this.seatsOf(hold.holder) === hold) this.seatsByGang.delete(hold.holder);
     this.version++;
     this.onFreed(seat.node);
+    // Late pods would never be seen to stop waiting.
+    if (hold.purpose !== "seats" && !seat.pod.isLate && hasOnlyLatePods(hold)) this.end([hold]);
   }
 
   end(holds: readonly Hold[]): void {
@@ -87,6 +114,7 @@ export class Holds {
   replace(holds: readonly Hold[]): void {
     this.byPod.clear();
     this.holds.clear();
+    this.seatsByGang.clear();
     for (const hold of holds) this.add({ ...hold, seats: new Map(hold.seats) });
   }
 
@@ -98,7 +126,7 @@ export class Holds {
   /** What the holders wait for. A scheduler has to ask before it gives any of that to another pod. */
   contestedResources(): string[] {
     // A scheduler honours a nomination by itself.
-    const own = this.all.filter(({ isNomination }) => !isNomination);
+    const own = this.all.filter(({ isNomination, purpose }) => !isNomination || purpose === "seats");
     const shapes = new Set(own.flatMap(({ seats }) => [...seats.values()].map(({ pod }) => pod.shape)));
     const names = [...shapes].flatMap(({ requests }) => {
       const devices = [...requests.keys()].filter(isExtended);
@@ -106,6 +134,11 @@ export class Holds {
     });
     return [...new Set(names)].sort();
   }
+}
+
+function hasOnlyLatePods({ seats }: Hold): boolean {
+  for (const { pod } of seats.values()) if (!pod.isLate) return false;
+  return true;
 }
 
 export function nodesOf({ seats }: Hold): string[] {

@@ -22,7 +22,7 @@ import { deviceTableOf } from "./devices/claimants.js";
 import type { DeviceTable } from "./devices/table.js";
 import { Exclusions } from "./exclusions.js";
 import { Forecast } from "./forecast.js";
-import { Holds, nominationOf } from "./holds.js";
+import { Holds, nodesOf, nominationOf } from "./holds.js";
 import type { Ledger } from "./ledger/ledger.js";
 import { NodeTable, resourcesOf } from "./nodes.js";
 import { keyOf, Occupants } from "./occupants.js";
@@ -182,6 +182,7 @@ export class ClusterView {
       case "vacate":
         return this.vacate(change.key);
       case "hold":
+        if (change.hold.purpose === "seats") for (const node of nodesOf(change.hold)) this.touch(node, false);
         return this.changeHolds(() => this.holds.add(change.hold));
       case "end-holds":
         return this.changeHolds(() => this.holds.end(change.holds));

@@ -228,10 +228,6 @@ test("the pods of a JobSet and of a LeaderWorkerSet's group wait for each other"
       assert.deepEqual(racksOf(await running(2)), ["x-b"]);
     });
   }
-  await assert.rejects(
-    rig.create(leaderWorkerSet({ startupPolicy: "LeaderReady" })),
-    /spec.startupPolicy: it holds some pods back/,
-  );
 });
 
 test("statuses follow the pods", async () => {

@@ -10,7 +10,7 @@ import { viewOf } from "../../dist/state/batch.js";
 export const kernel = new Kernel();
 
 function read(objects, options = {}) {
-  const inventory = new Inventory();
+  const inventory = new Inventory(undefined, options.kinds);
   inventory.add(JSON.parse(JSON.stringify(objects)));
   return { view: viewOf(inventory, settingsIn(options)), warnings: inventory.warnings };
 }

@@ -92,6 +92,9 @@ rules:
             {{- if $own.webhook.enabled }}
             - --webhook-listen={{ include "topofit.listen" (list . $own.webhook.port) }}
             - --webhook-name={{ $webhook }}
+            {{- with .Values.service.config.kinds }}
+            - {{ printf "--kinds=%s" (toJson .) | quote }}
+            {{- end }}
             {{- end }}
             {{- if .Values.scheduler.enabled }}
             - --plugin-schedulers={{ .Values.scheduler.name }}

@@ -17,13 +17,16 @@ rules:
     "" (list "limitranges" "namespaces" "nodes" "persistentvolumeclaims" "persistentvolumes" "pods" "resourcequotas")
     "apps" (list "deployments" "statefulsets")
     "batch" (list "jobs")
+    "batch.volcano.sh" (list "jobs")
     "grove.io" (list "clustertopologies" "clustertopologybindings")
     "jobset.x-k8s.io" (list "jobsets")
     "kai.scheduler" (list "topologies")
+    "kubeflow.org" (list "jaxjobs" "mpijobs" "pytorchjobs" "tfjobs" "xgboostjobs")
     "kueue.x-k8s.io" (list "clusterqueues" "cohorts" "localqueues" "resourceflavors" "topologies" "workloadpriorityclasses")
     "leaderworkerset.x-k8s.io" (list "leaderworkersets")
     "node.k8s.io" (list "runtimeclasses")
     "policy" (list "poddisruptionbudgets")
+    "ray.io" (list "rayclusters" "rayjobs" "rayservices")
     "resource.k8s.io" (list "deviceclasses" "devicetaintrules" "resourceclaims" "resourceclaimtemplates" "resourceslices")
     "scheduler.grove.io" (list "podgangs")
     "scheduling.k8s.io" (list "compositepodgroups" "podgroups" "priorityclasses" "workloads")
@@ -33,8 +36,13 @@ rules:
     "scheduling.x-k8s.io" (list "elasticquotas" "podgroups")
     "storage.k8s.io" (list "csidrivers" "csinodes" "csistoragecapacities" "storageclasses" "volumeattachments")
     "topology.node.k8s.io" (list "noderesourcetopologies")
-    "topology.volcano.sh" (list "hypernodes") }}
+    "topology.volcano.sh" (list "hypernodes")
+    "trainer.kubeflow.org" (list "clustertrainingruntimes" "trainingruntimes" "trainjobs")
+    "workload.codeflare.dev" (list "appwrappers") }}
   - { apiGroups: [{{ quote $group }}], resources: {{ toJson $resources }}, verbs: [list, watch] }
+  {{- end }}
+  {{- range .Values.service.config.kinds }}
+  - { apiGroups: [{{ quote .group }}], resources: [{{ quote .plural }}], verbs: [list, watch] }
   {{- end }}
   {{- if eq (dig "load" "source" "" .Values.service.config) "metrics-api" }}
   - { apiGroups: [metrics.k8s.io], resources: [nodes], verbs: [list] }

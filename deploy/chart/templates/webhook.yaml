@@ -93,6 +93,23 @@ webhooks:
       - name: opts-in
         expression: {{ printf "%s || %s || %s" $self (include "topofit.optsIn" "object.?spec.?leaderWorkerTemplate.?leaderTemplate") (include "topofit.optsIn" "object.?spec.?leaderWorkerTemplate.?workerTemplate") | quote }}
       - { name: changes-spec, expression: "oldObject == null || object.spec != oldObject.spec" }
+  - name: workloads.topofit.io
+    {{- include "topofit.hook" (list . "/opt-in") | nindent 4 }}
+    rules:
+      - { operations: [CREATE], apiGroups: [kubeflow.org], apiVersions: ["*"], resources: [jaxjobs, mpijobs, pytorchjobs, tfjobs, xgboostjobs] }
+      - { operations: [CREATE], apiGroups: [trainer.kubeflow.org], apiVersions: ["*"], resources: [trainjobs] }
+      - { operations: [CREATE], apiGroups: [ray.io], apiVersions: ["*"], resources: [rayjobs] }
+      - { operations: [CREATE], apiGroups: [batch.volcano.sh], apiVersions: ["*"], resources: [jobs] }
+      - { operations: [CREATE], apiGroups: [workload.codeflare.dev], apiVersions: ["*"], resources: [appwrappers] }
+      # The templates of these can be replaced.
+      - { operations: [CREATE, UPDATE], apiGroups: [ray.io], apiVersions: ["*"], resources: [rayclusters, rayservices] }
+      - { operations: [CREATE, UPDATE], apiGroups: [batch], apiVersions: [v1], resources: [cronjobs] }
+      {{- range .Values.service.config.kinds }}
+      - { operations: [CREATE, UPDATE], apiGroups: [{{ quote .group }}], apiVersions: ["*"], resources: [{{ quote .plural }}] }
+      {{- end }}
+    matchConditions:
+      - { name: opts-in, expression: {{ quote $self }} }
+      - { name: changes-spec, expression: "oldObject == null || object.spec != oldObject.spec" }
 {{- if .Values.operator.workloads }}
 {{- /* Finalizers must come off even while no webhook answers. */}}
 {{- $changes := dict "name" "changes-spec" "expression" "oldObject == null || object.spec != oldObject.spec" | list | toJson }}

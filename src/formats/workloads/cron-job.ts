@@ -13,7 +13,7 @@ export const cronJobKind: WorkloadKind<Workload & { readonly job: JobSpec }> = {
     return jobKind.read(template, {
       ...meta,
       labels: metadata.get("labels").labels(),
-      annotations: { ...levelsIn(meta.annotations), ...metadata.get("annotations").labels() },
+      annotations: { ...metadata.get("annotations").labels(), ...levelsIn(meta.annotations) },
     });
   },
   expand: (run, expansion) => (run.meta.uid === undefined ? jobKind.expand(run, expansion) : []),

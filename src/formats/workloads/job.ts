@@ -238,6 +238,9 @@ export function isLostOnItsPods({ meta, job }: Workload & { readonly job: JobSpe
   return namesOwnLevel(meta.annotations) && !marksItsPods(job) && !job.progress?.finished;
 }
 
-export function marksItsPods({ hasOwnGate, template: { annotations } }: JobSpec): boolean {
+export function marksItsPods({
+  hasOwnGate,
+  template: { annotations },
+}: Pick<JobSpec, "hasOwnGate" | "template">): boolean {
   return hasOwnGate || asksForGang(annotations) || labelOf(annotations, OWNER_MARK) !== undefined;
 }

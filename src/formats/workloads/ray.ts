@@ -41,8 +41,14 @@ export function hasSubmitterJob(job: Field): boolean {
 }
 
 /** The template that KubeRay uses for a RayJob that has none. */
-export function defaultSubmitter(image?: string): Mapping {
-  return { spec: { restartPolicy: "Never", containers: [{ ...SUBMITTER_CONTAINER, image }] } };
+export function defaultSubmitter(image?: string, schedulerName?: string): Mapping {
+  return {
+    spec: {
+      ...(schedulerName && { schedulerName }),
+      restartPolicy: "Never",
+      containers: [{ ...SUBMITTER_CONTAINER, image }],
+    },
+  };
 }
 
 function adjustIn(clusterPath: string): Adjust {
@@ -97,6 +103,7 @@ function impliedSubmitter(): Role {
     indexLabel: undefined,
     firstIndex: 0,
     isLate: true,
+    isMarked: false,
   };
 }
 

@@ -2,12 +2,12 @@
 import { groupBy } from "../../model/collections.js";
 import { labelOf, type Labels } from "../../model/selector.js";
 import { succeededPods } from "../core/departed.js";
-import { type Member, readPodTemplate, type Template } from "../core/pod.js";
+import { gatesOf, type Member, OWN_GATE, readPodTemplate, type Template } from "../core/pod.js";
 import { Field, type Mapping } from "../field.js";
 import { indexAt } from "../gangs/rank.js";
 import type { Meta } from "../meta.js";
 import type { Expansion, ImpliedGang, Workload, WorkloadKind } from "./expansion.js";
-import { isFinished } from "./job.js";
+import { isFinished, marksItsPods } from "./job.js";
 import { type PodSet, workloadGroup } from "./pod-sets.js";
 import { isSuspended } from "./suspension.js";
 import { fieldAt, type KindRow, type RoleRow, rolesIn } from "./table.js";
@@ -25,6 +25,8 @@ export interface Role {
   /** What `indexLabel` says on its first pod. */
   readonly firstIndex: number;
   readonly isLate: boolean;
+  /** Its template says that its pods are topofit's to place. */
+  readonly isMarked: boolean;
 }
 
 export interface RoleWorkload extends Workload {
@@ -43,9 +45,12 @@ export function readRoles(kind: KindRow, object: Field, meta: Meta, adjust?: Adj
   const isAdmitted = meta.uid !== undefined && !isSuspended(kind, object);
   const roles = rolesIn(kind, object).map(({ row, item }, place): Role => {
     const { late = false } = row;
+    const source = fieldAt(item, row.template);
+    const template = readPodTemplate(source);
     const role = {
       name: row.each === undefined ? row.name : (fieldAt(item, row.name).optionalName() ?? `default${place}`),
-      template: readPodTemplate(fieldAt(item, row.template)),
+      template,
+      isMarked: marksItsPods({ template, hasOwnGate: gatesOf(source.get("spec")).includes(OWN_GATE) }),
       count: integerAt(item, row.count) ?? row.defaultCount ?? 1,
       minimum: integerAt(item, row.minimum),
       unit: 1,
@@ -137,14 +142,19 @@ export function podsOfRoles({ meta, kind, nameLabel }: RoleWorkload, expansion: 
 }
 
 export function expandRoles(workload: RoleWorkload, expansion: Expansion, kinship: Kinship = {}): ImpliedGang[] {
-  const { meta, kind, roles, nameLabel } = workload;
+  const { meta, kind, nameLabel } = workload;
   const { existing = podsOfRoles(workload, expansion), labelledAs = meta.name } = kinship;
   const { store, warnings } = expansion.context;
-  if (roles.length === 0) return [];
-  const roleOf = roleFinder(roles);
+  if (workload.roles.length === 0) return [];
+  const roleOf = roleFinder(workload.roles);
   const byRole = groupBy(existing, (pod) => kinship.roleOf?.(pod) ?? roleOf(pod.labels));
   for (const { id } of byRole.get(undefined) ?? [])
     warnings.add(`A pod has none of the roles of its ${kind.name}, so it is placed on its own`, id);
+  // Where only some templates opt in, another scheduler has the other pods, and they would be awaited for ever.
+  const isMixed = expansion.isPartial && workload.roles.some(({ isMarked }) => isMarked);
+  const roles = workload.roles.map((role) =>
+    isMixed && !role.isMarked && !role.isLate ? { ...role, count: byRole.get(role.name)?.length ?? 0 } : role,
+  );
   const hasAll = roles.every(({ name, count }) => (byRole.get(name)?.length ?? 0) >= count);
   const succeeded =
     hasAll || nameLabel === undefined ? [] : succeededPods(store, meta.namespace, nameLabel, labelledAs);
@@ -195,7 +205,7 @@ export function expandRoles(workload: RoleWorkload, expansion: Expansion, kinshi
     const minimum = least === members.length + absent ? undefined : least;
     return { name, members, absent, minimum, unit, firstIndex, annotations: template.annotations };
   });
-  const total = Math.max(0, Math.min(workload.minimum ?? 0, workload.size) - unneeded);
+  const total = Math.max(0, Math.min(workload.minimum ?? 0, withRoles({}, roles).size) - unneeded);
   const needed = sets.filter(({ members, absent = 0 }) => members.length + absent > 0);
   const build = (): ReturnType<ImpliedGang["build"]> => ({
     id: meta.id,
@@ -207,7 +217,10 @@ export function expandRoles(workload: RoleWorkload, expansion: Expansion, kinshi
 /** The only role of a kind needs no label. */
 function roleFinder(roles: readonly Role[]): (labels: Labels) => string | undefined {
   const keys = [...new Set(roles.flatMap(({ roleLabels }) => roleLabels))];
-  const names = new Map(roles.flatMap(({ name, roleLabels }) => roleLabels.map((key) => [`${key}=${name.toLowerCase()}`, name] as const)));
+  const names = new Map(
+    roles.flatMap(({ name, roleLabels }) => roleLabels.map((key) => [`${key}=${name.toLowerCase()}`, name] as const)),
+  );
   const sole = roles.length === 1 ? roles[0]?.name : undefined;
-  return (labels) => keys.map((key) => names.get(`${key}=${labelOf(labels, key)?.toLowerCase()}`)).find(Boolean) ?? sole;
+  return (labels) =>
+    keys.map((key) => names.get(`${key}=${labelOf(labels, key)?.toLowerCase()}`)).find(Boolean) ?? sole;
 }

@@ -10,6 +10,7 @@ import { POD_GANG, type PodGang } from "../../workloads/api.js";
 import { reconcilePodGang } from "./pod-gang.js";
 import { POD_GROUP, type PodGroup, reconcilePodGroup } from "./pod-group.js";
 import { ELASTIC_QUOTA, type ElasticQuota, reconcileQuota } from "./quota.js";
+import { RefusalEvents } from "./refusal-events.js";
 
 /** With this delay, a gang that starts costs a few writes, and not one for each pod. */
 const DEBOUNCE_MS = 250;
@@ -37,6 +38,16 @@ export function addStatusControllers(manager: Manager): void {
 
   add(caches.of<PodGroup>(POD_GROUP), [idOf, named(POD_GROUP_LABEL)], reconcilePodGroup);
   add(caches.of<PodGang>(POD_GANG), [idOf, named(POD_GANG_LABEL)], reconcilePodGang);
+  const [gangs, podsOfGang, refusals] = [
+    caches.of<PodGang>(POD_GANG),
+    pods.index(named(POD_GANG_LABEL)),
+    new RefusalEvents(),
+  ];
+  manager.add("podgang-events", ({ watch }) => {
+    watch(gangs, idOf, DEBOUNCE_MS);
+    watch(pods, named(POD_GANG_LABEL), DEBOUNCE_MS);
+    return { reconcile: (key, nowMs) => refusals.reconcile(key, gangs.get(key), podsOfGang(key), nowMs) };
+  });
   add(
     caches.of<ElasticQuota>(ELASTIC_QUOTA),
     [namespaceOf, (pod) => (pod.status?.phase === "Running" ? namespaceOf(pod) : undefined)],

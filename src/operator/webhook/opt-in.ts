@@ -1,13 +1,21 @@
 // Puts the gate on the pods and pod templates that the webhook's configuration selects.
+import type { Review } from "../../controller/admission.js";
 import { DEFAULT_SCHEDULER, OWN_GATE, OWNER_MARK } from "../../formats/core/pod.js";
 import type { Field, Mapping } from "../../formats/field.js";
-import { setting } from "../../formats/gangs/format.js";
-import type { Review } from "../../controller/admission.js";
+import { levelsIn } from "../../formats/gangs/format.js";
+import { markOf } from "../../formats/workloads/configured.js";
+import { defaultSubmitter, hasSubmitterJob } from "../../formats/workloads/ray.js";
+import { fieldAt, type KindRow, rolesIn, rowOf } from "../../formats/workloads/table.js";
 
-const LWS_EXCLUSIVE = "leaderworkerset.sigs.k8s.io/exclusive-topology";
+const MANAGED = { "topofit.io/managed": "true" };
+const PATCH_MANAGER = "topofit.io/webhook";
 
 /** Changes the object in place. Pods of `pluginSchedulers` get no gate, since those ask the service themselves. */
-export function optIn({ kind, object }: Review, pluginSchedulers: readonly string[]): void {
+export function optIn(
+  { kind, object }: Review,
+  pluginSchedulers: readonly string[],
+  configured: readonly KindRow[] = [],
+): void {
   const gate = (spec: Field): void => {
     const gates = spec.get("schedulingGates").items();
     const isExempt =
@@ -25,38 +33,66 @@ export function optIn({ kind, object }: Review, pluginSchedulers: readonly strin
       .some((owner) => owner.get("kind").value === "DaemonSet");
     return isDaemon ? undefined : gate(object.get("spec"));
   }
-  for (const template of templatesOf(kind, object).filter(({ present }) => present)) {
-    const metadata = template.get("metadata");
-    set(template, {
-      metadata: {
-        ...metadata.mapping(),
-        annotations: { ...metadata.get("annotations").mapping(), [OWNER_MARK]: "true" },
-      },
-    });
+  const own = rowOf(object.get("apiVersion").optionalName(), kind, configured);
+  for (const template of (own ? templatesIn(own, object) : templatesOf(kind, object)).filter(
+    ({ present }) => present,
+  )) {
+    annotate(template, { [OWNER_MARK]: own ? markOf(own) : "true" });
     gate(template.get("spec"));
   }
 }
 
-/** Refuses a workload whose controller makes some pods only once others run, since as a gang it would wait for ever. */
+/** First gives the workload what its children need in order to be found by the webhook in their turn. */
 function templatesOf(kind: string, object: Field): Field[] {
-  const spec = object.get("spec");
-  const forbid = (field: Field, isSet: unknown): void => {
-    if (isSet)
-      field.fail("it holds some pods back until others are placed, so the workload could never start as a gang");
-  };
-  if (["Job", "Deployment", "StatefulSet"].includes(kind)) return [spec.get("template")];
-  if (kind === "JobSet") {
-    const order = spec.get("startupPolicy").get("startupPolicyOrder");
-    const jobs = spec.get("replicatedJobs").items();
-    forbid(order, order.value === "InOrder" && jobs.length > 1);
-    for (const job of jobs) forbid(job.get("dependsOn"), job.get("dependsOn").items().length > 0);
-    return jobs.map((job) => job.get("template").get("spec").get("template"));
+  const [row, spec] = [rowOf(object.get("apiVersion").optionalName(), kind), object.get("spec")];
+  if (!row) return [];
+  if (kind === "AppWrapper") return spec.get("components").items().flatMap(templatesOfComponent);
+  if (kind === "TrainJob") optInJobSet(spec);
+  const levels = levelsIn(object.get("metadata").get("annotations").labels());
+  if (kind === "CronJob" && Object.keys(levels).length > 0) annotate(spec.get("jobTemplate"), levels);
+  if (kind === "RayJob" && hasSubmitterJob(object) && !spec.get("submitterPodTemplate").present) {
+    // KubeRay's own template would have no gate.
+    const head = fieldAt(spec, "rayClusterSpec.headGroupSpec.template.spec");
+    const submitter = defaultSubmitter(
+      fieldAt(head, "containers[0].image").optionalName(),
+      head.get("schedulerName").optionalName(),
+    );
+    if (head.present) set(spec, { submitterPodTemplate: submitter });
   }
-  if (kind !== "LeaderWorkerSet") return [];
-  const annotations = object.get("metadata").get("annotations");
-  forbid(spec.get("startupPolicy"), spec.get("startupPolicy").value === "LeaderReady");
-  forbid(annotations.get(LWS_EXCLUSIVE), setting(annotations.labels(), LWS_EXCLUSIVE));
-  return ["leaderTemplate", "workerTemplate"].map((name) => spec.get("leaderWorkerTemplate").get(name));
+  return templatesIn(row, object);
+}
+
+function templatesIn(kind: KindRow, object: Field): Field[] {
+  return rolesIn(kind, object).map(({ row, item }) => fieldAt(item, row.template));
+}
+
+function templatesOfComponent(component: Field): Field[] {
+  const object = component.get("template");
+  const kind = object.get("kind").optionalName() ?? "";
+  if (kind === "Pod") return [object];
+  const declared = component
+    .get("podSets")
+    .items()
+    .map((set) => fieldAt(component, set.get("path").name()));
+  return [...(kind === "AppWrapper" ? [] : templatesOf(kind, object)), ...declared];
+}
+
+/** A TrainJob has no template. The API server drops whichever of these two fields its release of Trainer lacks. */
+function optInJobSet(spec: Field): void {
+  const patches = spec.get("runtimePatches").items();
+  const own = { manager: PATCH_MANAGER, trainingRuntimeSpec: { template: { metadata: { labels: MANAGED } } } };
+  if (patches.some((patch) => patch.get("manager").value === PATCH_MANAGER)) return;
+  set(spec, {
+    labels: { ...spec.get("labels").mapping(), ...MANAGED },
+    runtimePatches: [...patches.map(({ value }) => value), own],
+  });
+}
+
+function annotate(object: Field, added: Mapping): void {
+  const metadata = object.get("metadata");
+  set(object, {
+    metadata: { ...metadata.mapping(), annotations: { ...metadata.get("annotations").mapping(), ...added } },
+  });
 }
 
 function set(field: Field, fields: Mapping): void {
