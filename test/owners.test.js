@@ -74,7 +74,9 @@ for (const [name, workloadOf, fieldsOf] of OWNERS) {
   test(`${name} of ${WIDE} pods, of which two exist, is counted and not made`, () => {
     const { view } = snapshotOf([cluster]);
     const workload = new Field(JSON.parse(JSON.stringify(workloadOf(WIDE))));
-    const kind = LIVE_OWNER_KINDS.find((owner) => owner.name === workload.value.kind && workload.value.apiVersion.startsWith(`${owner.group}/`));
+    const kind = LIVE_OWNER_KINDS.find(
+      (owner) => owner.name === workload.value.kind && workload.value.apiVersion.startsWith(`${owner.group}/`),
+    );
     view.apply(put(kind, "default/w", kind.read(workload, readMeta(workload, true, 0))));
     const context = view.context();
     const members = snapshotOf([cluster, podsOf(2, fieldsOf)]).queue.flatMap(({ pending }) => pending);

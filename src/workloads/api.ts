@@ -140,5 +140,9 @@ export interface BindingObject extends ApiObject {
 
 export interface PodGang extends ApiObject {
   readonly spec?: Mapping;
-  readonly status?: { readonly phase?: string; readonly conditions?: readonly Condition[] };
+  readonly status?: {
+    readonly placementScore?: number;
+    readonly phase?: string;
+    readonly conditions?: readonly Condition[];
+  };
 }
