@@ -157,10 +157,10 @@ function absenceOf(sibling: PodObject, schedulers: ReadonlySet<string | undefine
   return schedulers.has(awaitedScheduler) ? undefined : `it is for the scheduler ${awaitedScheduler}`;
 }
 
-export function pin<T extends Pod>(pod: T, node: string | undefined): T {
-  if (node === undefined) return pod;
+export function pin<T extends Pod>(pod: T, nodes: string | readonly string[] | undefined): T {
+  if (nodes === undefined) return pod;
   const { nodeRules } = pod.shape;
-  const only = { key: "metadata.name", operator: "In", values: [node] } as const;
+  const only = { key: "metadata.name", operator: "In", values: [nodes].flat() } as const;
   const terms = (nodeRules.required ?? [undefined]).flatMap((term) =>
     term && term.labels.length + term.name.length === 0
       ? []

@@ -189,7 +189,7 @@ export class Planner {
 
   private async planShort(taken: Intake, avoided: readonly string[]): Promise<Plan | undefined> {
     const { warnings } = taken;
-    const made = await runInStages(taken, async (queue) => {
+    const made = await runInStages(taken, this.live.view.holds, async (queue) => {
       const isLone = queue.length <= 1 && !queue[0]?.gang;
       const pods = queue.reduce((sum, { pending }) => sum + pending.length, 0);
       const stepLimit = isLone ? undefined : SHORT_STEPS + SHORT_STEPS_PER_POD * pods;
@@ -203,7 +203,7 @@ export class Planner {
   /** While others wait for its turn to end, a plan takes the threads that are free rather than queue for the long one. */
   private async planLong(taken: Intake, avoided: readonly string[], isInTurn = false): Promise<Plan> {
     const { warnings } = taken;
-    const made = await runInStages(taken, async (queue) => {
+    const made = await runInStages(taken, this.live.view.holds, async (queue) => {
       const [cycle, made] = [new Cycle(this.live.view, queue, { warnings, avoided }), emptyResult()];
       if (!cycle.isOneCall)
         return this.replica.use(queue[0]?.first.namespace ?? "", (run) => run({ type: "turns", queue, avoided }));

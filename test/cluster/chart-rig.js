@@ -17,6 +17,9 @@ export class ChartRig extends Rig {
   /** An object for each webhook configuration. */
   admitted = [job("any", 1, { required: RACK })];
 
+  /** A warning that the present test has provoked. */
+  expectedComplaint;
+
   /** Waited for once those are deleted. */
   isCleared = async () => {};
 
@@ -75,13 +78,14 @@ export class ChartRig extends Rig {
       for (const owner of await this.plane.list(example)) await this.plane.delete(owner);
     await this.eventually(() => this.isCleared(), 90_000);
     await super.checkAndClear();
-    const log = this.release.logOf("operator");
+    const [log, expected] = [this.release.logOf("operator"), this.expectedComplaint];
+    this.expectedComplaint = undefined;
     writeFileSync(this.plane.file("operator.log"), "");
     const complaints = log.split("\n").filter((line) => /"level":"(warn|error)"|not found|^[^{]/.test(line));
     // The tests' Lease is so short that a busy machine can be late with a renewal.
     const excused = /wait until the service answers|no end of the answer.*the Lease/;
     assert.deepEqual(
-      complaints.filter((line) => !excused.test(line)),
+      complaints.filter((line) => !excused.test(line) && !expected?.test(line)),
       [],
     );
   }

@@ -73,6 +73,7 @@ const CLUSTER_WIDE = [
   "Topology",
   "ValidatingAdmissionPolicy",
   "ValidatingAdmissionPolicyBinding",
+  "ValidatingWebhookConfiguration",
   "PriorityLevelConfiguration",
 ];
 
