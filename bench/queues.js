@@ -23,13 +23,14 @@ const WORK = {
   ).slice(0, turns),
 };
 
-/** A whole cycle, on a kernel that knows the cluster. A run that keeps its placements reads the nodes again. */
+/** The CPU time of a whole cycle, for each turn. With queues it includes reading the nodes again, as that cycle keeps its placements. */
 function cycleOn(objects) {
   const [{ view, queue }, kernel] = [snapshotOf(objects), new Kernel()];
   return async () => {
-    const start = performance.now();
+    const start = process.cpuUsage();
     await placeQueue(view, queue, kernel, { kernel });
-    return (1000 * (performance.now() - start)) / queue.length;
+    const { user, system } = process.cpuUsage(start);
+    return (user + system) / queue.length;
   };
 }
 

@@ -2,14 +2,16 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
+import { inTurnOrder } from "../dist/queries/place.js";
+import { withoutPosition } from "../dist/scheduler/refuse.js";
 import { World } from "../dist/queries/simulate/world.js";
 import { backlogOf } from "../dist/state/backlog.js";
 import { Warnings } from "../dist/model/warnings.js";
 import { bound, cluster, idOf, machinesOf, objectsOf } from "./support/clusters.js";
-import { place } from "./support/engine.js";
+import { kernel, place } from "./support/engine.js";
 import { serviceOn } from "./support/in-process.js";
 import { GPU, HOST, pod } from "./support/objects.js";
-import { between, holdsFor, rarely } from "./support/property.js";
+import { between, holdsFor, listOf, rarely } from "./support/property.js";
 
 /** By pod: its node, shared GPU and devices, or why it waits. */
 function fatesOf(...results) {
@@ -38,7 +40,7 @@ async function objectsIn(instance) {
 /** Every way in which a service can be asked about the pods that wait in it, except by reserving. */
 async function answersOf({ service, reserve }, objects) {
   const fork = service.live.view.fork();
-  const { queue } = backlogOf(fork, new Warnings());
+  const queue = await inTurnOrder(fork, backlogOf(fork, new Warnings()).queue, kernel);
   const waiting = new Set(queue.flatMap(({ pending }) => pending.map(({ id }) => id)));
   const submitted = objects.filter((object) => object.kind === "Pod" && waiting.has(idOf(object)));
   const [explained, replayed, world] = [[], [], new World(fork)];
@@ -61,7 +63,8 @@ function assertAll(answers, expected) {
 
 /** Reserves for the first `turns` pieces of waiting work, one request each. */
 async function reserveInTurn({ service, reserve }, objects, turns = Infinity) {
-  const { queue } = backlogOf(service.live.view.fork(), new Warnings());
+  const fork = service.live.view.fork();
+  const queue = await inTurnOrder(fork, backlogOf(fork, new Warnings()).queue, kernel);
   const results = [];
   for (const { pending } of queue.slice(0, turns))
     results.push(await reserve(pending.map(({ id }) => objects.find((it) => it.kind === "Pod" && idOf(it) === id))));
@@ -75,6 +78,23 @@ test("a service gives the answer of the files, however it is asked", () =>
     assertAll(await answersOf(live, objects), expected);
     assertAll({ reserving: fatesOf(...(await reserveInTurn(live, objects))) }, expected);
   }));
+
+test("so it does where teams take turns", () => {
+  const limits = fc.record({ guarantee: between(0, 6), more: between(0, 12), weight: between(1, 3) });
+  return holdsFor(25, fc.tuple(cluster, listOf(limits, 2, 3)), async ([instance, drawn]) => {
+    const teams = drawn.map(({ guarantee, more, weight }, index) => {
+      const name = ["a", "b", "default"][index];
+      return { name, namespaces: [name], weight, guarantee: { [GPU]: guarantee }, ceiling: { [GPU]: guarantee + more } };
+    });
+    const [objects, settings] = [await objectsIn(instance), { queues: { teams } }];
+    const [expected, live] = [fatesOf(await place(objects, settings)), await serviceOn(objects, kernel, settings)];
+    const { replay, ...answers } = await answersOf(live, objects);
+    assertAll({ ...answers, reserving: fatesOf(...(await reserveInTurn(live, objects))) }, expected);
+    // A replay asks about one piece of work at a time, so it knows no positions.
+    const unnumbered = (fates) => Object.entries(fates).map(([pod, fate]) => [pod, withoutPosition(fate)]).sort();
+    assertAll({ replay: unnumbered(replay) }, unnumbered(expected));
+  });
+});
 
 test("reserved pods count as the bound pods that they will be", () =>
   holdsFor(40, fc.tuple(cluster, between(1, 3)), async ([instance, turns]) => {

@@ -179,6 +179,7 @@ test("with --server, the commands print what they print from files", async (t) =
     "explain lab/notebook",
     "explain lab/none",
     "capacity -o yaml",
+    "queue -o json",
     "place --remove-node gpu-b1 --add-node gpu-a1=2 --strategy least-allocated",
   ]) {
     const args = [...line.split(" "), "-f", more];

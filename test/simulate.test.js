@@ -1,7 +1,11 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { test } from "node:test";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import path from "node:path";
+import { describe, test } from "node:test";
 import { readAlibabaList } from "../dist/formats/alibaba.js";
+import { simulate } from "../dist/index.js";
 import { gang, node, pod, quota, RACK, racks, range, zoneReport } from "./support/objects.js";
 import { BIN } from "./support/service.js";
 
@@ -113,4 +117,43 @@ test("CSV reads the same as spreadsheets save it", () => {
     () => read(CLEAN.replace("4000", "4.000")),
     /line 2: cpu_milli: expected a whole number without separators/,
   );
+});
+
+describe("a list of jobs for each team", () => {
+  /** On two nodes, red asks for four at once. Blue asks for one a second later, and much later for both. */
+  const LISTS = {
+    "red.csv": range(4, (index) => `r${index},0,${100 * (index + 1)},8`),
+    "blue.csv": ["b0,1,100,8", "b1,1000,1,12"],
+  };
+  function folderOf(t, lists = LISTS) {
+    const folder = mkdtempSync(path.join(tmpdir(), "topofit-"));
+    t.after(() => rmSync(folder, { recursive: true }));
+    for (const [name, rows] of Object.entries(lists))
+      writeFileSync(path.join(folder, name), ["job_id,submission_time,duration,num_gpu", ...rows].join("\n"));
+    return folder;
+  }
+  const resultOf = async (file, options) =>
+    (await simulate({ paths: [file] }, { mode: "replay", strategy: "most-allocated", nodes: 2, ...options })).strategies[0];
+
+  test("gives waits and shares by team, and fair share shortens the wait of the one that uses less", async (t) => {
+    const folder = folderOf(t);
+    const [fair, plain] = [await resultOf(folder), await resultOf(folder, { queues: { fairShare: false } })];
+    assert.deepEqual(
+      fair.teams.map(({ team, started, meanGpus, sharePercent }) => [team, started, meanGpus, sharePercent]),
+      [["blue", 2, 0.8, 9.09], ["red", 4, 8, 90.91]],
+    );
+    assert.ok(fair.teams[0].meanWaitSeconds < plain.teams[0].meanWaitSeconds);
+    assert.equal(fair.sizes.find(({ pods }) => pods === "2-7").started, 1);
+  });
+
+  test("takes a team's limits from the settings, and may be an archive", async (t) => {
+    const folder = folderOf(t);
+    const archive = path.join(folder, "trace.tar.gz");
+    spawnSync("tar", ["-czf", archive, "-C", folder, ...Object.keys(LISTS)]);
+    const { teams } = await resultOf(archive, { queues: { teams: [{ name: "blue", ceiling: { "nvidia.com/gpu": 8 } }] } });
+    assert.deepEqual(teams.map(({ started }) => started), [1, 4]);
+  });
+
+  test("names the line of a bad value", (t) =>
+    assert.rejects(resultOf(folderOf(t, { "red.csv": ["r0,0,1,0"] })), /red.csv: line 2: num_gpu: expected from 1/));
 });

@@ -10,6 +10,9 @@ import { type ObjectChange, put } from "../state/change.js";
 /** The kind is an index into `VIEW_KINDS`. Pods that share a spec have the same number for it. */
 export type Packed = readonly [kind: number, id: string, value: unknown, spec?: number];
 
+/** Named here, since this folder is as deep as that of the bundled command. */
+export const SIMULATION_WORKER = new URL("../queries/simulate/worker.js", import.meta.url);
+
 const MAX_KNOWN_SPECS = 10_000;
 const specNumbers = new WeakMap<PodSpec, number>();
 let specsNumbered = 0;

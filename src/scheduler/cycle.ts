@@ -269,10 +269,10 @@ export class Cycle {
       this.held.end(work);
     }
     if (outcome.placements.length === work.pending.length) return turn;
-    const branch = this.quotas.judged(work)?.branch;
+    const branch = work.gang?.blocked ? undefined : this.quotas.judged(work)?.branch;
     if (!branch) return explainWaiting(turn, this.view, this.quotas, this.held);
     const position = (this.waiting.get(branch) ?? 0) + 1;
-    this.waiting.set(branch, position);
+    if (outcome.placements.length === 0) this.waiting.set(branch, position);
     const explained = explainWaiting(turn, this.view, this.quotas, this.held, remarkOnPosition(branch, position));
     if (!turn.tried) this.quotas.stall(work, nameOf(work));
     return explained;

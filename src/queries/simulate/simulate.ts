@@ -10,7 +10,7 @@ import { sourcesAt } from "../../formats/text/sources.js";
 import { at, compareText } from "../../model/collections.js";
 import { InputError } from "../../model/errors.js";
 import { meanOfRuns, round, type Run, type Simulation } from "./results.js";
-import { type Returned, type TextFile, valueOf } from "../crossing.js";
+import { type Returned, SIMULATION_WORKER, type TextFile, valueOf } from "../crossing.js";
 import type { RunTask } from "./worker.js";
 
 export interface SimulateOptions extends Omit<Settings, "loadReport"> {
@@ -51,7 +51,7 @@ export async function simulate(paths: readonly string[], options: SimulateOption
   for (const strategy of strategies) checkSettings({ ...task.settings, strategy });
   const files = await filesAt(paths);
   const total = strategies.length * seeds;
-  const pool = new Threads(new URL("../queries/simulate/worker.js", import.meta.url), Math.min(workers, total));
+  const pool = new Threads(SIMULATION_WORKER, Math.min(workers, total));
   let done = 0;
   const run = async (strategy: Settings["strategy"], seed: number): Promise<Run> => {
     const own: RunTask = { ...task, files, seed, settings: { ...task.settings, strategy } };
