@@ -84,14 +84,23 @@ test("so it does where teams take turns", () => {
   return holdsFor(25, fc.tuple(cluster, listOf(limits, 2, 3)), async ([instance, drawn]) => {
     const teams = drawn.map(({ guarantee, more, weight }, index) => {
       const name = ["a", "b", "default"][index];
-      return { name, namespaces: [name], weight, guarantee: { [GPU]: guarantee }, ceiling: { [GPU]: guarantee + more } };
+      return {
+        name,
+        namespaces: [name],
+        weight,
+        guarantee: { [GPU]: guarantee },
+        ceiling: { [GPU]: guarantee + more },
+      };
     });
     const [objects, settings] = [await objectsIn(instance), { queues: { teams } }];
     const [expected, live] = [fatesOf(await place(objects, settings)), await serviceOn(objects, kernel, settings)];
     const { replay, ...answers } = await answersOf(live, objects);
     assertAll({ ...answers, reserving: fatesOf(...(await reserveInTurn(live, objects))) }, expected);
     // A replay asks about one piece of work at a time, so it knows no positions.
-    const unnumbered = (fates) => Object.entries(fates).map(([pod, fate]) => [pod, withoutPosition(fate)]).sort();
+    const unnumbered = (fates) =>
+      Object.entries(fates)
+        .map(([pod, fate]) => [pod, withoutPosition(fate)])
+        .sort();
     assertAll({ replay: unnumbered(replay) }, unnumbered(expected));
   });
 });

@@ -133,14 +133,18 @@ describe("a list of jobs for each team", () => {
     return folder;
   }
   const resultOf = async (file, options) =>
-    (await simulate({ paths: [file] }, { mode: "replay", strategy: "most-allocated", nodes: 2, ...options })).strategies[0];
+    (await simulate({ paths: [file] }, { mode: "replay", strategy: "most-allocated", nodes: 2, ...options }))
+      .strategies[0];
 
   test("gives waits and shares by team, and fair share shortens the wait of the one that uses less", async (t) => {
     const folder = folderOf(t);
     const [fair, plain] = [await resultOf(folder), await resultOf(folder, { queues: { fairShare: false } })];
     assert.deepEqual(
       fair.teams.map(({ team, started, meanGpus, sharePercent }) => [team, started, meanGpus, sharePercent]),
-      [["blue", 2, 0.8, 9.09], ["red", 4, 8, 90.91]],
+      [
+        ["blue", 2, 0.8, 9.09],
+        ["red", 4, 8, 90.91],
+      ],
     );
     assert.ok(fair.teams[0].meanWaitSeconds < plain.teams[0].meanWaitSeconds);
     assert.equal(fair.sizes.find(({ pods }) => pods === "2-7").started, 1);
@@ -150,8 +154,13 @@ describe("a list of jobs for each team", () => {
     const folder = folderOf(t);
     const archive = path.join(folder, "trace.tar.gz");
     spawnSync("tar", ["-czf", archive, "-C", folder, ...Object.keys(LISTS)]);
-    const { teams } = await resultOf(archive, { queues: { teams: [{ name: "blue", ceiling: { "nvidia.com/gpu": 8 } }] } });
-    assert.deepEqual(teams.map(({ started }) => started), [1, 4]);
+    const { teams } = await resultOf(archive, {
+      queues: { teams: [{ name: "blue", ceiling: { "nvidia.com/gpu": 8 } }] },
+    });
+    assert.deepEqual(
+      teams.map(({ started }) => started),
+      [1, 4],
+    );
   });
 
   test("names the line of a bad value", (t) =>

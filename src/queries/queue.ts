@@ -121,10 +121,11 @@ export async function listQueues(
 function standingOf(branch: Branch, view: ClusterView, { shares }: Quotas, waiting: number): QueueStanding {
   const { title, parent, queue } = branch;
   const [share, past] = [shares.shareOf(branch), view.queues.pastUse?.means.get(title)];
-  const columns = [...shares.accounts.of(branch)].sort(([a], [b]) => compareText(a, b));
-  const resources = columns.flatMap(([column, { used, limit }]): QueueResource[] => {
+  const account = shares.accounts.of(branch);
+  const columns = new Set([...branch.limits.keys(), ...account.balances.map(({ column }) => column)]);
+  const resources = [...columns].sort(compareText).flatMap((column): QueueResource[] => {
     const [[resource, part], pastUse] = [splitColumn(column), past?.get(column)];
-    const { guarantee = 0, neverLent = 0, ceiling = Infinity } = limit;
+    const { used, guarantee, neverLent, ceiling } = account.balanceOf(column);
     const isLimited = (guarantee > 0 && guarantee < Infinity) || ceiling < Infinity;
     // KAI's part for non-preemptible work only repeats the guarantee until it is used.
     const isOfNote =

@@ -55,7 +55,7 @@ interface Attempt {
 }
 
 /** Under fair share a run starts this long. It grows while outcomes are as expected. */
-const FIRST_RUN_LENGTH = 8;
+const [FIRST_RUN_LENGTH, MAX_RUN_LENGTH] = [8, 128];
 
 /** Takes a queue's turns on a view, which it leaves as it is. Later turns find what earlier ones have placed. */
 export class Cycle {
@@ -86,7 +86,7 @@ export class Cycle {
     const quotas = (this.quotas = Quotas.in(view));
     const queued = quotas.hasTrees ? queue.filter((work) => quotas.judged(work)) : [];
     for (const work of queued) {
-      const choices = flavoredLike(work);
+      const choices = quotas.judged(work)?.branch.tree.source === "kueue" && flavoredLike(work);
       if (choices) this.flavored.set(work, choices);
     }
     const others = [...this.flavored.values()].flatMap((choices) => choices.slice(1));
@@ -196,7 +196,8 @@ export class Cycle {
     const [{ guess }, last] = [this, outcomes.at(-1)];
     if (!guess || !last) return;
     guess.isPlaced = last.placements.length > 0;
-    guess.turns = outcomes.length < run.length ? outcomes.length : Math.max(guess.turns, 2 * run.length);
+    guess.turns =
+      outcomes.length < run.length ? outcomes.length : Math.min(MAX_RUN_LENGTH, Math.max(guess.turns, 2 * run.length));
   }
 
   private async place(

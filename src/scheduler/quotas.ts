@@ -11,7 +11,7 @@ import type { Refusal } from "../model/results.js";
 import { matches } from "../model/selector.js";
 import { usageOf } from "../model/shape.js";
 import { surplusOf, without } from "../model/surplus.js";
-import { type Account, Accounts, balanceIn, emptyAccount } from "../state/queues/accounts.js";
+import { type Account, Accounts } from "../state/queues/accounts.js";
 import type { ElasticQuotas, Queues } from "../state/queues/queues.js";
 import type { ClusterView } from "../state/view.js";
 import { Shares } from "./queues/shares.js";
@@ -26,6 +26,7 @@ export type Subject = Work | string;
 export interface Entry extends Membership {
   /** Of all of its pending pods. */
   readonly demand: Amounts;
+  readonly account: Account;
 }
 
 const NAMESPACE_NAME = "kubernetes.io/metadata.name";
@@ -38,8 +39,11 @@ export class Quotas {
   readonly hasTrees: boolean;
   private readonly queues: Queues;
   private readonly elastic: ElasticQuotas | undefined;
-  private readonly accounts = new Accounts((branch) => this.open(branch));
+  private readonly accounts: Accounts;
   private readonly entries = new Map<Work, Entry | null>();
+  /** A turn asks about its work several times in a row. */
+  private lastWork: Work | undefined;
+  private lastEntry: Entry | undefined;
   /** Strict queues, each with the work that blocks it. */
   private readonly stalled = new Map<Branch, string>();
 
@@ -47,6 +51,7 @@ export class Quotas {
     this.queues = view.queues;
     this.elastic = view.queues.elasticQuotas;
     this.hasTrees = view.queues.trees.length > 0;
+    this.accounts = new Accounts(view.queues.accounts, (account) => this.open(account));
     this.shares = new Shares(view, this.accounts);
   }
 
@@ -75,9 +80,11 @@ export class Quotas {
   /** Where the work waits, unless it is in no queue or Kueue has admitted it. */
   judged(subject: Subject): Entry | undefined {
     if (!this.hasTrees || typeof subject === "string") return undefined;
+    if (subject === this.lastWork) return this.lastEntry;
     let entry = this.entries.get(subject);
-    if (entry === undefined) this.entries.set(subject, (entry = this.entryOf(subject.pending) ?? null));
-    return entry && !entry.isAdmitted ? entry : undefined;
+    if (entry === undefined) this.entries.set(subject, (entry = this.entryOf(subject.pending)));
+    this.lastWork = subject;
+    return (this.lastEntry = entry ?? undefined);
   }
 
   /** With a sign of -1 it gives the amounts back. */
@@ -96,7 +103,7 @@ export class Quotas {
   chargeWork(work: Work, sign: 1 | -1): void {
     const entry = this.elastic ? undefined : this.judged(work);
     if (!entry) return this.charge(work.pending, sign);
-    this.accounts.charge(entry.branch, entry.demand, sign);
+    entry.account.charge(entry.demand, sign);
     this.onCharge?.(entry.branch);
   }
 
@@ -106,9 +113,10 @@ export class Quotas {
     const found: Shortfall[] = [];
     if (quota) {
       const whole = request ?? requestOf(typeof subject === "string" ? [] : subject.pending);
-      shortfallsIn(quota, this.named(whole), this.shares, found);
+      shortfallsIn(this.accounts.of(quota), new Map(this.named(whole)), this.shares, found);
     }
-    if (entry) shortfallsIn(entry.branch, request ? inColumns(request, entry) : entry.demand, this.shares, found);
+    if (entry)
+      shortfallsIn(entry.account, request ? new Map(inColumns(request, entry)) : entry.demand, this.shares, found);
     return found;
   }
 
@@ -185,7 +193,14 @@ export class Quotas {
     return `the namespaceSelector of ${branch.title} does not match ${namespace}`;
   }
 
-  private entryOf(pods: readonly Pod[]): Entry | undefined {
+  private entryOf(pods: readonly Pod[]): Entry | null {
+    const joint = this.jointMembership(pods);
+    if (!joint || joint.isAdmitted) return null;
+    const { branch, demand, isPinned = false, obstacle } = joint;
+    return { branch, demand, isPinned, obstacle, account: this.accounts.of(branch) };
+  }
+
+  private jointMembership(pods: readonly Pod[]): Membership | undefined {
     if (pods.length === 1 && pods[0]) return this.membershipOf(pods[0]);
     const demand = new Map<string, number>();
     let [first, obstacle]: [Membership | undefined, string | undefined] = [undefined, undefined];
@@ -204,16 +219,16 @@ export class Quotas {
   }
 
   /** The view keeps use by namespace anyway, so an ElasticQuota that changes costs no pass over the pods. */
-  private open(branch: Branch): Account {
-    if (branch.tree.source !== "elastic-quota") return this.queues.accounts?.copyOf(branch) ?? emptyAccount(branch);
-    const account = emptyAccount(branch);
+  private open(account: Account): void {
+    const { branch } = account;
+    for (const column of this.queues.pastUse?.means.get(branch.title)?.keys() ?? []) account.balanceOf(column);
+    if (branch.tree.source !== "elastic-quota") return;
     for (const { queue } of branch.parent ? [branch] : branch.children) {
       for (const [resource, amount] of this.view.occupants.usedIn(queue.id.slice(0, queue.id.indexOf("/")))) {
-        const balance = balanceIn(account, resource);
+        const balance = account.balanceOf(resource);
         balance.taken = balance.used += amount;
       }
     }
-    return account;
   }
 
   /** Devices count under their class's name only where some ElasticQuota guarantees them. */
@@ -228,8 +243,8 @@ export class Quotas {
 
   private aboveMin(namespace: string, resource: string): number {
     const branch = this.elasticOf(namespace);
-    const balance = branch && this.accounts.of(branch).get(resource);
-    return (balance?.used ?? 0) - (balance?.limit.guarantee ?? 0);
+    const balance = branch && this.accounts.of(branch).balanceOf(resource);
+    return (balance?.used ?? 0) - (balance?.guarantee ?? 0);
   }
 }
 

@@ -6,9 +6,10 @@ import type { Pod } from "../../model/pod.js";
 import type { Work } from "../../model/queue.js";
 import type { Quotas } from "../quotas.js";
 
+const choicesOf = (pod: Pod): readonly Assignment[] => (pod as Member).awaitedFlavors ?? [];
+
 /** In the order in which Kueue tries them, so the first is the work itself. Undefined if there is no choice. */
 export function flavoredLike(work: Work): Work[] | undefined {
-  const choicesOf = (pod: Pod): readonly Assignment[] => (pod as Member).awaitedFlavors ?? [];
   if (!work.pending.some((pod) => choicesOf(pod).length > 1)) return undefined;
   // The pods of one pod set get the same flavors.
   const setOf = (pod: Pod): unknown => choicesOf(pod)[0]?.flavors;

@@ -3,6 +3,7 @@ import { at } from "../../model/collections.js";
 import type { Amounts } from "../../model/quantity.js";
 import type { Work } from "../../model/queue.js";
 import type { Branch } from "../../model/queue-tree.js";
+import type { Account } from "../../state/queues/accounts.js";
 import type { Quotas } from "../quotas.js";
 
 export interface Order {
@@ -45,6 +46,7 @@ class Contender {
   isGuaranteed = false;
   priority = 0;
   share = 0;
+  rank = 0;
   /** In its parent's heap, or -1. */
   index = -1;
   isStale = false;
@@ -52,9 +54,9 @@ class Contender {
   readonly line: Waiting[] = [];
   readonly heap: Contender[] = [];
 
-  /** Without a branch it stands by its head's priority and age, as do the sources and the work in no queue. */
+  /** Without an account it stands by its head's priority and age, as do the sources and the work in no queue. */
   constructor(
-    readonly branch: Branch | undefined,
+    readonly account: Account | undefined,
     readonly parent: Contender | undefined,
   ) {}
 }
@@ -112,39 +114,33 @@ export class FairOrder implements Order {
   }
 
   private lineOf(branch: Branch | undefined): Contender {
-    let line = this.lines.get(branch);
     // Work in a queue that has children competes with them.
-    if (!line)
-      this.lines.set(
-        branch,
-        (line = new Contender(branch, this.parentOf(branch?.children[0] ? branch : branch?.parent))),
-      );
-    return line;
+    const above = branch?.children[0] ? branch : branch?.parent;
+    return this.lines.get(branch) ?? this.add(this.lines, branch, branch, above);
   }
 
   private parentOf(branch: Branch | undefined): Contender {
     if (!branch) return this.top;
-    let contender = this.parents.get(branch);
-    if (!contender)
-      this.parents.set(branch, (contender = new Contender(branch.parent && branch, this.parentOf(branch.parent))));
+    return this.parents.get(branch) ?? this.add(this.parents, branch, branch.parent && branch, branch.parent);
+  }
+
+  private add<K>(known: Map<K, Contender>, key: K, judgedAs: Branch | undefined, above: Branch | undefined): Contender {
+    const contender = new Contender(judgedAs && this.quotas.shares.accounts.of(judgedAs), this.parentOf(above));
+    contender.priority = judgedAs?.queue.priority ?? 0;
+    known.set(key, contender);
     return contender;
   }
 
   private update(contender: Contender): void {
-    const { branch, parent, line, heap } = contender;
+    const { account, parent, line, heap } = contender;
     const head = (contender.head = line.length > 0 ? line[contender.next] : heap[0]?.head);
     if (!parent) return;
-    // An only child has nobody to be compared with.
-    if (
-      branch &&
-      head?.demand &&
-      (branch.parent?.children.length !== 1 || line.length > 0 || this.lines.has(branch.parent))
-    ) {
-      const { shares } = this.quotas;
-      contender.isGuaranteed = shares.isGuaranteed(branch, head.demand);
-      contender.priority = branch.queue.priority ?? 0;
-      contender.share = contender.isGuaranteed ? 0 : shares.shareOf(branch, head.demand);
+    if (account && head?.demand) {
+      const [{ shares }, { branch }] = [this.quotas, account];
+      contender.isGuaranteed = shares.isGuaranteed(branch, head.demand, account);
+      contender.share = contender.isGuaranteed ? 0 : shares.shareOf(branch, head.demand, true, account);
     }
+    contender.rank = head?.rank ?? 0;
     if (head) {
       if (contender.index < 0) contender.index = parent.heap.push(contender) - 1;
       settle(parent.heap, contender, contender.index);
@@ -159,7 +155,7 @@ export class FairOrder implements Order {
 function goesBefore(a: Contender, b: Contender): boolean {
   if (a.isGuaranteed !== b.isGuaranteed) return a.isGuaranteed;
   if (a.priority !== b.priority) return a.priority > b.priority;
-  return a.share === b.share ? (a.head?.rank ?? 0) < (b.head?.rank ?? 0) : a.share < b.share;
+  return a.share === b.share ? a.rank < b.rank : a.share < b.share;
 }
 
 /** Puts the contender into the heap at this index, or as far above or below it as it belongs. */

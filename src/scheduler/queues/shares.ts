@@ -5,15 +5,12 @@ import { lazy } from "../../model/collections.js";
 import type { Node } from "../../model/node.js";
 import { addTo, type Amounts, POD_SLOTS } from "../../model/quantity.js";
 import type { Branch } from "../../model/queue-tree.js";
-import type { Accounts } from "../../state/queues/accounts.js";
+import type { Accounts, Balance } from "../../state/queues/accounts.js";
 import type { ClusterView } from "../../state/view.js";
-
-const NOTHING: Amounts = new Map();
 
 export class Shares {
   private readonly totals = lazy(() => this.view.objects.derived(nodeKind, totalsOf));
   private readonly withDevices = lazy(() => totalsOf(this.view.nodes.all()));
-  private readonly implied = new Map<Branch, number>();
 
   constructor(
     private readonly view: ClusterView,
@@ -26,13 +23,11 @@ export class Shares {
   }
 
   /** Whether the queue is guaranteed the demand on top of what it uses. Resources that no queue is guaranteed do not count. */
-  isGuaranteed(branch: Branch, demand: Amounts): boolean {
-    const [account, { guaranteed }] = [this.accounts.of(branch), branch.tree];
+  isGuaranteed(branch: Branch, demand: Amounts, account = this.accounts.of(branch)): boolean {
     let isAny = false;
-    for (const [column, amount] of demand) {
-      if (amount === 0 || !guaranteed.has(column)) continue;
-      const balance = account.get(column);
-      if (!balance || balance.used + amount > (balance.limit.guarantee ?? 0)) return false;
+    for (const { balance, amount } of account.drawsFor(demand)) {
+      if (!balance.isGuaranteed) continue;
+      if (balance.used + amount > balance.guarantee) return false;
       isAny = true;
     }
     return isAny;
@@ -40,18 +35,16 @@ export class Shares {
 
   /** Whether any of its pods might be borrowing. */
   isAboveGuarantee(branch: Branch): boolean {
-    for (const { used, limit } of this.accounts.of(branch).values()) if (used > (limit.guarantee ?? 0)) return true;
-    return false;
+    return this.accounts.of(branch).balances.some(({ used, guarantee }) => used > guarantee);
   }
 
   /** Whether a pod that the queue is charged for holds anything beyond the queue's guarantee. */
   borrows(branch: Branch, demand: Amounts): boolean {
-    const [account, { guaranteed }] = [this.accounts.of(branch), branch.tree];
+    const account = this.accounts.of(branch);
     let isAny = false;
-    for (const [column, amount] of demand) {
-      if (amount === 0 || !guaranteed.has(column)) continue;
-      const balance = account.get(column);
-      if (balance && balance.used > (balance.limit.guarantee ?? 0)) return true;
+    for (const { balance } of account.drawsFor(demand)) {
+      if (!balance.isGuaranteed) continue;
+      if (balance.used > balance.guarantee) return true;
       isAny = true;
     }
     return !isAny;
@@ -61,41 +54,39 @@ export class Shares {
    * The largest part of the cluster that the queue would have of any resource beyond its guarantee, over its weight.
    * With `withPast`, what it has had beyond its guarantee of late is added.
    */
-  shareOf(branch: Branch, demand: Amounts = NOTHING, withPast = true): number {
-    const account = this.accounts.of(branch);
-    const past = withPast ? this.view.queues.pastUse?.means.get(branch.title) : undefined;
+  shareOf(branch: Branch, demand?: Amounts, withPast = true, account = this.accounts.of(branch)): number {
+    const draws = demand ? account.drawsFor(demand) : [];
     let share = 0;
-    for (const column of account.keys()) share = Math.max(share, this.shareIn(branch, column, demand, past));
-    for (const column of demand.keys())
-      if (!account.has(column)) share = Math.max(share, this.shareIn(branch, column, demand, past));
-    for (const column of past?.keys() ?? [])
-      if (!account.has(column)) share = Math.max(share, this.shareIn(branch, column, demand, past));
+    for (const balance of account.balances) {
+      if (Number.isNaN(balance.shareFrom)) this.prepare(branch, balance);
+      const { used, shareFrom, shareUnit, pastExcess } = balance;
+      if (shareFrom === Infinity) continue;
+      let wanted = used;
+      for (const draw of draws) if (draw.balance === balance) wanted += draw.amount;
+      const above = Math.max(0, wanted - shareFrom) + (withPast ? pastExcess : 0);
+      if (above > 0) share = Math.max(share, above / shareUnit);
+    }
     return share;
   }
 
-  private shareIn(branch: Branch, column: string, demand: Amounts, past: Amounts | undefined): number {
-    const capacity = column === POD_SLOTS ? 0 : this.capacityOf(column);
-    if (capacity === 0) return 0;
-    const balance = this.accounts.of(branch).get(column);
-    const guarantee = branch.tree.guaranteed.has(column)
-      ? (balance?.limit.guarantee ?? 0)
-      : capacity * this.guaranteedPartOf(branch);
-    const above =
-      Math.max(0, (balance?.used ?? 0) + (demand.get(column) ?? 0) - guarantee) +
-      Math.max(0, (past?.get(column) ?? 0) - guarantee);
-    return above > 0 ? above / (capacity * (balance?.limit.weight ?? branch.queue.weight ?? 1)) : 0;
+  private prepare(branch: Branch, balance: Balance): void {
+    const { column, isGuaranteed, guarantee } = balance;
+    const capacity = column === POD_SLOTS || guarantee === Infinity ? 0 : this.capacityOf(column);
+    balance.shareFrom =
+      capacity === 0 ? Infinity : isGuaranteed ? guarantee : capacity * guaranteedPartOf(branch, this);
+    if (capacity === 0) return;
+    balance.shareUnit = capacity * (branch.limits.get(column)?.weight ?? branch.queue.weight ?? 1);
+    const past = this.view.queues.pastUse?.means.get(branch.title)?.get(column) ?? 0;
+    balance.pastExcess = Math.max(0, past - balance.shareFrom);
   }
+}
 
-  /** A team that is guaranteed half of the GPUs does not borrow by using half of the CPUs, of which nobody has a guarantee. */
-  private guaranteedPartOf(branch: Branch): number {
-    let part = this.implied.get(branch);
-    if (part !== undefined) return part;
-    part = 0;
-    for (const [column, { guarantee = 0 }] of branch.limits)
-      if (guarantee < Infinity) part = Math.max(part, guarantee / (this.capacityOf(column) || Infinity));
-    this.implied.set(branch, part);
-    return part;
-  }
+/** A team that is guaranteed half of the GPUs does not borrow by using half of the CPUs, of which nobody has a guarantee. */
+function guaranteedPartOf({ limits }: Branch, shares: Shares): number {
+  let part = 0;
+  for (const [column, { guarantee = 0 }] of limits)
+    if (guarantee < Infinity) part = Math.max(part, guarantee / (shares.capacityOf(column) || Infinity));
+  return part;
 }
 
 function totalsOf(nodes: { values(): Iterable<Node> }): Amounts {

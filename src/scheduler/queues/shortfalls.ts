@@ -1,8 +1,9 @@
 // The ceilings that a request would pass, and what would lift them.
 import { NON_PREEMPTIBLE } from "../../formats/sharing/queues.js";
-import { formatQuantity, isExtended, isHugePages } from "../../model/quantity.js";
+import { type Amounts, formatQuantity, isExtended, isHugePages } from "../../model/quantity.js";
 import { type Branch, type Limit, type Queue, splitColumn, titleOf } from "../../model/queue-tree.js";
 import type { Change } from "../../state/change.js";
+import type { Account, Balance } from "../../state/queues/accounts.js";
 import type { ClusterView } from "../../state/view.js";
 import type { Shares } from "./shares.js";
 
@@ -25,22 +26,19 @@ export interface Shortfall {
 }
 
 /** Adds to `found`, column by column from the work's own queue upwards. */
-export function shortfallsIn(
-  leaf: Branch,
-  demand: Iterable<readonly [string, number]>,
-  shares: Shares,
-  found: Shortfall[],
-): void {
+export function shortfallsIn(account: Account, demand: Amounts, shares: Shares, found: Shortfall[]): void {
+  const leaf = account.branch;
   const { source } = leaf.tree;
-  for (const [column, wanted] of demand) {
+  for (const { balance: own, amount: wanted } of account.drawsFor(demand)) {
+    const { column } = own;
     /** What the queues on the way never lend and do not use, which nobody else can have taken. */
     let kept = 0;
-    for (let branch: Branch | undefined = leaf; branch && wanted > kept; branch = branch.parent) {
-      const balance = shares.accounts.of(branch).get(column);
-      const used = (balance?.taken ?? 0) - kept;
-      let allowed = balance?.limit.ceiling ?? Infinity;
+    let balance: Balance | undefined = own;
+    for (let branch: Branch | undefined = leaf; branch && balance && wanted > kept; branch = branch.parent) {
+      const used = balance.taken - kept;
+      let allowed = balance.ceiling;
       if (source === "elastic-quota") allowed = elasticCeiling(branch, column);
-      else if (!branch.parent && source !== "kueue" && used > (balance?.used ?? 0)) allowed = shares.capacityOf(column);
+      else if (used > balance.used && !branch.parent && source !== "kueue") allowed = shares.capacityOf(column);
       if (used + wanted > allowed) {
         const isPooled = source === "kueue" ? branch.depth === 1 && branch !== leaf : !branch.parent;
         const limit = !isPooled
@@ -52,7 +50,8 @@ export function shortfallsIn(
         const { queue: quota } = isPooled || source === "kueue" ? leaf : branch;
         found.push({ quota, resource: splitColumn(column)[0], column, limit, branch, allowed, used, wanted });
       }
-      if (balance?.limit.neverLent) kept += Math.max(0, balance.limit.neverLent - balance.taken);
+      kept += Math.max(0, balance.neverLent - balance.taken);
+      balance = balance.parent;
     }
   }
 }

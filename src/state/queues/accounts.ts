@@ -1,67 +1,114 @@
-// What each queue uses, with all the queues below it.
-import { type Amounts } from "../../model/quantity.js";
-import type { Branch, Limit } from "../../model/queue-tree.js";
+// What each queue uses, with all the queues below it. Every turn reads these, so they are flat and link upwards.
+import type { Amounts } from "../../model/quantity.js";
+import type { Branch } from "../../model/queue-tree.js";
 
-export interface Balance {
-  readonly limit: Limit;
-  used: number;
+export class Balance {
+  used = 0;
   /** What is used, and what the queues below never lend of the rest. This is what a ceiling bounds. */
-  taken: number;
+  taken = 0;
+  /** Set by `Shares` when it first needs them: the use from which a share grows, and the use that makes it 1. */
+  shareFrom = NaN;
+  shareUnit = NaN;
+  /** The mean use of late beyond `shareFrom`. */
+  pastExcess = 0;
+
+  constructor(
+    readonly column: string,
+    /** Whether any queue of the tree states a guarantee in this column. */
+    readonly isGuaranteed: boolean,
+    readonly guarantee: number,
+    readonly neverLent: number,
+    readonly ceiling: number,
+    /** The same column of the parent. */
+    readonly parent: Balance | undefined,
+  ) {}
 }
 
-/** By column. */
-export type Account = Map<string, Balance>;
+export interface Draw {
+  readonly balance: Balance;
+  readonly amount: number;
+}
 
-const NO_LIMIT: Limit = {};
+export class Account {
+  /** Only of the columns that have been asked about. They are few, so a scan is quicker than a map. */
+  readonly balances: Balance[] = [];
+  private lastDemand: Amounts | undefined;
+  private lastDraws: readonly Draw[] = [];
+
+  /** A copy starts with what `original` has. */
+  constructor(
+    readonly branch: Branch,
+    readonly parent: Account | undefined,
+    private readonly original?: Account,
+  ) {
+    for (const { column } of original?.balances ?? []) this.balanceOf(column);
+  }
+
+  balanceOf(column: string): Balance {
+    for (const balance of this.balances) if (balance.column === column) return balance;
+    return this.open(column);
+  }
+
+  /** The demand, without what it has none of. A queue's work is mostly alike, so the last answer is kept. */
+  drawsFor(demand: Amounts): readonly Draw[] {
+    if (demand === this.lastDemand) return this.lastDraws;
+    const draws: Draw[] = [];
+    for (const [column, amount] of demand) if (amount > 0) draws.push({ balance: this.balanceOf(column), amount });
+    this.lastDemand = demand;
+    return (this.lastDraws = draws);
+  }
+
+  charge(demand: Amounts, sign: 1 | -1): void {
+    for (const { balance: own, amount } of this.drawsFor(demand)) {
+      let change = sign * amount;
+      for (let balance: Balance | undefined = own; balance; balance = balance.parent) {
+        const { taken, neverLent } = balance;
+        balance.used += sign * amount;
+        balance.taken += change;
+        // The parent counts what is never lent as taken already.
+        if (neverLent > 0) change = Math.max(taken + change, neverLent) - Math.max(taken, neverLent);
+      }
+    }
+  }
+
+  private open(column: string): Balance {
+    const { limits, tree, children } = this.branch;
+    const limit = limits.get(column);
+    const balance = new Balance(
+      column,
+      tree.guaranteed.has(column),
+      limit?.guarantee ?? 0,
+      limit?.neverLent ?? 0,
+      limit?.ceiling ?? Infinity,
+      this.parent?.balanceOf(column),
+    );
+    const before = this.original?.balances.find((other) => other.column === column);
+    if (before) [balance.used, balance.taken] = [before.used, before.taken];
+    else if (limit?.neverLent) for (const child of children) balance.taken += child.limits.get(column)?.neverLent ?? 0;
+    this.balances.push(balance);
+    return balance;
+  }
+}
 
 export class Accounts {
   private readonly accounts = new Map<Branch, Account>();
 
-  /** `open` gives a queue's account as it is before any charge here. */
-  constructor(private readonly open: (branch: Branch) => Account = emptyAccount) {}
+  /** Each account starts as a copy of that in `originals`, and is then given to `onOpen`. */
+  constructor(
+    private readonly originals?: Accounts,
+    private readonly onOpen?: (account: Account) => void,
+  ) {}
 
   of(branch: Branch): Account {
     let account = this.accounts.get(branch);
-    if (!account) this.accounts.set(branch, (account = this.open(branch)));
+    if (account) return account;
+    account = new Account(branch, branch.parent && this.of(branch.parent), this.originals?.accounts.get(branch));
+    this.accounts.set(branch, account);
+    this.onOpen?.(account);
     return account;
   }
 
-  copyOf(branch: Branch): Account {
-    const copy: Account = new Map();
-    for (const [column, { limit, used, taken }] of this.of(branch)) copy.set(column, { limit, used, taken });
-    return copy;
-  }
-
   charge(leaf: Branch, demand: Amounts, sign: 1 | -1): void {
-    for (const [column, amount] of demand) {
-      let change = sign * amount;
-      for (let branch: Branch | undefined = leaf; branch; branch = branch.parent) {
-        const balance = balanceIn(this.of(branch), column);
-        const passed = passedUp(balance, change);
-        balance.used += sign * amount;
-        balance.taken += change;
-        change = passed;
-      }
-    }
+    this.of(leaf).charge(demand, sign);
   }
-}
-
-export function balanceIn(account: Account, column: string): Balance {
-  let balance = account.get(column);
-  if (!balance) account.set(column, (balance = { limit: NO_LIMIT, used: 0, taken: 0 }));
-  return balance;
-}
-
-/** How much of a change the parent sees. It counts what is never lent as taken already. */
-export function passedUp({ limit: { neverLent = 0 }, taken }: Balance, change: number): number {
-  return neverLent === 0 ? change : Math.max(taken + change, neverLent) - Math.max(taken, neverLent);
-}
-
-export function emptyAccount({ limits, children }: Branch): Account {
-  const account: Account = new Map();
-  for (const [column, limit] of limits) {
-    const taken = children.reduce((sum, child) => sum + (child.limits.get(column)?.neverLent ?? 0), 0);
-    account.set(column, { limit, used: 0, taken });
-  }
-  return account;
 }

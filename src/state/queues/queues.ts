@@ -175,7 +175,7 @@ export class Queues {
     for (const branch of books.trees.flatMap(({ branches }) => [...branches.values()].slice(1))) {
       const mean = new Map<string, number>();
       for (const [column, amount] of past?.means.get(branch.title) ?? []) mean.set(column, kept * amount);
-      for (const [column, { used }] of books.accounts.of(branch))
+      for (const { column, used } of books.accounts.of(branch).balances)
         if (used > 0 && !column.includes(" ")) mean.set(column, (mean.get(column) ?? 0) + (1 - kept) * used);
       if (mean.size > 0) means.set(branch.title, mean);
     }
