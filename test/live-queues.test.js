@@ -7,7 +7,7 @@ import { PastUseStore } from "../dist/server/past-use.js";
 import { TURN_MS } from "../dist/server/turns.js";
 import { kernel } from "./support/engine.js";
 import { serviceOn } from "./support/in-process.js";
-import { object, pod, quota } from "./support/objects.js";
+import { gang, object, pod, quota } from "./support/objects.js";
 import { asking, clusterQueue, flavor, gpuNodes, joining, kaiQueue, runningOn, team } from "./support/queues.js";
 
 const stored = (pods) => pods.map((one) => ({ ...one, metadata: { ...one.metadata, uid: one.metadata.name } }));
@@ -111,6 +111,29 @@ test("a service reclaims once the minimum runtime is over", async () => {
   assert.equal(await evictions(), 0);
   wait(600_000);
   assert.equal(await evictions(), 1);
+});
+
+describe("while victims leave", () => {
+  const queues = { teams: [team("a"), team("b")] };
+
+  test("their queue is not asked for more than evens the shares", async () => {
+    const waiting = stored(asking("a", 4));
+    const { reserve } = await serviceWith(queues, gpuNodes(4), stored(runningOn("b", [0, 1, 2, 3])), waiting);
+    const evicted = [];
+    for (const one of waiting) evicted.push(...(await reserve(one, { preempt: true })).evictions);
+    assert.equal(evicted.length, 2);
+  });
+
+  test("no priority of their queue takes the room that is free already", async () => {
+    const [running, [group, ...members]] = [runningOn("b", [0, 1, 2, 3]), gang("g", 2, joining("a"))].map(stored);
+    const { reserve, push } = await serviceWith(queues, gpuNodes(4), running, group, members);
+    const { evictions } = await reserve(members, { preempt: true });
+    await push(
+      [],
+      running.filter(({ metadata }) => evictions[0].pod.endsWith(metadata.name)),
+    );
+    assert.ok(!isPlaced(await reserve(stored(asking("b", 1, { priority: 50 })))));
+  });
 });
 
 describe("past use", () => {

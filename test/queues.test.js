@@ -111,6 +111,20 @@ describe("of six pods on eight GPUs, a queue starts", () => {
   }
 });
 
+test("a workload's pods are in the queue that it names, whether or not they exist yet", async () => {
+  const tasks = [{ name: "w", replicas: 2, template: job("any", 1).spec.template }];
+  const volcano = object("batch.volcano.sh/v1alpha1", "Job", "v", { spec: { queue: "a", tasks } });
+  const capped = volcanoQueue("a", { capability: { [GPU]: 1 } });
+  assert.match((await place([gpuNodes(2), capped, volcano])).unplaced[0].message, /Volcano Queue a is short by 1/);
+
+  const owner = job("w", 2);
+  owner.metadata.labels = { "kai.scheduler/queue": "a" };
+  const metadata = { ownerReferences: [{ apiVersion: "batch/v1", kind: "Job", name: "w" }] };
+  const running = pod("old", { nodeName: "n0", metadata });
+  const { unplaced } = await place([gpuNodes(2), kaiQueue("a", { limit: 1 }), owner, running]);
+  assert.match(unplaced[0].message, /KAI Queue a is short by 1/);
+});
+
 describe("a refusal", () => {
   test("names the queue, the shortfall and the position", async () => {
     const queues = [ANY, clusterQueue("a", 1, inCohort), clusterQueue("b", 0, inCohort)];

@@ -84,18 +84,18 @@ export class Cycle {
   ) {
     this.warnings = options.warnings ?? new Warnings();
     const quotas = (this.quotas = Quotas.in(view));
-    const queued = quotas.hasTrees ? queue.filter((work) => quotas.judged(work)) : [];
-    for (const work of queued) {
-      const choices = quotas.judged(work)?.branch.tree.source === "kueue" && flavoredLike(work);
+    const isFair = quotas.hasTrees && quotas.sharing.fairShare && queue.length > 1;
+    const fair = isFair ? new FairOrder(queue.toSorted(compareTurns), quotas) : undefined;
+    const hasKueue = view.queues.trees.some(({ source }) => source === "kueue");
+    for (const work of hasKueue ? queue : []) {
+      const choices = quotas.judged(work) && flavoredLike(work);
       if (choices) this.flavored.set(work, choices);
     }
     const others = [...this.flavored.values()].flatMap((choices) => choices.slice(1));
     this.session = view.session(others.length > 0 ? [...queue, ...others] : queue, this.warnings, options.avoided);
-    this.guess = queued.length > 0 && queue.length > 1 ? { isPlaced: true, turns: FIRST_RUN_LENGTH } : undefined;
-    this.order =
-      this.guess && quotas.sharing.fairShare
-        ? new FairOrder(queue.toSorted(compareTurns), quotas)
-        : new GivenOrder(queue);
+    const isQueued = quotas.hasTrees && queue.length > 1 && queue.some((work) => quotas.judged(work));
+    this.guess = isQueued ? { isPlaced: true, turns: FIRST_RUN_LENGTH } : undefined;
+    this.order = (isQueued && fair) || new GivenOrder(queue);
     this.held = new HeldRoom(view, this.session, this.quotas);
     this.kernel = lazy(() => options.kernel ?? new Kernel());
     this.room = lazy(

@@ -50,6 +50,12 @@ export class HeldRoom {
     }
   }
 
+  /** The pods that have been evicted for others, and are still there. */
+  leaving(): Pod[] {
+    const keys = [...this.charged].flatMap(({ evictions }) => [...evictions.keys()]);
+    return [...new Set(keys)].flatMap((key) => this.view.occupants.get(key)?.pod ?? []);
+  }
+
   /** For work that has been placed. */
   end(work: Work): void {
     for (const hold of this.view.holds.of(work))

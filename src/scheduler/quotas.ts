@@ -44,6 +44,7 @@ export class Quotas {
   /** A turn asks about its work several times in a row. */
   private lastWork: Work | undefined;
   private lastEntry: Entry | undefined;
+  private discounted: ReadonlySet<Pod> | undefined;
   /** Strict queues, each with the work that blocks it. */
   private readonly stalled = new Map<Branch, string>();
 
@@ -93,13 +94,30 @@ export class Quotas {
     for (const pod of pods) {
       const [quota, membership] = [this.elasticOf(pod.namespace), this.membershipOf(pod)];
       if (quota) this.accounts.charge(quota, usageOf(pod.shape), sign);
-      if (!membership || (membership.isAdmitted && this.queues.isChargedAhead(pod))) continue;
+      if (!membership || this.discounted?.has(pod)) continue;
+      if (membership.isAdmitted && this.queues.isChargedAhead(pod)) continue;
       this.accounts.charge(membership.branch, membership.demand, sign);
       this.onCharge?.(membership.branch);
     }
   }
 
-  /** The same for all of the work's pending pods, whose queue it has to look up only once. */
+  /** Judges as if these pods were gone, or their queue would be asked to give again what it is giving already. */
+  without<T>(leaving: readonly Pod[], judge: () => T): T {
+    const chargeAll = (sign: 1 | -1): void => {
+      for (const own of leaving.flatMap((pod) => this.membershipOf(pod) ?? [])) {
+        this.accounts.charge(own.branch, own.demand, sign);
+        this.onCharge?.(own.branch);
+      }
+    };
+    chargeAll(-1);
+    this.discounted = new Set(leaving);
+    const judgement = judge();
+    this.discounted = undefined;
+    chargeAll(1);
+    return judgement;
+  }
+
+  /** Charges all of the work's pending pods, whose queue it has to look up only once. */
   chargeWork(work: Work, sign: 1 | -1): void {
     const entry = this.elastic ? undefined : this.judged(work);
     if (!entry) return this.charge(work.pending, sign);
@@ -146,7 +164,7 @@ export class Quotas {
 
   /** The work without the surplus members that its quota has no room for; undefined if that leaves too few. */
   allowedOf(work: Work): Work | undefined {
-    if (!this.covers(work) || !this.refuses(work)) return work;
+    if ((!this.elastic && !this.hasTrees) || !this.refuses(work)) return work;
     const [{ gang }, request, dropped] = [work, requestOf(work.pending), new Set<Pod>()];
     for (const pods of gang ? surplusOf(gang.root) : []) {
       for (const [resource, amount] of requestOf(pods)) request.set(resource, (request.get(resource) ?? 0) - amount);

@@ -5,6 +5,7 @@ import type { Eviction, Refusal } from "../model/results.js";
 import type { Room } from "../queries/replica.js";
 import { remarkOnHolds } from "../scheduler/refuse.js";
 import { mayEvictFor } from "../scheduler/room/terms.js";
+import { queueOf } from "../state/closures.js";
 import { type Hold, nodesOf } from "../state/holds.js";
 import { uidIn } from "../state/occupants.js";
 import type { Live } from "./live.js";
@@ -190,6 +191,7 @@ export class Contention {
         view.occupants.on(node).find((occupant) => occupant.pod.id === pod && !occupant.pod.terminating)?.key ?? pod;
       return {
         ...hold,
+        queue: queueOf(view, work),
         evictions: new Map(room.evictions.map((eviction) => [keyOf(eviction), eviction])),
         backfillEndsMs: 0,
       };

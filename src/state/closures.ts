@@ -20,11 +20,12 @@ export function closuresFor(
   const lists = new Map<string, Closure[]>();
   const byPod = new Map<Pod, Closure[]>();
   for (const work of queue) {
-    const own = holds.of(work);
+    const [own, title] = [holds.of(work), queueOf(view, work)];
     for (const pod of work.pending) {
       const excluded = exclusions.nodesFor(pod);
       const likeness = [
         priorityOf(work),
+        title,
         own[0]?.holder,
         pod.deadlineMs,
         mayPin(pod.shape),
@@ -42,10 +43,17 @@ export function closuresFor(
   return (pod) => byPod.get(pod) ?? [];
 }
 
-/** The holds of others that bear on the work. Only a higher priority overrides one. */
-export function holdsAgainst({ holds }: ClusterView, work: Work): Hold[] {
-  const own = new Set(holds.of(work));
-  return holds.all.filter((hold) => !own.has(hold) && hold.priority >= priorityOf(work));
+/** The holds of others that bear on the work. Only a higher priority overrides one, and a queue's only from within. */
+export function holdsAgainst(view: ClusterView, work: Work): Hold[] {
+  const [own, queue] = [new Set(view.holds.of(work)), queueOf(view, work)];
+  const isRival = (hold: Hold): boolean => hold.queue !== undefined && queue !== undefined && hold.queue !== queue;
+  return view.holds.all.filter((hold) => !own.has(hold) && (hold.priority >= priorityOf(work) || isRival(hold)));
+}
+
+/** The title of the queue that judges the work. */
+export function queueOf({ queues }: ClusterView, { first }: Work): string | undefined {
+  const membership = queues.membershipOf(first);
+  return membership?.isAdmitted ? undefined : membership?.branch.title;
 }
 
 export function heldAgainst(view: ClusterView, work: Work, pod: Pod): Closure[] {

@@ -24,6 +24,8 @@ export interface Hold {
   /** For seats. */
   readonly gangKey?: string | undefined;
   readonly priority: number;
+  /** The title of the queue that has evicted for it. No priority in another queue overrides such a hold. */
+  readonly queue?: string | undefined;
   /** By pod id. */
   readonly seats: Map<string, HeldSeat>;
   /** By the victim's key. */

@@ -101,7 +101,8 @@ function gangOf(pod: Member): string | undefined {
 }
 
 export function kaiGroupOf(pod: Member, store: Store): Pick<PodGroup, "queue" | "preemptibility"> | undefined {
-  return store.all(podGroupKind).get(gangOf(pod) ?? "");
+  const id = gangOf(pod);
+  return id === undefined ? undefined : store.all(podGroupKind).get(id);
 }
 
 export const kai: GangFormat = {

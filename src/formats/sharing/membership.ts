@@ -142,7 +142,9 @@ export class Memberships {
         ? ["Deployment", `${namespace}/${owner.name.replace(/-[a-z0-9]+$/, "")}`]
         : [owner.kind, `${namespace}/${owner.name}`];
     for (const kind of this.workloadKinds) {
-      const workload = kind.name === name ? this.store.all(kind).get(id) : undefined;
+      // Two groups have a kind called Job.
+      const isIt = kind.name === name && (owner.apiVersion?.startsWith(`${kind.group}/`) ?? true);
+      const workload = isIt ? this.store.all(kind).get(id) : undefined;
       if (workload) return workload.meta;
     }
     return undefined;

@@ -27,7 +27,12 @@ export const volcanoJobKind: WorkloadKind<RoleWorkload & { readonly hasUnjudgedT
     const spec = object.get("spec");
     const topology = spec.get("networkTopology");
     const tier = topology.get("mode").value === "soft" ? undefined : topology.get("highestTierAllowed").optionalText();
-    const annotations = { ...meta.annotations, ...(tier && { "volcano.sh/network-topology-highest-tier": tier }) };
+    const queue = { "scheduling.volcano.sh/queue-name": spec.get("queue").optionalName() ?? "default" };
+    const annotations = {
+      ...meta.annotations,
+      ...queue,
+      ...(tier && { "volcano.sh/network-topology-highest-tier": tier }),
+    };
     const workload = byRow.read(object, { ...meta, annotations });
     // Volcano ignores the tasks' minimums when they add up to more than the job's.
     const isOverruled =

@@ -67,6 +67,7 @@ export class FairOrder implements Order {
   private readonly parents = new Map<Branch, Contender>();
   private readonly lines = new Map<Branch | undefined, Contender>();
   private readonly stale: Contender[] = [];
+  private lastTaken: Contender | undefined;
 
   /** The queue is in order of priority and age. */
   constructor(
@@ -79,6 +80,7 @@ export class FairOrder implements Order {
     });
     for (const line of this.lines.values()) this.touch(line);
     quotas.onCharge = (charged) => {
+      if (this.lastTaken?.account?.branch === charged) return this.touch(this.lastTaken);
       // A queue in which nothing waits still counts towards those above it.
       let found = this.lines.get(charged);
       for (let branch: Branch | undefined = charged; branch && !found; branch = branch.parent)
@@ -99,6 +101,7 @@ export class FairOrder implements Order {
     let line = this.top;
     while (line.heap[0]) line = line.heap[0];
     line.next++;
+    this.lastTaken = line;
     this.touch(line);
   }
 

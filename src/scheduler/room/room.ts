@@ -48,6 +48,11 @@ export class RoomMaker {
 
   /** Only a minimum is worth evicting for. Surplus members get what room that leaves. With `keep`, later turns find it done. */
   evictFor(work: Work, { keep }: { keep: boolean }): Turn | undefined {
+    const { quotas, held } = this;
+    return quotas.hasTrees ? quotas.without(held.leaving(), () => this.search(work, keep)) : this.search(work, keep);
+  }
+
+  private search(work: Work, keep: boolean): Turn | undefined {
     const { session, occupancy, trials, quotas } = this;
     const minimum = minimumOf(work);
     const rounds = minimum ? termsFor(minimum, quotas, this.population, this.budgets) : [];
