@@ -84,7 +84,9 @@ describe("through gates", () => {
     await hasScore(undefined);
 
     await rig.release.launch("scheduler");
-    await rig.create(clique({ schedulerName: "topofit", wants: { gpu: 2 } }).slice(1));
+    const refused = clique({ schedulerName: "topofit", wants: { gpu: 2 } }).slice(1);
+    await rig.create(refused);
+    await rig.waits(refused, /Gang default\/g/);
     await rig.eventually(async () => {
       const own = (await rig.events("FailedScheduling")).filter(
         ({ involvedObject }) => involvedObject.kind === "PodGang",

@@ -6,7 +6,7 @@ import { homedir } from "node:os";
 import path from "node:path";
 import { fileURLToPath } from "node:url";
 import { test } from "node:test";
-import { readDocuments } from "../../dist/formats/text/document.js";
+import { loadAll } from "js-yaml";
 import { ChartRig } from "../cluster/chart-rig.js";
 import { freePorts, program } from "../cluster/control-plane.js";
 import { container, object, pod, RACK, racks } from "../support/objects.js";
@@ -16,11 +16,7 @@ import { IN_RACK, jobSet, pytorchJob } from "../support/workloads.js";
 const BUILT = process.env.CONTROLLERS ?? path.join(homedir(), ".cache/topofit/controllers");
 execFileSync(fileURLToPath(new URL("build.sh", import.meta.url)), [BUILT], { stdio: "inherit" });
 
-async function manifests(file) {
-  const objects = [];
-  for await (const { value } of readDocuments(readFileSync(path.join(BUILT, file)))) if (value) objects.push(value);
-  return objects;
-}
+const manifests = (file) => loadAll(readFileSync(path.join(BUILT, file), "utf8")).filter(Boolean);
 
 /** Where both controllers look for their webhook's certificate. */
 function makeCertificate(plane) {
@@ -36,9 +32,9 @@ function makeCertificate(plane) {
 
 async function runJobSet(plane, { folder, caBundle }) {
   const [port] = await freePorts(1);
-  await plane.create(await manifests("jobset-source/config/components/crd/bases/jobset.x-k8s.io_jobsets.yaml"));
+  await plane.create(manifests("jobset-source/config/components/crd/bases/jobset.x-k8s.io_jobsets.yaml"));
   await eventually(() => plane.list(jobSet([])));
-  for (const configuration of await manifests("jobset-source/config/components/webhook/manifests.yaml")) {
+  for (const configuration of manifests("jobset-source/config/components/webhook/manifests.yaml")) {
     for (const hook of configuration.webhooks) {
       hook.clientConfig = { url: `https://127.0.0.1:${port}${hook.clientConfig.service.path}`, caBundle };
       if (hook.name.endsWith("pod.kb.io"))
@@ -62,7 +58,7 @@ async function runJobSet(plane, { folder, caBundle }) {
 async function runTrainingOperator(plane) {
   const [port] = await freePorts(1);
   await plane.create(
-    await manifests("training-operator-source/manifests/base/crds/kubeflow.org_pytorchjobs.yaml"),
+    manifests("training-operator-source/manifests/base/crds/kubeflow.org_pytorchjobs.yaml"),
     object("v1", "Namespace", "kubeflow"),
     object("v1", "Secret", "training-operator-webhook-cert", { namespace: "kubeflow" }),
     object(
