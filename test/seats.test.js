@@ -6,6 +6,7 @@ import { serviceOn } from "./support/in-process.js";
 import {
   GATE,
   gang,
+  GPU,
   job,
   object,
   pod,
@@ -253,6 +254,14 @@ describe("a launcher's seat", () => {
     const { reserve, start } = await started(quota("default", { gpu: 3 }, { gpu: 3 }));
     assert.equal((await reserve(pod("other"))).unplaced[0].code, "over-quota");
     assert.equal(await start(launcherPod(GATE)), "b");
+  });
+
+  test("counts against its team's limit", async () => {
+    const queues = { teams: [{ name: "lab", namespaces: ["default"], ceiling: { [GPU]: 3 } }] };
+    const { reserve } = await serviceOn([cluster, mpiJob(2)], kernel, { queues });
+    await reserve(workers);
+    assert.equal((await reserve(pod("other"))).unplaced[0]?.code, "over-quota");
+    assert.equal(racksIn(await reserve(launcherPod(GATE))), "b");
   });
 
   test("yields to a higher priority only by preemption, which evicts nobody", async () => {

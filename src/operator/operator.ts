@@ -28,7 +28,7 @@ import { WebhookServer } from "./webhook/server.js";
 export interface OperatorOptions extends ClientTls, ProcessOptions {
   readonly client: KubeClient;
   readonly server: string;
-  /** Workload kinds whose templates the webhook gates, beside the built-in ones. */
+  /** Workload kinds to gate and to suspend, beside the built-in ones. */
   readonly kinds?: readonly KindRow[] | undefined;
   readonly namespace?: string | undefined;
   readonly gangTimeoutMs: number;
@@ -86,6 +86,7 @@ export async function operate(options: OperatorOptions): Promise<() => Promise<v
     namespace,
     gangTimeoutMs: options.gangTimeoutMs,
     requeue: options.requeue,
+    kinds: options.kinds,
     provisionNodes: options.provisionNodes,
   });
   if (options.workloads) {

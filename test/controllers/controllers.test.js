@@ -9,7 +9,7 @@ import { test } from "node:test";
 import { loadAll } from "js-yaml";
 import { ChartRig } from "../cluster/chart-rig.js";
 import { freePorts, program } from "../cluster/control-plane.js";
-import { container, object, pod, RACK, racks } from "../support/objects.js";
+import { container, object, pod, podGang, RACK, racks } from "../support/objects.js";
 import { eventually } from "../support/service.js";
 import { IN_RACK, jobSet, pytorchJob } from "../support/workloads.js";
 
@@ -81,6 +81,7 @@ async function runTrainingOperator(plane) {
 
 const rig = new ChartRig({
   async prepare(plane) {
+    await plane.define(podGang("any", { roles: [] })[0]);
     await runJobSet(plane, makeCertificate(plane));
     await runTrainingOperator(plane);
   },

@@ -29,6 +29,11 @@ rules:
   - { apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices], verbs: [list, watch, patch] }
   - { apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [list, watch, patch] }
   - { apiGroups: [workload.codeflare.dev], resources: [appwrappers], verbs: [list, watch, patch] }
+  {{- range .Values.service.config.kinds }}
+  {{- if .suspend }}
+  - { apiGroups: [{{ quote .group }}], resources: [{{ quote .plural }}], verbs: [list, watch, patch] }
+  {{- end }}
+  {{- end }}
   {{- end }}
   {{- if $own.provisionNodes }}
   - { apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch, create, patch, delete] }
@@ -80,6 +85,9 @@ rules:
             - --workloads
             - --init-image={{ include "topofit.image" (list . "topofit") }}
             {{- end }}
+            {{- with .Values.service.config.kinds }}
+            - {{ printf "--kinds=%s" (toJson .) | quote }}
+            {{- end }}
             {{- if not $own.requeue }}
             - --no-requeue
             {{- end }}
@@ -92,9 +100,6 @@ rules:
             {{- if $own.webhook.enabled }}
             - --webhook-listen={{ include "topofit.listen" (list . $own.webhook.port) }}
             - --webhook-name={{ $webhook }}
-            {{- with .Values.service.config.kinds }}
-            - {{ printf "--kinds=%s" (toJson .) | quote }}
-            {{- end }}
             {{- end }}
             {{- if .Values.scheduler.enabled }}
             - --plugin-schedulers={{ .Values.scheduler.name }}

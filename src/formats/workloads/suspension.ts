@@ -9,9 +9,6 @@ export interface OwnerName {
   readonly name: string;
 }
 
-/** The kinds that have a switch. Its path is the row's `suspend`. */
-export const SUSPENDABLE_KINDS = KIND_TABLE.filter(({ suspend }) => suspend !== undefined);
-
 /** Owner references are anyone's to write, so they may form a ring. */
 const MAX_OWNERS = 8;
 

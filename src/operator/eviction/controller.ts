@@ -3,6 +3,7 @@ import { remove } from "../../controller/actions.js";
 import type { Cache } from "../../controller/cache.js";
 import type { Manager } from "../../controller/manager.js";
 import { idOf } from "../../kube/objects.js";
+import type { KindRow } from "../../model/kind-row.js";
 import { type ApiPod, POD } from "../../kube/pods.js";
 import { isMarkedForDeletion } from "../placement/disruption.js";
 import { keyOf, Owners, requeuedMs } from "./owners.js";
@@ -11,9 +12,14 @@ import { deleteUncounted, reconcile } from "./reconcile.js";
 const DEBOUNCE_MS = 20;
 
 /** Without `requeues`, the pods are simply deleted. A key is a workload's, or the id of a pod that has none. */
-export function addEviction(manager: Manager, pods: Cache<ApiPod>, requeues: boolean): void {
+export function addEviction(
+  manager: Manager,
+  pods: Cache<ApiPod>,
+  requeues: boolean,
+  kinds?: readonly KindRow[],
+): void {
   const { caches, clock } = manager.deps;
-  const owners = requeues ? new Owners(caches, pods) : undefined;
+  const owners = requeues ? new Owners(caches, pods, kinds) : undefined;
   const markedAt = new WeakMap<ApiPod, number>();
   pods.onChange((before, after) => {
     if (after && isMarkedForDeletion(after)) markedAt.set(after, (before && markedAt.get(before)) ?? clock.now());

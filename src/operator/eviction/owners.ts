@@ -2,8 +2,8 @@
 import type { Write } from "../../controller/actions.js";
 import type { Cache, Caches } from "../../controller/cache.js";
 import { Field, type Mapping } from "../../formats/field.js";
-import { isSuspended, SUSPENDABLE_KINDS, suspensionPatch, topmostOwner } from "../../formats/workloads/suspension.js";
-import { fieldAt, type KindRow } from "../../formats/workloads/table.js";
+import { isSuspended, suspensionPatch, topmostOwner } from "../../formats/workloads/suspension.js";
+import { fieldAt, KIND_TABLE, type KindRow } from "../../formats/workloads/table.js";
 import { type ApiKind, apiKind, type ApiObject, controllerOf, idOf, type OwnerReference } from "../../kube/objects.js";
 import type { ApiPod } from "../../kube/pods.js";
 
@@ -26,16 +26,18 @@ export interface Owner extends ApiObject {
 
 export class Owners {
   readonly caches: ReadonlyMap<KindRow, Cache<Owner>>;
+  private readonly table: readonly KindRow[];
   private readonly children: ((uid: string) => Owner[])[];
   private readonly ownPods: (uid: string) => ApiPod[];
 
-  constructor(caches: Caches, pods: Cache<ApiPod>) {
+  constructor(caches: Caches, pods: Cache<ApiPod>, configured: readonly KindRow[] = []) {
+    this.table = [...KIND_TABLE, ...configured];
     const cacheOf = (row: KindRow): Cache<Owner> =>
       caches.of<Owner>(apiKind(`${row.group}/v1`, row.kind, row.plural), {
         optional: true,
         slim: (object, managedFields) => slim(row, object, managedFields),
       });
-    this.caches = new Map(SUSPENDABLE_KINDS.map((row) => [row, cacheOf(row)]));
+    this.caches = new Map(this.table.filter(({ suspend }) => suspend).map((row) => [row, cacheOf(row)]));
     this.children = [...this.caches.values()].map((cache) => cache.index((owner) => controllerOf(owner)?.uid));
     this.ownPods = pods.index((pod) => controllerOf(pod)?.uid);
   }
@@ -51,10 +53,14 @@ export class Owners {
       const owner = this.caches.get(row)?.get(`${pod.metadata.namespace}/${name}`);
       return owner?.metadata.uid === uid ? owner : undefined;
     };
-    const top = topmostOwner(controllerOf(pod), (row, reference) => {
-      const owner = find(row, reference);
-      return owner && controllerOf(owner);
-    });
+    const top = topmostOwner(
+      controllerOf(pod),
+      (row, reference) => {
+        const owner = find(row, reference);
+        return owner && controllerOf(owner);
+      },
+      this.table,
+    );
     return top && find(top.row, top.owner);
   }
 

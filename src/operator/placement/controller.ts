@@ -68,7 +68,7 @@ export function addPlacement(manager: Manager, link: Link, settings: PlacementSe
     return answer?.epoch === link.epoch ? answer : undefined;
   };
   addClaimController(manager, { pods, claims }, answerFor);
-  addEviction(manager, pods, settings.requeue ?? true);
+  addEviction(manager, pods, settings.requeue ?? true, settings.kinds);
   if (settings.provisionNodes) addProvisioning(manager, { pods, answerFor, groupOf });
   manager.add<Call>("placement", ({ wake, watch }) => {
     watch(pods, keyOf, DEBOUNCE_MS);

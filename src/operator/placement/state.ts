@@ -3,6 +3,7 @@ import type { Action } from "../../controller/actions.js";
 import type { Eviction, Unplaced } from "../../generated/topofit/v1/results.js";
 import type { PodReference, Reservation } from "../../generated/topofit/v1/service.js";
 import type { Reference } from "../../kube/objects.js";
+import type { KindRow } from "../../model/kind-row.js";
 import type { Node } from "../../model/node.js";
 import type { ApiClaim } from "./allocations.js";
 import type { Plan, PlanObject } from "./plans.js";
@@ -57,6 +58,8 @@ export interface PlacementSettings {
   readonly gangTimeoutMs: number;
   /** False deletes pods without suspending their owners, and lets Jobs count them as failed. */
   readonly requeue?: boolean | undefined;
+  /** Configured workload kinds, which may have a switch too. */
+  readonly kinds?: readonly KindRow[] | undefined;
   readonly provisionNodes?: boolean | undefined;
 }
 
