@@ -361,6 +361,13 @@ describe("a member's room is kept for its replacement", () => {
     });
   }
 
+  test("and is listed when its gang is explained", async () => {
+    const { start, push, service } = await stage(cluster, group);
+    await start(ofGroup.slice(1));
+    await push([], ofGroup[1]);
+    await assert.rejects(service.explain({ name: "w" }), /has started, and keeps seats for default\/w-1 on x-b-0/);
+  });
+
   test("unless the workload has shrunk", async () => {
     const { start, push, fits } = await stage(cluster, owner);
     await start(ofJob.slice(1));

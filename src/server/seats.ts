@@ -103,7 +103,7 @@ export class Seats {
     const same = before && after?.meta.uid === before.meta.uid ? after : undefined;
     const [recorded, records] = [before && recordsSeats(before), after && recordsSeats(after)];
     const hasChanged = before && (same?.phase !== before.phase || same.meta.terminating !== before.meta.terminating);
-    if (before && hasChanged) {
+    if (before && hasChanged && (recorded || leavesSeat(before, same) || this.view.holds.ofSeats.length > 0)) {
       const pod = this.memberOf(before);
       const gangKey = gangKeyOf(pod);
       if (recorded) this.forget(gangKey ?? "", pod.id);

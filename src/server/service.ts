@@ -183,7 +183,7 @@ export class Service {
     if (this.feed.followsApiServer)
       throw new RpcError(status.FAILED_PRECONDITION, "this service follows an API server; change the objects there");
     return this.answers.once("Push", request, [v1.PushRequest, v1.PushResponse], async () => {
-      const deletions = new Mentions();
+      const deletions = new Mentions(undefined, this.live.view.settings.kinds);
       await addFiles(deletions, request.deletions, "deletions");
       return {
         warnings: await this.feed.push((inventory) => addFiles(inventory, request.files, "files"), deletions.mentioned),
