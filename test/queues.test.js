@@ -285,6 +285,13 @@ describe("with evictions", () => {
     assert.match(evictedOf(await place([gpuNodes(5), running, asking("a", 1)], options)), /^b-on-\d$/);
   });
 
+  test("small work does not bring down a gang whose queue would then be the one behind", async () => {
+    const [group, ...members] = gang("g", 4, joining("b"));
+    const running = members.map((one, index) => ({ ...one, spec: { ...one.spec, nodeName: `n${index}` } }));
+    const options = { ...teams(team("a"), team("b")), preempt: true };
+    assert.equal(evictedOf(await place([gpuNodes(4), group, running, asking("a", 1)], options)), "");
+  });
+
   test("work at its ceiling takes from lower priorities of its own queue", async () => {
     const input = [gpuNodes(3), runningOn("a", [0]), runningOn("b", [1]), asking("a", 1, { priority: 5 })];
     const options = { ...teams(team("a", { ceiling: 1 }), team("b")), preempt: true };

@@ -181,7 +181,7 @@ export class Cycle {
       if (isCharged) quotas.chargeWork(work, 1);
       if (part !== work || options.preempt || this.held.isHeldFor(work)) break;
       // How many of its surplus members fit is not worth a guess.
-      if (guess?.isPlaced && minimumOf(work) !== work) break;
+      if (guess && minimumOf(work) !== work) break;
     }
     return run;
   }

@@ -312,9 +312,9 @@ export class ControlPlane {
     this.run(name, { config: `${name}.json`, "secure-port": 0, v: process.env.SCHEDULER_VERBOSITY ?? 0 }, file);
   }
 
-  async kill(name) {
+  async kill(name, signal = "SIGKILL") {
     const child = this.children[name];
-    if (child?.kill("SIGKILL")) await once(child, "exit");
+    if (child?.kill(signal)) await once(child, "exit");
   }
 
   async stop() {

@@ -6,7 +6,7 @@ import { team } from "../support/queues.js";
 import { ChartRig } from "./chart-rig.js";
 import { NAMESPACE } from "./release.js";
 
-const queues = { teams: [team("a"), team("b")], gateEveryPod: true, halfLife: "10m" };
+const queues = { teams: [team("a"), team("b")], gateEveryPod: true, halfLife: "10m", minRuntime: "1h" };
 const rig = new ChartRig({ values: { service: { config: { queues } } } });
 const { plane, release } = rig;
 
@@ -47,6 +47,6 @@ test("room goes to the team that is behind, and past use is stored when the lead
   await plane.kill("service", "SIGTERM");
   const { data } = await release.get(object("v1", "ConfigMap", "topofit-service-past-use", { namespace: NAMESPACE }));
   assert.ok(JSON.parse(data["past-use.json"]).queues["Team a"]["nvidia.com/gpu"] > 0);
-  await rig.restore();
+  await release.start("service");
   assert.doesNotMatch(release.logOf("service"), /past use/);
 });

@@ -24,6 +24,8 @@ export class Reclaim {
   private readonly policy: EvictionPolicy;
   private readonly priority: number;
   private readonly paths = new Map<Branch, readonly [own: Branch, theirs: Branch] | null>();
+  /** The givers' shares before anything is taken. */
+  private readonly before = new Map<Branch, number>();
 
   constructor(
     private readonly work: Work,
@@ -42,6 +44,7 @@ export class Reclaim {
       const right = shares.isAboveGuarantee(branch) ? this.rightAgainst(branch) : "never";
       const theirs = this.pathTo(branch)?.[1];
       if (right === "never" || !theirs || branch.queue.isShielded) return [];
+      this.before.set(theirs, shares.shareOf(theirs, undefined, false));
       return { branch, above: shares.shareOf(theirs), own: shares.shareOf(branch) };
     });
     givers.sort((a, b) => b.above - a.above || b.own - a.own || 0);
@@ -85,8 +88,24 @@ export class Reclaim {
   }
 
   /**
+   * Asked once the pod, and any gang that falls with it, count as gone. For the sake of shares alone, a queue loses more
+   * than the work needs only if it still stays ahead. Otherwise the room that is left over turns the tables.
+   */
+  mayHaveLost(pod: Pod): boolean {
+    const [{ shares }, { demand }, branch] = [this.quotas, this.entry, this.quotas.membershipOf(pod)?.branch];
+    const path = branch && !pod.terminating && this.pathTo(branch);
+    if (!path) return true;
+    const [own, theirs] = path;
+    if (shares.isGuaranteed(own, demand) || (own.queue.priority ?? 0) > (theirs.queue.priority ?? 0)) return true;
+    return (
+      shares.shareOf(theirs, undefined, false) > shares.shareOf(own, undefined, false) ||
+      shares.shareOf(theirs, demand, false) >= (this.before.get(theirs) ?? 0)
+    );
+  }
+
+  /**
    * Queues are compared where their paths part. A borrower must end below where the giver stands now, so the larger of
-   * the two shares falls with every eviction and none can be undone. Past use may forbid one, but never causes one.
+   * the two shares falls with every eviction. Past use may forbid one, but never causes one.
    */
   private rightAgainst(branch: Branch): EvictionPolicy["reclaim"] {
     const path = this.pathTo(branch);

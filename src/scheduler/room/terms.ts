@@ -56,11 +56,12 @@ export class Budgets {
 export function termsFor(minimum: Work, quotas: Quotas, population: Population, budgets: () => Budgets): Terms[] {
   if (!minimum.pending.every(({ preempts }) => preempts) || quotas.obstacleTo(minimum) !== undefined) return [];
   const [entry, nowMs] = [quotas.judged(minimum), population.nowMs()];
-  const termsOf = (mayEvict: Rule): Terms => new PreemptionTerms(minimum, quotas, budgets, mayEvict);
+  const termsOf = (mayEvict: Rule, reclaim?: Reclaim): Terms =>
+    new PreemptionTerms(minimum, quotas, budgets, mayEvict, reclaim);
   if (entry) {
     const reclaim = new Reclaim(minimum, entry, quotas, nowMs);
     const rounds = reclaim.rounds(population.lowestPriority());
-    return rounds.map((givers) => termsOf((pod, priority) => reclaim.mayTake(pod, priority, givers)));
+    return rounds.map((givers) => termsOf((pod, priority) => reclaim.mayTake(pod, priority, givers), reclaim));
   }
   const { namespace } = minimum.first;
   const reclaims = quotas.covers(namespace) && quotas.isWithinMin(namespace, requestOf(minimum.pending));
@@ -103,6 +104,7 @@ class PreemptionTerms implements Terms {
     private readonly quotas: Quotas,
     private readonly budgets: () => Budgets,
     private readonly mayEvict: Rule,
+    private readonly reclaim: Reclaim | undefined,
   ) {}
 
   mayTake({ pod, gang, priority }: Resident): boolean {
@@ -112,7 +114,8 @@ class PreemptionTerms implements Terms {
   take(chosen: Resident | undefined, pods: readonly Pod[]): boolean {
     if (chosen && !this.mayTake(chosen)) return false;
     this.quotas.charge(pods, -1);
-    if (this.budgets().spend(pods, 1)) return true;
+    const isBearable = !chosen || (this.reclaim?.mayHaveLost(chosen.pod) ?? true);
+    if (this.budgets().spend(pods, 1) && isBearable) return true;
     this.giveBack(pods);
     return false;
   }
