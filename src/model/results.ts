@@ -65,3 +65,31 @@ export interface PlaceResult {
   readonly gangs: GangSummary[];
   readonly warnings: string[];
 }
+
+/** A running pod that is stopped, and made again by its controller. */
+export interface Move {
+  readonly pod: string;
+  readonly from: string;
+  /** The same as `from` for a pod that only changes zone, or that restarts with its gang. */
+  readonly to: string;
+  /** The work that it makes room for. */
+  readonly for?: string;
+  readonly numa?: Placement["numa"];
+  readonly devices?: Placement["devices"];
+}
+
+/** What the search for moves has found for one gang or pod that does not fit as things are. */
+export interface MoveVerdict {
+  readonly subject: string;
+  /** `no-plan`: proved. `gave-up`: neither found nor ruled out. */
+  readonly verdict: "planned" | "no-plan" | "gave-up";
+  readonly moves: number;
+  /** No plan has fewer moves. Absent where there is none. */
+  readonly lowerBound?: number;
+  readonly message: string;
+}
+
+/** The moved pods leave; then `placements` arrive, and then the moved pods, each list in its order. */
+export interface MoveResult extends PlaceResult {
+  readonly moves: Move[];
+}

@@ -2,6 +2,7 @@ import { InputError } from "../model/errors.js";
 import { emptied, HOSTNAME, type Node } from "../model/node.js";
 import { type Labels, matches, selectorOf } from "../model/selector.js";
 import { zoneReportKind } from "../formats/core/node-resource-topology.js";
+import { isTiedToNode, replacementOf } from "../formats/core/movable.js";
 import { nodeKind } from "../formats/core/node.js";
 import { podKind, type PodObject } from "../formats/core/pod.js";
 import { termForNode } from "../formats/core/node-rules.js";
@@ -19,12 +20,16 @@ const MAX_COPIES = 100_000;
 /** The kinds that show what is in use. */
 const OF_USE: readonly unknown[] = [nodeKind, zoneReportKind, resourceClaimKind, attachmentKind];
 
-export function applyWhatIf(view: ClusterView, { removeNodes = [], addNodes = [] }: WhatIf): void {
-  if (removeNodes.length + addNodes.length === 0) return;
+export function applyWhatIf(view: ClusterView, whatIf: WhatIf): void {
+  view.applyAll(changesFor(view, whatIf));
+}
+
+export function changesFor(view: ClusterView, { removeNodes = [], addNodes = [] }: WhatIf): Change[] {
+  if (removeNodes.length + addNodes.length === 0) return [];
   const nodes = ownNodes(view);
   const pods = [...view.objects.all(podKind).values()].filter(({ phase }) => phase === "active");
   const removed = new Set(removeNodes.flatMap((target) => select(nodes, target)).map(({ name }) => name));
-  view.applyAll([...removals(view, removed, pods), ...additions(view.objects, nodes, addNodes, pods)]);
+  return [...removals(view, removed, pods), ...additions(view.objects, nodes, addNodes, pods)];
 }
 
 /** The same nodes with no pod on them, and nothing reserved or held. */
@@ -67,7 +72,7 @@ function* removals(view: ClusterView, names: ReadonlySet<string>, pods: readonly
   }
   for (const pod of pods) {
     if (pod.nodeName !== undefined && names.has(pod.nodeName))
-      yield put(podKind, pod.meta.id, isTiedToNode(pod) || pod.meta.terminating ? undefined : unpinned(pod));
+      yield put(podKind, pod.meta.id, isTiedToNode(pod.meta) || pod.meta.terminating ? undefined : replacementOf(pod));
   }
 }
 
@@ -83,20 +88,13 @@ function* additions(
     if (!Number.isInteger(count) || count < 1 || count > MAX_COPIES)
       throw new InputError(`the copies of ${like} must number 1 to ${MAX_COPIES}`);
     const [original] = select(nodes, like).map(emptied);
-    const daemons = pods.filter((pod) => pod.nodeName === like && isTiedToNode(pod));
+    const daemons = pods.filter((pod) => pod.nodeName === like && isTiedToNode(pod.meta));
     for (let serial = 1, made = 0; original && made < count; serial++) {
       const name = `${like}-copy-${serial}`;
       if (names.has(name)) continue;
       names.add(name);
       made++;
-      yield put(nodeKind, name, {
-        ...original,
-        name,
-        labels: { ...original.labels, ...labels, [HOSTNAME]: name },
-        cordoned: false,
-        ready: true,
-        taints: original.taints.filter(isPermanent),
-      });
+      yield put(nodeKind, name, { ...asNew(original), name, labels: { ...original.labels, ...labels, [HOSTNAME]: name } });
       yield* devicesLike(store, like, name);
       for (const pod of daemons) {
         const id = `${pod.meta.id}-${name}`;
@@ -106,7 +104,7 @@ function* additions(
   }
 }
 
-function select(nodes: readonly Node[], target: string | Labels): Node[] {
+export function select(nodes: readonly Node[], target: string | Labels): Node[] {
   const selector = typeof target === "string" ? undefined : selectorOf(target);
   const selected = nodes.filter(({ name, labels }) => (selector ? matches(selector, labels) : name === target));
   if (selected.length > 0) return selected;
@@ -115,23 +113,8 @@ function select(nodes: readonly Node[], target: string | Labels): Node[] {
   throw new InputError(`no node has the labels ${labels.join(",")}`);
 }
 
-/** Kueue and others pin a pod to its node by a selector, which the pod that replaces it would not have. */
-function unpinned(pod: PodObject): PodObject {
-  const { shape } = pod.spec;
-  const selector = shape.nodeRules.selector.filter(({ key }) => key !== HOSTNAME);
-  if (!pod.meta.owner || selector.length === shape.nodeRules.selector.length) return { ...pod, nodeName: undefined };
-  return {
-    ...pod,
-    nodeName: undefined,
-    spec: { ...pod.spec, shape: { ...shape, nodeRules: { ...shape.nodeRules, selector } } },
-  };
-}
-
-function isTiedToNode({ meta }: PodObject): boolean {
-  return meta.owner?.kind === "DaemonSet" || meta.owner?.kind === "Node";
-}
-
-/** Taints that describe the original's present condition are not copied. */
-function isPermanent({ key }: { key: string }): boolean {
-  return !key.startsWith("node.kubernetes.io/");
+/** The node without what describes its present condition. */
+export function asNew(node: Node): Node {
+  const taints = node.taints.filter(({ key }) => !key.startsWith("node.kubernetes.io/"));
+  return { ...node, cordoned: false, ready: true, taints };
 }

@@ -28,6 +28,8 @@ export interface PodSpec {
   readonly priorityClassName: string | undefined;
   readonly preemptionPolicy: (typeof PREEMPTION_POLICIES)[number] | undefined;
   readonly deadlineMs: number | undefined;
+  /** The names of the volumes whose data would be lost with the pod, or left behind on its node. */
+  readonly localVolumes: readonly string[];
 }
 
 const NO_NODE_RULES: NodeRules = { selector: [], required: undefined, preferred: [], tolerations: [] };
@@ -42,7 +44,7 @@ const STATUS_FIELDS = ["initContainerStatuses", "containerStatuses"];
 const SPEC_FIELDS = new Map<string, Essence | true>([
   ["containers", containerFields],
   ["initContainers", containerFields],
-  ["volumes", Object.keys],
+  ["volumes", (item) => [Object.keys(item), isLocal(item) && item["name"]]],
   ["resources", true],
   ["overhead", true],
   ["nodeSelector", true],
@@ -160,7 +162,13 @@ function read(spec: Field, status: Field | undefined, guard: Guard): PodSpec {
       () => undefined,
     ),
     deadlineMs: 1000 * (spec.get("activeDeadlineSeconds").optionalInteger() ?? 0) || undefined,
+    localVolumes: spec.get("volumes").items().flatMap((volume) => (isLocal(volume.mapping()) ? (volume.get("name").optionalText() ?? "") : [])),
   };
+}
+
+/** An emptyDir in memory, such as /dev/shm, holds nothing that outlives a restart. */
+function isLocal({ hostPath, emptyDir }: Mapping): boolean {
+  return hostPath !== undefined || (emptyDir !== undefined && !(isMapping(emptyDir) && emptyDir["medium"] === "Memory"));
 }
 
 /** The API server copies a limit into a missing request. */

@@ -206,7 +206,7 @@ export class VictimSearch {
 }
 
 /** The sets of nodes of which the work has to stay within one. */
-function domainsFor(layout: Layout, nodeCount: number): Nodes[] {
+export function domainsFor(layout: Layout, nodeCount: number): Nodes[] {
   const everyNode = Array.from({ length: nodeCount }, (_, node) => node);
   if (layout.kind !== "gang") return everyNode.map((node) => [node]);
   const { hierarchy, chain, gang, parts } = layout;

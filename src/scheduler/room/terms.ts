@@ -22,7 +22,7 @@ export class Budgets {
   private readonly left = new Map<DisruptionBudget, number>();
   private readonly bound: () => Map<string, Pod[]>;
 
-  constructor({ encoded, population }: Occupancy) {
+  constructor({ encoded, population }: Pick<Occupancy, "encoded" | "population">) {
     this.byNamespace = groupBy(population.budgets(), ({ namespace }) => namespace);
     this.bound = lazy(() =>
       groupBy(
@@ -32,21 +32,31 @@ export class Budgets {
     );
   }
 
+  selecting(pod: Pod): DisruptionBudget[] {
+    return this.byNamespace.get(pod.namespace)?.filter((budget) => selects(budget, pod)) ?? [];
+  }
+
+  leftOf(budget: DisruptionBudget): number {
+    const selected = (): number => this.bound().get(budget.namespace)?.filter((pod) => selects(budget, pod)).length ?? 0;
+    return getOrCreate(this.left, budget, () => budget.allowance(selected));
+  }
+
   /** Returns whether every budget that it touched still holds. */
   spend(pods: readonly Pod[], sign: 1 | -1): boolean {
     let holds = true;
     for (const pod of this.byNamespace.size > 0 ? pods : []) {
-      for (const budget of this.byNamespace.get(pod.namespace) ?? []) {
-        const selects = (other: Pod): boolean => !other.terminating && matches(budget.selector, other.labels);
-        if (!selects(pod)) continue;
-        const selected = (): number => this.bound().get(pod.namespace)?.filter(selects).length ?? 0;
-        const left = getOrCreate(this.left, budget, () => budget.allowance(selected)) - sign;
+      for (const budget of this.selecting(pod)) {
+        const left = this.leftOf(budget) - sign;
         this.left.set(budget, left);
         holds &&= left >= 0;
       }
     }
     return holds;
   }
+}
+
+function selects({ selector }: DisruptionBudget, pod: Pod): boolean {
+  return !pod.terminating && matches(selector, pod.labels);
 }
 
 /**

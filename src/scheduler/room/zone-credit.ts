@@ -74,6 +74,17 @@ export class ZoneResidents {
     return getOrCreate(this.matching.credits, leaving.join(), () => this.creditsOf(leaving));
   }
 
+  /** By pod: the index of its zone, in one way that they may lie. Undefined if no way is known. */
+  likelyZones(): Map<Pod, number> | undefined {
+    const [assignment] = this.matching.assignments;
+    const zones = new Map<Pod, number>();
+    assignment?.forEach((counts, kind) => {
+      const places = counts.flatMap((count, zone) => new Array<number>(count).fill(zone));
+      at(this.kinds, kind).pods.forEach((pod, index) => zones.set(pod, at(places, index)));
+    });
+    return assignment && zones;
+  }
+
   private creditsOf(leaving: readonly number[]): readonly Credit[] {
     const certain = this.certainCredit(leaving);
     const credits = new Map<string, Credit>();

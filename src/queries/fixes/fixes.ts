@@ -1,0 +1,18 @@
+// What would let refused work start. Each kind of fix is tried by itself, on the cluster as that fix would leave it.
+import type { Fix } from "../../model/fixes.js";
+import { addNodesFix, uncordonFix } from "./nodes.js";
+import { moveFix, waitFix } from "./pods.js";
+import type { Subject } from "./subject.js";
+import { shrinkFix, tolerateFix, widenFix } from "./work.js";
+
+/** The least disruptive first. */
+const KINDS = [waitFix, moveFix, uncordonFix, tolerateFix, widenFix, shrinkFix, addNodesFix];
+
+export async function fixesFor(subject: Subject): Promise<Fix[]> {
+  const fixes: Fix[] = [];
+  for (const find of KINDS) {
+    const fix = await find(subject);
+    if (fix) fixes.push(fix);
+  }
+  return fixes;
+}
