@@ -1,4 +1,6 @@
 import type { CapacityResult } from "./queries/capacity.js";
+import type { DefragResult } from "./queries/defrag.js";
+import type { DrainResult } from "./queries/drain.js";
 import type { Explanation } from "./queries/explain.js";
 import type { QueueResult } from "./queries/queue.js";
 import type { Simulation } from "./queries/simulate/results.js";
@@ -6,6 +8,9 @@ import type { SimulateOptions } from "./queries/simulate/simulate.js";
 import type { PlaceResult } from "./model/results.js";
 import {
   type CapacityOptions,
+  type DefragOptions,
+  type DrainOptions,
+  type ExplainOptions,
   type Input,
   type Options,
   type PlaceOptions,
@@ -14,6 +19,12 @@ import {
 } from "./topofit.js";
 
 export type { Capacity, CapacityResult } from "./queries/capacity.js";
+export type { DefragResult } from "./queries/defrag.js";
+export type { DrainCost, DrainResult } from "./queries/drain.js";
+export type { DomainGpus, Gpus } from "./queries/gpus.js";
+export type { Fix } from "./model/fixes.js";
+export type { Move, MoveVerdict } from "./model/results.js";
+export type { DefragOptions, DrainOptions, ExplainOptions };
 export type { Explanation } from "./queries/explain.js";
 export type { Eviction, GangSummary, NodeCount, Placement, PlaceResult, Refusal, Unplaced } from "./model/results.js";
 export type { QueueResource, QueueResult, QueueStanding, WaitingWork } from "./queries/queue.js";
@@ -30,7 +41,7 @@ export function place(input: Input, options: PlaceOptions & PoolOptions = {}): P
   return once(options, (topofit) => topofit.place(input, options));
 }
 
-export function explain(name: string, input: Input, options: Options & PoolOptions = {}): Promise<Explanation> {
+export function explain(name: string, input: Input, options: ExplainOptions & PoolOptions = {}): Promise<Explanation> {
   return once(options, (topofit) => topofit.explain(name, input, options));
 }
 
@@ -48,6 +59,14 @@ export async function simulate(
   options: SimulateOptions = {},
 ): Promise<Simulation> {
   return (await import("./queries/simulate/simulate.js")).simulate(input.paths, options);
+}
+
+export function defrag(input: Input, options: DefragOptions & PoolOptions = {}): Promise<DefragResult> {
+  return once(options, (topofit) => topofit.defrag(input, options));
+}
+
+export function drain(input: Input, options: DrainOptions & PoolOptions): Promise<DrainResult> {
+  return once(options, (topofit) => topofit.drain(input, options));
 }
 
 async function once<T>(options: PoolOptions, use: (topofit: Topofit) => Promise<T>): Promise<T> {

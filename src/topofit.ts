@@ -8,6 +8,8 @@ import type { PlaceResult } from "./model/results.js";
 import { checkCount, type Settings } from "./model/settings.js";
 import { ask } from "./queries/ask.js";
 import type { CapacityResult, CapacitySettings } from "./queries/capacity.js";
+import type { DefragResult, DefragSettings } from "./queries/defrag.js";
+import type { DrainResult, DrainSettings } from "./queries/drain.js";
 import type { Explanation } from "./queries/explain.js";
 import type { QueueResult } from "./queries/queue.js";
 import { TURNS_IN_ALL, TURNS_OVER } from "./queries/query.js";
@@ -17,14 +19,24 @@ export type { Input };
 
 export interface Options extends ReadOptions, WhatIf {}
 
-export interface PlaceOptions extends Options {
+export interface ExplainOptions extends Options {
   /** Evict running pods where that lets pending work start. */
   readonly preempt?: boolean | undefined;
-  /** Called now and then with the turns of the queue that are over. */
-  readonly onProgress?: ((done: number, total: number) => void) | undefined;
+}
+
+interface Reported {
   /** @internal Given a page with a map of the cluster and the result. */
   readonly onReport?: ((html: string) => void) | undefined;
 }
+
+export interface PlaceOptions extends ExplainOptions, Reported {
+  /** Called now and then with the turns of the queue that are over. */
+  readonly onProgress?: ((done: number, total: number) => void) | undefined;
+}
+
+export interface DefragOptions extends Options, DefragSettings, Reported {}
+
+export interface DrainOptions extends Options, DrainSettings, Reported {}
 
 export interface CapacityOptions extends Options, CapacitySettings {}
 
@@ -63,15 +75,44 @@ export class Topofit {
   }
 
   /** `name` is that of a pod, a gang or a workload, as `namespace/name`. */
-  async explain(name: string, input: Input, options: Options = {}): Promise<Explanation> {
+  async explain(name: string, input: Input, options: ExplainOptions = {}): Promise<Explanation> {
     const { inventory, settings, whatIf } = await this.read(input, options);
-    return ask(inventory, { type: "explain", name: qualified(name), ...whatIf }, settings, this.pool);
+    return ask(
+      inventory,
+      { type: "explain", name: qualified(name), preempt: options.preempt, ...whatIf },
+      settings,
+      this.pool,
+    );
   }
 
   /** How many copies of each pending workload fit, and where. */
   async capacity(input: Input, options: CapacityOptions = {}): Promise<CapacityResult> {
     const { inventory, settings, whatIf } = await this.read(input, options);
-    return ask(inventory, { type: "capacity", maxCopies: options.maxCopies, ...whatIf }, settings, this.pool);
+    return ask(
+      inventory,
+      { type: "capacity", maxCopies: options.maxCopies, by: options.by, ...whatIf },
+      settings,
+      this.pool,
+    );
+  }
+
+  /** The fewest moves of running pods after which the pending work starts. */
+  async defrag(input: Input, options: DefragOptions = {}): Promise<DefragResult> {
+    const { inventory, settings, whatIf } = await this.read(input, options);
+    const { maxMoves, free, onReport } = options;
+    const result = await ask(inventory, { type: "defrag", maxMoves, free, ...whatIf }, settings, this.pool);
+    onReport?.(await (await import("./report/map.js")).placeReport(inventory, settings, whatIf, result));
+    return result;
+  }
+
+  /** Where the work on some nodes would go. */
+  async drain(input: Input, options: DrainOptions): Promise<DrainResult> {
+    const { inventory, settings, whatIf } = await this.read(input, options);
+    const { nodes, cheapest, onReport } = options;
+    if (nodes !== undefined && !Array.isArray(nodes)) throw new InputError("nodes must be a list");
+    const result = await ask(inventory, { type: "drain", nodes, cheapest, ...whatIf }, settings, this.pool);
+    onReport?.(await (await import("./report/map.js")).placeReport(inventory, settings, whatIf, result));
+    return result;
   }
 
   /** The queues with their use and share, and the waiting work in the order of its turns. */

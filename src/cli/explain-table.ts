@@ -18,14 +18,39 @@ const VERDICTS: Record<Explanation["verdict"], string> = {
 };
 
 export function explainTable(explanation: Explanation): string {
-  const { subject, verdict, turn, placements, unplaced, gangs, whenEmpty } = explanation;
+  const {
+    subject,
+    verdict,
+    turn,
+    placements,
+    unplaced,
+    gangs,
+    whenEmpty,
+    evictions = [],
+    heldDomains = [],
+    fixes,
+  } = explanation;
   return page([
     paragraph(`${subject} ${VERDICTS[verdict]} It is number ${turn} in the queue.`),
     gangTable(gangs, placements),
     podTable(placements),
     refusals(unplaced),
     whenEmpty ? `ON AN EMPTY CLUSTER\n${paragraph(whenEmpty, "  ")}` : "",
+    table(
+      ["EVICTED", "FROM"],
+      evictions.map(({ pod, node }) => [pod, node]),
+    ),
     ...surveyTables(explanation),
+    table(
+      ["EXCLUSIVE DOMAIN", "HELD BY"],
+      heldDomains.map(({ level, domain, holder }) => [`${levelName(level)} ${domain}`, holder]),
+    ),
+    fixes.length > 0
+      ? [
+          "ANY ONE OF THESE LETS IT START",
+          ...fixes.map(({ message }) => `- ${paragraph(message, "  ").trimStart()}`),
+        ].join("\n")
+      : "",
   ]);
 }
 

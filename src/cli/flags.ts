@@ -80,7 +80,7 @@ export function list(text: string): string[] {
     .filter(Boolean);
 }
 
-function appending<T>(parse: (text: string) => T): (text: string, earlier: T[] | undefined) => T[] {
+export function appending<T>(parse: (text: string) => T): (text: string, earlier: T[] | undefined) => T[] {
   return (text, earlier = []) => [...earlier, parse(text)];
 }
 
@@ -103,7 +103,7 @@ function weights(text: string, earlier: Record<string, number> | undefined): Rec
   return { ...earlier, ...Object.fromEntries(given) };
 }
 
-function nodeTarget(text: string): string | Labels {
+export function nodeTarget(text: string): string | Labels {
   return text.includes("=") ? pairs(list(text)) : text;
 }
 

@@ -27,6 +27,10 @@ export class WorkerPool implements Solver {
     if (start === "at-once") this.threads.start();
   }
 
+  get isOneOff(): boolean {
+    return this.start === "one-off";
+  }
+
   async solve(task: Task): Promise<Float64Array> {
     const isSmall = task.log.length <= MAX_SMALL_LOG && task.work.length <= MAX_SMALL_WORK;
     if (this.start === "one-off" && isSmall && !this.threads.isStarted) {

@@ -15,7 +15,7 @@ export type Fix = { readonly message: string } & (
   /** The level is empty if the work starts only without one. */
   | { readonly kind: "widen"; readonly level: string }
   | { readonly kind: "shrink"; readonly pods: number }
-  /** `amount` is how much more the queue needs. */
-  | { readonly kind: "raise-quota"; readonly queue: string; readonly resource: string; readonly amount: string }
+  /** `amount` is how much more the queue needs, in cores, bytes or devices. */
+  | { readonly kind: "raise-quota"; readonly queue: string; readonly resource: string; readonly amount: number }
   | { readonly kind: "add-nodes"; readonly like: string; readonly count: number }
 );

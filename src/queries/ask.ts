@@ -26,7 +26,9 @@ export async function ask<Q extends Query>(
   const [settings, warnings] = [forDryRun(settingsIn(options)), inventory.warnings.list()];
   const isSmall = !pool.threads.isStarted && inventory.objectCount <= MAX_OBJECTS_IN_THREAD;
   const here = (): Promise<AnswerTo<Q>> => answer(viewOf(inventory, settings), query, pool, Warnings.of(warnings));
-  if (!mayTakeTurns(inventory, query, settings)) return here();
+  // A search for moves runs in the thread that has the view, and only a command can spare its own.
+  const isHeavy = query.type !== "place" && query.type !== "capacity" && !pool.isOneOff;
+  if (!isHeavy && !mayTakeTurns(inventory, query, settings)) return here();
   try {
     if (isSmall) return await here();
   } catch (error) {
@@ -44,7 +46,7 @@ export async function ask<Q extends Query>(
 /** Otherwise the whole queue is one call to a kernel, and copying the objects to its thread would be a waste. */
 function mayTakeTurns(inventory: Inventory, query: Query, { queues }: Settings): boolean {
   if (query.type === "capacity") return false;
-  if ((query.type === "place" && query.preempt) || quotasIn(inventory).size > 0) return true;
+  if (("preempt" in query && query.preempt) || quotasIn(inventory).size > 0) return true;
   if (queues?.teams?.length || QUEUE_KINDS.some((kind) => inventory.all(kind).size > 0)) return true;
   for (const { nominatedNode } of inventory.all(podKind).values()) if (nominatedNode !== undefined) return true;
   return false;

@@ -14,12 +14,15 @@ import { Quotas, requestOf } from "../scheduler/quotas.js";
 import { HeldRoom } from "../scheduler/held-room.js";
 import { after } from "../kernel/question.js";
 import type { ClusterView } from "../state/view.js";
+import { type Gpus, gpusIn } from "./gpus.js";
 
 export const DEFAULT_MAX_COPIES = 10_000;
 
 export interface CapacitySettings extends Settings {
   /** Where counting stops. */
   readonly maxCopies?: number | undefined;
+  /** The level by which GPUs are counted. */
+  readonly by?: string | undefined;
 }
 
 export interface Capacity {
@@ -38,6 +41,8 @@ export interface Capacity {
 
 export interface CapacityResult {
   readonly workloads: Capacity[];
+  /** Absent for a cluster without GPUs. */
+  readonly gpus?: Gpus;
   readonly warnings: string[];
 }
 
@@ -45,7 +50,7 @@ export interface CapacityResult {
 export async function capacity(
   view: ClusterView,
   queue: readonly Work[],
-  maxCopies = DEFAULT_MAX_COPIES,
+  { maxCopies = DEFAULT_MAX_COPIES, by }: Pick<CapacitySettings, "maxCopies" | "by">,
   solver: Solver,
   warnings: Warnings,
 ): Promise<CapacityResult> {
@@ -83,7 +88,8 @@ export async function capacity(
       ...whereabouts(tally, layout, session),
     };
   });
-  return { workloads, warnings: warnings.list() };
+  const gpus = await gpusIn(view, queue, solver, by);
+  return { workloads, ...(gpus && { gpus }), warnings: warnings.list() };
 }
 
 class Tally {

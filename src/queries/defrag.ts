@@ -97,7 +97,12 @@ function lacksRoom({ outcome: { placements, unplaced } }: Turn): boolean {
 
 /** Members beyond the minimum get what room is left. The gang still has one summary. */
 async function addSurplus(plans: Plans, { gang }: Work): Promise<void> {
-  const root = gang && mapGroups(gang.root, (group) => ({ ...group, members: group.members.map((pod) => plans.arrived.get(pod.id) ?? pod) }));
+  const root =
+    gang &&
+    mapGroups(gang.root, (group) => ({
+      ...group,
+      members: group.members.map((pod) => plans.arrived.get(pod.id) ?? pod),
+    }));
   const rest = gang && root && gangWork({ ...gang, root });
   const { gangs } = plans.result;
   for (const turn of rest ? await plans.turnsOf([rest]) : []) {
@@ -144,11 +149,18 @@ function likenesses(): (work: Work) => string {
   return (work) => {
     const { pending, gang } = work;
     const groups = gang ? groupsOf(gang.root) : [];
-    const isUnique = pending.some(({ shape }) => shape.podRules) || groups.some(({ members }) => members.some(({ nodeName }) => nodeName));
+    const isUnique =
+      pending.some(({ shape }) => shape.podRules) ||
+      groups.some(({ members }) => members.some(({ nodeName }) => nodeName));
     return JSON.stringify([
       isUnique && nameOf(work),
       pending.map(({ shape }) => getOrCreate(shapes, shape, () => shapes.size)),
-      groups.map(({ required, members, children, exclusiveAmong }) => [required, members.length, children.length, exclusiveAmong]),
+      groups.map(({ required, members, children, exclusiveAmong }) => [
+        required,
+        members.length,
+        children.length,
+        exclusiveAmong,
+      ]),
     ]);
   };
 }

@@ -18,15 +18,21 @@ export function domainsOf(view: ClusterView, level: string | undefined): { level
   const encoded = view.nodes.encodedFor(new Set());
   const known = [...encoded.levels.defaultKeys, HOSTNAME];
   const isNamed = (key: string): boolean => key === level || key.endsWith(`/${level}`);
-  const key = level === undefined ? (known.at(-2) ?? HOSTNAME) : level === "node" ? HOSTNAME : (known.find(isNamed) ?? level);
+  const key =
+    level === undefined ? (known.at(-2) ?? HOSTNAME) : level === "node" ? HOSTNAME : (known.find(isNamed) ?? level);
   if (!known.includes(key) && !encoded.levels.isPresent(key))
-    throw new InputError(`level ${key} is unknown: no node has that label, and the known levels are ${known.join(", ")}`);
+    throw new InputError(
+      `level ${key} is unknown: no node has that label, and the known levels are ${known.join(", ")}`,
+    );
   const keys = known.includes(key) ? encoded.levels.defaultKeys : [key];
   const { hierarchy } = encoded.hierarchyOf(keys);
   const depth = key === HOSTNAME ? hierarchy.hostLevel : keys.indexOf(key) + 1;
   const domains = [...groupBy(hierarchy.order, (node) => hierarchy.domainOf(node, depth))]
     .filter(([domain]) => hierarchy.isLabelled(domain))
-    .map(([domain, nodes]) => ({ name: hierarchy.nameOf(domain), nodes: nodes.map((node) => at(encoded.nodes, node).name) }));
+    .map(([domain, nodes]) => ({
+      name: hierarchy.nameOf(domain),
+      nodes: nodes.map((node) => at(encoded.nodes, node).name),
+    }));
   return { level: key, domains };
 }
 
@@ -36,7 +42,11 @@ export function partiesOn(view: ClusterView, residents: Residents, nodes: Iterab
   const leaving = pods.filter((pod) => !pod.terminating && !isTiedToNode(pod) && pod.shape.gpuShare?.thousandths !== 0);
   const rankOf = ({ pods, gang }: Party): number[] => {
     const { priority, shape } = at(pods, 0);
-    return [gang?.priority ?? priority, pods.length, ...[GPU, CPU, MEMORY].map((name) => usageOf(shape).get(name) ?? 0)];
+    return [
+      gang?.priority ?? priority,
+      pods.length,
+      ...[GPU, CPU, MEMORY].map((name) => usageOf(shape).get(name) ?? 0),
+    ];
   };
   return [...new Set(leaving.map((pod) => residents.partyOf(pod)))]
     .map((party) => ({ party, rank: rankOf(party) }))

@@ -80,7 +80,12 @@ export async function drain(
 }
 
 /** Only the pods on these nodes move, with their gangs. `steps` are for packing them jointly, if one by one some are left over. */
-async function evacuate({ view, residents, mover }: Plans, closed: Set<string>, solver: Solver, steps: number): Promise<Evacuation> {
+async function evacuate(
+  { view, residents, mover }: Plans,
+  closed: Set<string>,
+  solver: Solver,
+  steps: number,
+): Promise<Evacuation> {
   const stuck: Unplaced[] = [];
   let parties: Party[] = [];
   for (const party of partiesOn(view, residents, closed)) {
@@ -96,7 +101,8 @@ async function evacuate({ view, residents, mover }: Plans, closed: Set<string>, 
   for (let isFirst = true; ; isFirst = false) {
     const { plan, refused } = await rehearsal.check({ work: undefined, parties, nodes: new Map() });
     const limits = { mostMoves: podsIn(parties).length, steps };
-    const found = plan ?? (isFirst && steps > 0 ? (await mover.plan({ leaving: parties, closed }, limits)).plan : undefined);
+    const found =
+      plan ?? (isFirst && steps > 0 ? (await mover.plan({ leaving: parties, closed }, limits)).plan : undefined);
     if (found) return { plan: found, stuck };
     // A gang that has no place stays where it is, so the others cannot count on the room that it has elsewhere.
     const lost = new Set(refused.map(({ pod }) => pod));

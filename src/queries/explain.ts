@@ -3,16 +3,20 @@ import type { Survey } from "../kernel/decode/survey.js";
 import type { Solver } from "../kernel/pool.js";
 import { at } from "../model/collections.js";
 import { InputError } from "../model/errors.js";
+import type { Fix } from "../model/fixes.js";
 import { groupsOf, membersOf } from "../model/gang.js";
 import { workloadOf } from "../model/pod.js";
 import { nameOf, type Work } from "../model/queue.js";
-import type { GangSummary, Placement, Refusal, Unplaced } from "../model/results.js";
+import type { Eviction, GangSummary, Placement, Refusal, Unplaced } from "../model/results.js";
 import type { Warnings } from "../model/warnings.js";
 import { abridge } from "../model/words.js";
 import { Cycle } from "../scheduler/cycle.js";
-import type { Turn } from "../scheduler/turn.js";
+import { evictionsOf, type Turn } from "../scheduler/turn.js";
 import type { Backlog } from "../state/backlog.js";
 import type { ClusterView } from "../state/view.js";
+import { type HeldDomain, heldDomains } from "./fixes/exclusive.js";
+import { fixesFor } from "./fixes/fixes.js";
+import { Subject } from "./fixes/subject.js";
 import { placeQueue, whyNeverFit } from "./place.js";
 
 export interface Explanation extends Partial<Survey> {
@@ -37,26 +41,37 @@ export interface Explanation extends Partial<Survey> {
   readonly gangs: readonly GangSummary[];
   /** For `never-fits`: why an empty cluster refuses it. */
   readonly whenEmpty?: string;
+  /** With `preempt`: the pods that would be evicted for it. */
+  readonly evictions?: readonly Eviction[];
+  /** For an exclusive gang that is refused: the domains that it may not share. */
+  readonly heldDomains?: readonly HeldDomain[];
+  /** The least disruptive first. Empty for work that starts. */
+  readonly fixes: readonly Fix[];
   readonly warnings: readonly string[];
 }
 
 export async function explain(
   view: ClusterView,
   backlog: Backlog,
-  id: string,
+  { name: id, preempt }: { readonly name: string; readonly preempt?: boolean | undefined },
   solver: Solver,
   warnings: Warnings,
 ): Promise<Explanation> {
   const { queue } = backlog;
   const index = await turnToExplain(view, queue, turnsOf(backlog, id, view), solver);
   const work = at(queue, index);
-  const cycle = new Cycle(view, queue.slice(0, index + 1), { warnings, surveyed: work });
+  const cycle = new Cycle(view, queue.slice(0, index + 1), { warnings, preempt, surveyed: work, inGivenOrder: true });
   const turns: Turn[] = [];
   await cycle.run(solver, (turn) => turns.push(turn));
   const { outcome } = at(turns, index);
   const { placements, unplaced, gangs } = outcome;
   const survey = cycle.surveyor?.around(outcome);
-  const common = {
+  const evictions = evictionsOf(at(turns, index));
+  const { verdict, whenEmpty } = await verdictOn(view, work, outcome, index > 0, solver);
+  const isFixable = placements.length === 0 && verdict !== "incomplete" && verdict !== "unsupported";
+  const held = isFixable ? heldDomains(view, work) : [];
+  return {
+    verdict,
     subject: nameOf(work),
     turn: index + 1,
     placements,
@@ -64,18 +79,30 @@ export async function explain(
     gangs,
     ...survey,
     warnings: warnings.list(),
+    ...(whenEmpty !== undefined && { whenEmpty }),
+    ...(evictions.length > 0 && { evictions }),
+    ...(held.length > 0 && { heldDomains: held }),
+    fixes: isFixable ? await fixesFor(new Subject(view, queue.slice(0, index), work, solver, preempt)) : [],
   };
+}
 
+async function verdictOn(
+  view: ClusterView,
+  work: Work,
+  { placements, unplaced }: Turn["outcome"],
+  hasWorkAhead: boolean,
+  solver: Solver,
+): Promise<Pick<Explanation, "verdict" | "whenEmpty">> {
   const code = unplaced[0]?.code;
-  if (code === undefined) return { verdict: "placed", ...common };
-  if (placements.length > 0) return { verdict: "partly-placed", ...common };
+  if (code === undefined) return { verdict: "placed" };
+  if (placements.length > 0) return { verdict: "partly-placed" };
   if (code === "searching") throw new RangeError("a dry run has deferred a search");
-  if (code !== "cannot-fit" && code !== "over-quota") return { verdict: code, ...common };
-  if (code === "cannot-fit" && index > 0 && (await placeQueue(view, [work], solver)).placements.length > 0)
-    return { verdict: "queued", ...common };
+  if (code !== "cannot-fit" && code !== "over-quota") return { verdict: code };
+  if (code === "cannot-fit" && hasWorkAhead && (await placeQueue(view, [work], solver)).placements.length > 0)
+    return { verdict: "queued" };
   const whenEmpty = (await whyNeverFit(view, [work], solver)).get(work);
-  if (whenEmpty !== undefined) return { verdict: "never-fits", ...common, whenEmpty };
-  return { verdict: code === "over-quota" ? code : "full-now", ...common };
+  if (whenEmpty !== undefined) return { verdict: "never-fits", whenEmpty };
+  return { verdict: code === "over-quota" ? code : "full-now" };
 }
 
 /** Of a workload that takes several turns, the first that is refused says the most. */

@@ -7,6 +7,8 @@ import { backlogOf } from "../state/backlog.js";
 import type { ClusterView } from "../state/view.js";
 import { applyWhatIf } from "../state/what-if.js";
 import { capacity, type CapacityResult } from "./capacity.js";
+import { defrag, type DefragResult, type DefragSettings } from "./defrag.js";
+import { drain, type DrainResult, type DrainSettings } from "./drain.js";
 import { explain, type Explanation } from "./explain.js";
 import { inTurnOrder, placeBacklog } from "./place.js";
 import { listQueues, type QueueResult } from "./queue.js";
@@ -15,9 +17,11 @@ import { listQueues, type QueueResult } from "./queue.js";
 export type Query = WhatIf &
   (
     | { readonly type: "place"; readonly preempt?: boolean | undefined; readonly progress?: Int32Array | undefined }
-    | { readonly type: "explain"; readonly name: string }
+    | { readonly type: "explain"; readonly name: string; readonly preempt?: boolean | undefined }
+    | { readonly type: "capacity"; readonly maxCopies?: number | undefined; readonly by?: string | undefined }
+    | ({ readonly type: "defrag" } & DefragSettings)
+    | ({ readonly type: "drain" } & DrainSettings)
     | { readonly type: "queue"; readonly nowMs?: number | undefined }
-    | { readonly type: "capacity"; readonly maxCopies?: number | undefined }
   );
 
 interface Answers {
@@ -25,6 +29,8 @@ interface Answers {
   readonly explain: Explanation;
   readonly capacity: CapacityResult;
   readonly queue: QueueResult;
+  readonly defrag: DefragResult;
+  readonly drain: DrainResult;
 }
 
 export type AnswerTo<Q extends Query> = Answers[Q["type"]];
@@ -50,11 +56,15 @@ export function answer(view: ClusterView, query: Query, solver: Solver, warnings
     }
     case "explain":
       return inTurnOrder(view, backlog.queue, solver).then((queue) =>
-        explain(view, { ...backlog, queue }, query.name, solver, warnings),
+        explain(view, { ...backlog, queue }, query, solver, warnings),
       );
     case "queue":
       return listQueues(view, backlog.queue, query.nowMs, solver, warnings);
     case "capacity":
-      return capacity(view, backlog.queue, query.maxCopies, solver, warnings);
+      return capacity(view, backlog.queue, query, solver, warnings);
+    case "defrag":
+      return inTurnOrder(view, backlog.queue, solver).then((queue) => defrag(view, queue, query, solver, warnings));
+    case "drain":
+      return inTurnOrder(view, backlog.queue, solver).then((queue) => drain(view, queue, query, solver, warnings));
   }
 }

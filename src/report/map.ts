@@ -1,6 +1,6 @@
-// The report of `place`: the cluster as the placements would leave it.
+// The report of `place`, `defrag` and `drain`: the cluster as the result would leave it, and with moves also as it is.
 import { abridge, count } from "../model/words.js";
-import type { Placement, PlaceResult } from "../model/results.js";
+import type { MoveResult, Placement, PlaceResult } from "../model/results.js";
 import type { Settings } from "../model/settings.js";
 import { at, compareText, groupBy } from "../model/collections.js";
 import { Hierarchy } from "../model/hierarchy.js";
@@ -8,10 +8,12 @@ import { Levels } from "../model/levels.js";
 import type { Node } from "../model/node.js";
 import type { Pod } from "../model/pod.js";
 import { CPU, GPU } from "../model/quantity.js";
+import { loneWork } from "../model/queue.js";
 import { usageOf } from "../model/shape.js";
 import { Warnings } from "../model/warnings.js";
 import type { WhatIf } from "../model/what-if.js";
 import type { Objects } from "../formats/objects.js";
+import { Draft } from "../scheduler/moves/draft.js";
 import { backlogOf } from "../state/backlog.js";
 import { viewOf } from "../state/batch.js";
 import { applyWhatIf } from "../state/what-if.js";
@@ -23,6 +25,8 @@ import { colourOf, html, legendOf, type Markup, page } from "./page.js";
 const [RUNNING, FREE, STRANDED, LONE] = ["#a3adba", "#eef1f5", "#e5484d", "#3b4654"];
 /** From this many nodes on, they are drawn small and without names. */
 const DENSE = 200;
+/** Moved pods are drawn as one gang, under a name that no other has. */
+const MOVES = " moves";
 
 const STYLE = `
 main { display: flex; gap: 24px; align-items: flex-start } #map { flex: 1 }
@@ -51,36 +55,35 @@ export async function placeReport(
   objects: Objects,
   settings: Settings,
   whatIf: WhatIf,
-  result: PlaceResult,
+  result: PlaceResult & Partial<Pick<MoveResult, "moves">>,
 ): Promise<string> {
   const start = viewOf(objects, settings);
   applyWhatIf(start, whatIf);
   const { queue } = backlogOf(start, new Warnings());
   const world = new World(start);
-  const placements = new Map(result.placements.map((placement) => [placement.pod, placement]));
-  for (const { pod } of result.evictions) world.stop(pod);
-  for (const work of queue) world.start(work, placements);
-  const stranded = await strandedOn(world, kindsOf([...start.occupants, ...queue.flatMap(({ pending }) => pending)]));
+  const { moves = [] } = result;
+  const kinds = kindsOf([...start.occupants, ...queue.flatMap(({ pending }) => pending)]);
   const gangs = result.gangs.filter(({ placed }) => placed > 0);
   const numbers = new Map<string | undefined, number>(gangs.map(({ gang }, index) => [gang, index]));
-
   const nodes = world.view.nodes.all().sort((a, b) => compareText(a.name, b.name));
-  const { domains, keys } = new Hierarchy(new Levels(nodes, start.nodes.topologies.of(nodes)).defaultKeys, nodes);
-  const children = groupBy(domains.keys(), (index) => at(domains, index).parent);
-  const draw = (index: number): Markup => {
-    const { level, value, nodes: own } = at(domains, index);
-    const inner =
-      children.get(index)?.map(draw) ??
-      own
-        .map((node) => at(nodes, node))
-        .map((node) =>
-          drawNode(node, world.view.occupants.podsOn(node.name), placements, numbers, stranded.get(node.name)),
-        );
-    const name = level === 0 ? "" : `${at(keys, level - 1).replace(/.*\//, "")} ${value ?? "(none)"}`;
-    return level === 0 && keys.length > 0
-      ? html`${inner}`
-      : html`<section><h3 title="${name}">${name}</h3>${inner}</section>`;
+  const hierarchy = new Hierarchy(new Levels(nodes, start.nodes.topologies.of(nodes)).defaultKeys, nodes);
+  const moved = new Map(moves.map((move) => [move.pod, { ...move, node: move.to, gang: MOVES }]));
+  numbers.set(MOVES, gangs.length);
+  const drawCluster = (placements: ReadonlyMap<string, Placement>, stranded: Map<string, Stranded>): Markup => {
+    const now = new Map(world.view.nodes.all().map((node) => [node.name, node]));
+    return drawDomains(hierarchy, (index) => {
+      const node = now.get(at(nodes, index).name) ?? at(nodes, index);
+      return drawNode(node, world.view.occupants.podsOn(node.name), placements, numbers, stranded.get(node.name));
+    });
   };
+  const before = moves.length > 0 && drawCluster(moved, await strandedOn(world, kinds));
+
+  const placements = new Map<string, Placement>([...result.placements.map((one) => [one.pod, one] as const), ...moved]);
+  const leaving = [...world.view.occupants].filter(({ id }) => moved.has(id));
+  new Draft(world.view).remove(leaving);
+  for (const { pod } of [...result.evictions, ...moves]) world.stop(pod);
+  for (const work of [...queue, ...leaving.map(loneWork)]) world.start(work, placements);
+  const stranded = await strandedOn(world, kinds);
 
   const strandedGpus = [...stranded.values()].reduce((sum, own) => sum + totalOf(own), 0);
   const waiting = [...groupBy(result.unplaced, ({ message }) => message)];
@@ -90,7 +93,7 @@ export async function placeReport(
       <i class="key" style="--colour:${colourOf(index)}"></i>${gang} <small>${count(placed, "pod")} in ${abridge((domains.at(-2) ?? domains.at(-1))?.names ?? [], 2)}</small>
     </button>`,
   );
-  const body = html`<h1>${result.placements.length} of ${count(result.placements.length + result.unplaced.length, "pending pod")} placed</h1>
+  const body = html`<h1>${result.placements.length} of ${count(result.placements.length + result.unplaced.length, "pending pod")} placed${moves.length > 0 && `, after ${count(moves.length, "move")}`}</h1>
     <p>${count(nodes.length, "node")}. ${world.allocatedGpus.toFixed(0)} of ${world.gpus} GPUs allocated, and ${strandedGpus.toFixed(1)} stranded. A bar is a NUMA zone's GPUs, or its CPUs if it has none.</p>
     ${legendOf([
       ["running already", RUNNING],
@@ -99,7 +102,7 @@ export async function placeReport(
       ["free", FREE],
     ])}
     <main>
-      <div id="map" class="${nodes.length >= DENSE ? "dense" : ""}">${draw(0)}</div>
+      <div id="map" class="${nodes.length >= DENSE ? "dense" : ""}">${before && html`<h2>Before</h2>${before}<h2>After</h2>`}${drawCluster(placements, stranded)}</div>
       <aside>
         ${waiting.length > 0 && html`<h2>Waiting</h2>`}
         ${waiting.map(([message, pods]) => html`<b>${abridge([...new Set(pods.map(({ pod, gang }) => gang ?? pod))], 3)}</b><p>${message}</p>`)}
@@ -110,10 +113,25 @@ export async function placeReport(
               8,
             )}</p>`,
         )}
+        ${moves.length > 0 && html`<h2>Moves</h2><button value="${gangs.length}" aria-pressed="false"><i class="key" style="--colour:${colourOf(gangs.length)}"></i>${count(moves.length, "moved pod")}</button>`}
+        ${moves.map(({ pod, from, to }) => html`<p>${pod} <small>${from} → ${to}</small></p>`)}
         ${gangs.length > 0 && html`<h2>Gangs <small>(choose one to find it)</small></h2>`} ${buttons}
       </aside>
     </main>`;
   return page("topofit place", body, STYLE, SCRIPT);
+}
+
+function drawDomains({ domains, keys }: Hierarchy, drawOne: (node: number) => Markup): Markup {
+  const children = groupBy(domains.keys(), (index) => at(domains, index).parent);
+  const draw = (index: number): Markup => {
+    const { level, value, nodes } = at(domains, index);
+    const inner = children.get(index)?.map(draw) ?? nodes.map(drawOne);
+    const name = level === 0 ? "" : `${at(keys, level - 1).replace(/.*\//, "")} ${value ?? "(none)"}`;
+    return level === 0 && keys.length > 0
+      ? html`${inner}`
+      : html`<section><h3 title="${name}">${name}</h3>${inner}</section>`;
+  };
+  return draw(0);
 }
 
 function drawNode(

@@ -23,6 +23,10 @@ import { placedPods, type Turn } from "./turn.js";
 export interface CycleOptions {
   /** Evict pods where that lets work start. */
   readonly preempt?: boolean | undefined;
+  /** The turns have been put in order already, and fair share is not to change it. */
+  readonly inGivenOrder?: boolean;
+  /** All of the work has its quota already, so only room is judged. */
+  readonly isAdmitted?: boolean;
   /** Pods that are not to be evicted. */
   readonly spares?: (pod: Pod) => boolean;
   /** Nodes that none of the work may have. */
@@ -83,8 +87,8 @@ export class Cycle {
     private readonly options: CycleOptions = {},
   ) {
     this.warnings = options.warnings ?? new Warnings();
-    const quotas = (this.quotas = Quotas.in(view));
-    const isFair = quotas.hasTrees && quotas.sharing.fairShare && queue.length > 1;
+    const quotas = (this.quotas = options.isAdmitted ? Quotas.none(view) : Quotas.in(view));
+    const isFair = quotas.hasTrees && quotas.sharing.fairShare && queue.length > 1 && !options.inGivenOrder;
     const fair = isFair ? new FairOrder(queue.toSorted(compareTurns), quotas) : undefined;
     const hasKueue = view.queues.trees.some(({ source }) => source === "kueue");
     for (const work of hasKueue ? queue : []) {

@@ -48,10 +48,10 @@ export class Quotas {
   /** Strict queues, each with the work that blocks it. */
   private readonly stalled = new Map<Branch, string>();
 
-  private constructor(private readonly view: ClusterView) {
+  private constructor(private readonly view: ClusterView, applies = true) {
     this.queues = view.queues;
-    this.elastic = view.queues.elasticQuotas;
-    this.hasTrees = view.queues.trees.length > 0;
+    this.elastic = applies ? view.queues.elasticQuotas : undefined;
+    this.hasTrees = applies && view.queues.trees.length > 0;
     this.accounts = new Accounts(view.queues.accounts, (account) => this.open(account));
     this.shares = new Shares(view, this.accounts);
   }
@@ -59,6 +59,10 @@ export class Quotas {
   /** The view's queues and their use. Charges are kept here, and leave the view as it is. */
   static in(view: ClusterView): Quotas {
     return new Quotas(view);
+  }
+
+  static none(view: ClusterView): Quotas {
+    return new Quotas(view, false);
   }
 
   get sharing(): Sharing {

@@ -5,8 +5,8 @@ import { qualified } from "../formats/meta.js";
 import * as v1 from "../generated/topofit/v1/service.js";
 import { InputError } from "../model/errors.js";
 import type { AnswerTo, Query } from "../queries/query.js";
-import { optionsOf } from "../wire/scenario.js";
-import { capacityToWire, explanationToWire, queuesToWire, resultToWire } from "../wire/results.js";
+import { optionsOf, targetOf } from "../wire/scenario.js";
+import { capacityToWire, defragToWire, drainToWire, explanationToWire, queuesToWire, resultToWire } from "../wire/results.js";
 import { AllocationGuard } from "./allocation-guard.js";
 import type { Terms } from "./commit.js";
 import { type Call, RpcError } from "./errors.js";
@@ -166,13 +166,21 @@ export class Service {
     return resultToWire(await this.onWholeCluster(scenario, { type: "place", preempt }));
   }
 
-  async explain({ name, scenario }: v1.ExplainRequest): Promise<v1.ExplainResponse> {
+  async explain({ name, scenario, preempt }: v1.ExplainRequest): Promise<v1.ExplainResponse> {
     if (name === "") throw new InputError("name: expected namespace/name");
-    return explanationToWire(await this.onWholeCluster(scenario, { type: "explain", name: qualified(name) }));
+    return explanationToWire(await this.onWholeCluster(scenario, { type: "explain", name: qualified(name), preempt }));
   }
 
-  async capacity({ scenario, maxCopies }: v1.CapacityRequest): Promise<v1.CapacityResponse> {
-    return capacityToWire(await this.onWholeCluster(scenario, { type: "capacity", maxCopies }));
+  async capacity({ scenario, maxCopies, by }: v1.CapacityRequest): Promise<v1.CapacityResponse> {
+    return capacityToWire(await this.onWholeCluster(scenario, { type: "capacity", maxCopies, by }));
+  }
+
+  async defrag({ scenario, maxMoves, free }: v1.DefragRequest): Promise<v1.DefragResponse> {
+    return defragToWire(await this.onWholeCluster(scenario, { type: "defrag", maxMoves, free }));
+  }
+
+  async drain({ scenario, nodes, cheapest }: v1.DrainRequest): Promise<v1.DrainResponse> {
+    return drainToWire(await this.onWholeCluster(scenario, { type: "drain", nodes: nodes.map(targetOf), cheapest }));
   }
 
   async queue({ scenario }: v1.QueueRequest): Promise<v1.QueueResponse> {

@@ -41,6 +41,8 @@ export class Transport {
       explain: this.unary("explain", (request) => service.explain(request)),
       capacity: this.unary("capacity", (request) => service.capacity(request)),
       queue: this.unary("queue", (request) => service.queue(request)),
+      defrag: this.unary("defrag", (request) => service.defrag(request)),
+      drain: this.unary("drain", (request) => service.drain(request)),
       push: this.unary("push", (request) => service.push(request)),
       status: (_, respond) => respond(null, service.status()),
       session: (stream) => this.session(stream),

@@ -94,7 +94,11 @@ function* additions(
       if (names.has(name)) continue;
       names.add(name);
       made++;
-      yield put(nodeKind, name, { ...asNew(original), name, labels: { ...original.labels, ...labels, [HOSTNAME]: name } });
+      yield put(nodeKind, name, {
+        ...asNew(original),
+        name,
+        labels: { ...original.labels, ...labels, [HOSTNAME]: name },
+      });
       yield* devicesLike(store, like, name);
       for (const pod of daemons) {
         const id = `${pod.meta.id}-${name}`;

@@ -1,6 +1,8 @@
-// `place`, `explain` and `capacity`, answered by a running service.
+// The dry runs, answered by a running service.
 import { type CallOptions, Metadata, type ServiceError, status } from "@grpc/grpc-js";
 import type { CapacityResult } from "../queries/capacity.js";
+import type { DefragResult } from "../queries/defrag.js";
+import type { DrainResult } from "../queries/drain.js";
 import type { Explanation } from "../queries/explain.js";
 import type { QueueResult } from "../queries/queue.js";
 import type { PlaceResult } from "../model/results.js";
@@ -9,12 +11,21 @@ import { isMapping } from "../formats/field.js";
 import { readDocuments } from "../formats/text/document.js";
 import { type Source, sourcesAt } from "../formats/text/sources.js";
 import { type File, PlacementServiceClient, type Scenario } from "../generated/topofit/v1/service.js";
+import type * as v1 from "../generated/topofit/v1/service.js";
 import { InputError, UnreachableError } from "../model/errors.js";
-import type { CapacityOptions, Input, Options, PlaceOptions } from "../topofit.js";
+import type {
+  CapacityOptions,
+  DefragOptions,
+  DrainOptions,
+  ExplainOptions,
+  Input,
+  Options,
+  PlaceOptions,
+} from "../topofit.js";
 import { parseAddress } from "./address.js";
 import { MAX_MESSAGE_BYTES } from "./limits.js";
-import { capacityFromWire, explanationFromWire, queuesFromWire, resultFromWire } from "./results.js";
-import { scenarioOf } from "./scenario.js";
+import { capacityFromWire, explanationFromWire, movesFromWire, queuesFromWire, resultFromWire } from "./results.js";
+import { scenarioOf, selectionOf } from "./scenario.js";
 import { clientCredentials, type ClientTls } from "./tls.js";
 
 const TIMEOUT_MS = 600_000;
@@ -35,20 +46,36 @@ export class Remote {
     return resultFromWire(await this.call((...rest) => this.client.preview(request, ...rest)));
   }
 
-  async explain(name: string, input: Input, options: Options): Promise<Explanation> {
-    const request = { name, scenario: await scenarioFor(input, options) };
+  async explain(name: string, input: Input, options: ExplainOptions): Promise<Explanation> {
+    const request = { name, scenario: await scenarioFor(input, options), preempt: options.preempt ?? false };
     return explanationFromWire(await this.call((...rest) => this.client.explain(request, ...rest)));
   }
 
   async capacity(input: Input, options: CapacityOptions): Promise<CapacityResult> {
     checkCount("maxCopies", options.maxCopies, 1, 2 ** 31);
-    const request = { scenario: await scenarioFor(input, options), maxCopies: options.maxCopies };
+    const request = { scenario: await scenarioFor(input, options), maxCopies: options.maxCopies, by: options.by };
     return capacityFromWire(await this.call((...rest) => this.client.capacity(request, ...rest)));
   }
 
   async queue(input: Input, options: Options): Promise<QueueResult> {
     const request = { scenario: await scenarioFor(input, options) };
     return queuesFromWire(await this.call((...rest) => this.client.queue(request, ...rest)));
+  }
+
+  async defrag(input: Input, options: DefragOptions): Promise<DefragResult> {
+    checkCount("maxMoves", options.maxMoves, 0, 2 ** 31);
+    const request = { scenario: await scenarioFor(input, options), maxMoves: options.maxMoves, free: options.free };
+    return movesFromWire<DefragResult>(
+      await this.call<v1.DefragResponse>((...rest) => this.client.defrag(request, ...rest)),
+    );
+  }
+
+  async drain(input: Input, options: DrainOptions): Promise<DrainResult> {
+    const { nodes = [], cheapest } = options;
+    const request = { scenario: await scenarioFor(input, options), nodes: nodes.map(selectionOf), cheapest };
+    return movesFromWire<DrainResult>(
+      await this.call<v1.DrainResponse>((...rest) => this.client.drain(request, ...rest)),
+    );
   }
 
   close(): void {

@@ -1,18 +1,27 @@
 // The engine's results, to and from the wire. The messages have the results' fields in the results' order, so little
 // more is needed than to wrap lists of zones and to drop what is absent.
 import type { CapacityResult } from "../queries/capacity.js";
+import type { DefragResult } from "../queries/defrag.js";
+import type { DrainResult } from "../queries/drain.js";
 import type { Explanation } from "../queries/explain.js";
 import type { QueueResult } from "../queries/queue.js";
-import type { Placement, PlaceResult, Refusal } from "../model/results.js";
+import type { Move, MoveResult, Placement, PlaceResult, Refusal } from "../model/results.js";
+import type * as moves from "../generated/topofit/v1/moves.js";
 import type * as results from "../generated/topofit/v1/results.js";
 import type * as v1 from "../generated/topofit/v1/service.js";
 
-type Outcomes = Pick<Explanation, "placements" | "unplaced" | "gangs" | "warnings">;
+type Outcomes = Pick<Explanation, "placements" | "unplaced" | "gangs" | "warnings" | "evictions">;
 
-function placementToWire({ numa = {}, sharedGpus = [], devices = [], ...placement }: Placement): results.Placement {
+function placementToWire({ sharedGpus = [], ...placement }: Placement): results.Placement {
+  return { ...placement, sharedGpus: [...sharedGpus], ...seatToWire(placement) };
+}
+
+function movesToWire(moves: readonly Move[]): moves.Move[] {
+  return moves.map((move) => ({ ...move, ...seatToWire(move) }));
+}
+
+function seatToWire({ numa = {}, devices = [] }: Pick<Move, "numa" | "devices">): Pick<moves.Move, "numa" | "devices"> {
   return {
-    ...placement,
-    sharedGpus: [...sharedGpus],
     devices: devices.map((device) => ({ ...device, consumedCapacity: { ...device.consumedCapacity } })),
     numa: Object.fromEntries(Object.entries(numa).map(([container, ids]) => [container, { ids: [...ids] }])),
   };
@@ -23,11 +32,12 @@ function refusalToWire<T extends Refusal>(refusal: T): T & { causes: results.Nod
 }
 
 export function resultToWire(result: PlaceResult): v1.PreviewResponse {
-  return { ...outcomesToWire(result), evictions: result.evictions.map((eviction) => ({ uid: "", ...eviction })) };
+  return outcomesToWire(result);
 }
 
-function outcomesToWire({ placements, unplaced, gangs, warnings }: Outcomes): Omit<v1.PreviewResponse, "evictions"> {
+function outcomesToWire({ placements, unplaced, gangs, warnings, evictions = [] }: Outcomes): v1.PreviewResponse {
   return {
+    evictions: evictions.map((eviction) => ({ uid: "", ...eviction })),
     placements: placements.map(placementToWire),
     unplaced: unplaced.map(refusalToWire),
     gangs: gangs as results.GangSummary[],
@@ -39,10 +49,25 @@ export function explanationToWire(explanation: Explanation): v1.ExplainResponse 
   const { verdict, subject, turn, whenEmpty, group } = explanation;
   // A survey's fields are part of the explanation, and encoding ignores the others.
   const survey = group === undefined ? undefined : (explanation as unknown as results.Survey);
-  return { verdict, subject, turn, ...outcomesToWire(explanation), survey, whenEmpty };
+  const fixes = explanation.fixes.map((fix) => {
+    const moves = movesToWire(fix.kind === "move" ? fix.moves : []);
+    return { blockers: [], owners: [], nodes: [], ...fix, moves } as moves.Fix;
+  });
+  const heldDomains = [...(explanation.heldDomains ?? [])];
+  return { verdict, subject, turn, ...outcomesToWire(explanation), survey, whenEmpty, heldDomains, fixes };
 }
 
-export function capacityToWire({ workloads, warnings }: CapacityResult): v1.CapacityResponse {
+export function defragToWire(result: DefragResult): v1.DefragResponse {
+  const { moves, plans, freed } = result;
+  return { result: resultToWire(result), moves: movesToWire(moves), plans, freed: freed as moves.Freed | undefined };
+}
+
+export function drainToWire(result: DrainResult): v1.DrainResponse {
+  const [drained, ranking] = [[...result.drained], result.ranking as moves.DrainRanking | undefined];
+  return { result: resultToWire(result), moves: movesToWire(result.moves), drained, ranking };
+}
+
+export function capacityToWire({ workloads, gpus, warnings }: CapacityResult): v1.CapacityResponse {
   return {
     workloads: workloads.map(({ limit, domains, nodes, ...counted }) => ({
       ...counted,
@@ -50,6 +75,7 @@ export function capacityToWire({ workloads, warnings }: CapacityResult): v1.Capa
       domains: [...domains],
       nodes: [...nodes],
     })),
+    gpus: gpus as moves.Gpus | undefined,
     warnings,
   };
 }
@@ -61,7 +87,7 @@ function trimmed<T>(message: object): T {
   return JSON.parse(JSON.stringify(message, trim)) as T;
 }
 
-function placementsFromWire(placements: readonly results.Placement[]): object[] {
+function placementsFromWire(placements: readonly Pick<results.Placement, "numa" | "devices">[]): object[] {
   return placements.map((placement) => {
     const zones = Object.entries(placement.numa).map(([container, { ids }]) => [container, ids] as const);
     const devices = placement.devices.map(({ consumedCapacity, ...device }) =>
@@ -77,14 +103,31 @@ export function resultFromWire({ placements, unplaced, evictions, gangs, warning
   return trimmed({ placements: placementsFromWire(placements), unplaced, evictions: evicted, gangs, warnings });
 }
 
-export function explanationFromWire({ survey, whenEmpty, warnings, ...explanation }: v1.ExplainResponse): Explanation {
+export function explanationFromWire(response: v1.ExplainResponse): Explanation {
+  const { survey, whenEmpty, warnings, evictions, heldDomains, fixes, ...explanation } = response;
   return trimmed({
     ...explanation,
     placements: placementsFromWire(explanation.placements),
     ...survey,
     warnings,
     whenEmpty,
+    evictions: evictions.length > 0 ? resultFromWire(response).evictions : undefined,
+    heldDomains: heldDomains.length > 0 ? heldDomains : undefined,
+    fixes: fixes.map(({ blockers, owners, moves, nodes, ...fix }) => ({
+      ...fix,
+      ...(fix.kind === "wait" && { blockers, owners }),
+      ...(fix.kind === "move" && { moves: placementsFromWire(moves) }),
+      ...(fix.kind === "uncordon" && { nodes }),
+    })),
   });
+}
+
+export function movesFromWire<T extends MoveResult>({
+  result,
+  moves,
+  ...rest
+}: v1.DefragResponse | v1.DrainResponse): T {
+  return trimmed({ ...(result && resultFromWire(result)), moves: placementsFromWire(moves), ...rest });
 }
 
 export function capacityFromWire(response: v1.CapacityResponse): CapacityResult {

@@ -1,7 +1,8 @@
 // The commands' options, to and from the wire.
+import type { Labels } from "../model/selector.js";
 import type { Settings } from "../model/settings.js";
 import type { WhatIf } from "../model/what-if.js";
-import type { File, Scenario } from "../generated/topofit/v1/service.js";
+import type { File, NodeSelection, Scenario } from "../generated/topofit/v1/service.js";
 
 type Options = Settings & WhatIf;
 
@@ -28,9 +29,7 @@ export function scenarioOf(files: File[], options: Options): Scenario {
     },
     levels: [...(options.levels ?? [])],
     weights: { ...options.weights },
-    removeNodes: (options.removeNodes ?? []).map((target) =>
-      typeof target === "string" ? { name: target, labels: {} } : { name: "", labels: target },
-    ),
+    removeNodes: (options.removeNodes ?? []).map(selectionOf),
     addNodes: (options.addNodes ?? []).map(({ like, count, labels = {} }) => ({ like, count, labels })),
   };
 }
@@ -41,7 +40,15 @@ export function optionsOf({ files: _files, levels, weights, removeNodes, ...othe
     ...others,
     levels: levels.length > 0 ? levels : undefined,
     weights: Object.keys(weights).length > 0 ? weights : undefined,
-    removeNodes: removeNodes.map(({ name, labels }) => (Object.keys(labels).length > 0 ? labels : name)),
+    removeNodes: removeNodes.map(targetOf),
   };
   return Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined));
+}
+
+export function selectionOf(target: string | Labels): NodeSelection {
+  return typeof target === "string" ? { name: target, labels: {} } : { name: "", labels: target };
+}
+
+export function targetOf({ name, labels }: NodeSelection): string | Labels {
+  return Object.keys(labels).length > 0 ? labels : name;
 }

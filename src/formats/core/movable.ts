@@ -72,7 +72,14 @@ function withoutPins(rules: NodeRules, { annotations }: PodObject, node: string 
   const isPin = ({ name }: NodeTerm): boolean => name.at(-1)?.operator === "In" && name.at(-1)?.values[0] === node;
   const isPinned = readPlacement(annotations) !== undefined && (rules.required?.some(isPin) ?? false);
   if (!isPinned && !rules.selector.some(({ key }) => key === HOSTNAME)) return rules;
-  const terms = rules.required?.map((term) => (isPinned && isPin(term) ? { ...term, name: term.name.slice(0, -1) } : term));
-  const wasAdded = isPinned && terms?.length === 1 && terms.every(({ labels, name }) => labels.length + name.length === 0);
-  return { ...rules, selector: rules.selector.filter(({ key }) => key !== HOSTNAME), required: wasAdded ? undefined : terms };
+  const terms = rules.required?.map((term) =>
+    isPinned && isPin(term) ? { ...term, name: term.name.slice(0, -1) } : term,
+  );
+  const wasAdded =
+    isPinned && terms?.length === 1 && terms.every(({ labels, name }) => labels.length + name.length === 0);
+  return {
+    ...rules,
+    selector: rules.selector.filter(({ key }) => key !== HOSTNAME),
+    required: wasAdded ? undefined : terms,
+  };
 }

@@ -162,13 +162,18 @@ function read(spec: Field, status: Field | undefined, guard: Guard): PodSpec {
       () => undefined,
     ),
     deadlineMs: 1000 * (spec.get("activeDeadlineSeconds").optionalInteger() ?? 0) || undefined,
-    localVolumes: spec.get("volumes").items().flatMap((volume) => (isLocal(volume.mapping()) ? (volume.get("name").optionalText() ?? "") : [])),
+    localVolumes: spec
+      .get("volumes")
+      .items()
+      .flatMap((volume) => (isLocal(volume.mapping()) ? (volume.get("name").optionalText() ?? "") : [])),
   };
 }
 
 /** An emptyDir in memory, such as /dev/shm, holds nothing that outlives a restart. */
 function isLocal({ hostPath, emptyDir }: Mapping): boolean {
-  return hostPath !== undefined || (emptyDir !== undefined && !(isMapping(emptyDir) && emptyDir["medium"] === "Memory"));
+  return (
+    hostPath !== undefined || (emptyDir !== undefined && !(isMapping(emptyDir) && emptyDir["medium"] === "Memory"))
+  );
 }
 
 /** The API server copies a limit into a missing request. */

@@ -2,11 +2,12 @@
 import type { Fix } from "../../model/fixes.js";
 import { addNodesFix, uncordonFix } from "./nodes.js";
 import { moveFix, waitFix } from "./pods.js";
+import { raiseQuotaFix } from "./quota.js";
 import type { Subject } from "./subject.js";
 import { shrinkFix, tolerateFix, widenFix } from "./work.js";
 
 /** The least disruptive first. */
-const KINDS = [waitFix, moveFix, uncordonFix, tolerateFix, widenFix, shrinkFix, addNodesFix];
+const KINDS = [waitFix, moveFix, uncordonFix, tolerateFix, widenFix, shrinkFix, raiseQuotaFix, addNodesFix];
 
 export async function fixesFor(subject: Subject): Promise<Fix[]> {
   const fixes: Fix[] = [];

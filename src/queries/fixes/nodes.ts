@@ -18,13 +18,20 @@ const MAX_ADDED = 10_000;
 
 export async function uncordonFix(subject: Subject): Promise<Fix | undefined> {
   const { view } = subject;
-  const isCordoned = ({ cordoned, taints }: Node): boolean => cordoned || taints.some(({ key }) => key === CORDON_TAINT);
+  const isCordoned = ({ cordoned, taints }: Node): boolean =>
+    cordoned || taints.some(({ key }) => key === CORDON_TAINT);
   const cordoned = new Map([...view.objects.all(nodeKind)].filter(([, node]) => isCordoned(node)));
   if (cordoned.size === 0) return undefined;
   const uncordoning = (names: Iterable<string>): Change[] =>
-    [...names].flatMap((name) => cordoned.get(name) ?? []).map((node) =>
-      put(nodeKind, node.name, { ...node, cordoned: false, taints: node.taints.filter(({ key }) => key !== CORDON_TAINT) }),
-    );
+    [...names]
+      .flatMap((name) => cordoned.get(name) ?? [])
+      .map((node) =>
+        put(nodeKind, node.name, {
+          ...node,
+          cordoned: false,
+          taints: node.taints.filter(({ key }) => key !== CORDON_TAINT),
+        }),
+      );
   const passes = (names: readonly string[]): Promise<boolean> => subject.startsAfter(uncordoning(names));
   const withAll = await Draft.try(view, async (draft) => {
     draft.apply(uncordoning(cordoned.keys()));
@@ -33,7 +40,10 @@ export async function uncordonFix(subject: Subject): Promise<Fix | undefined> {
     return turns.at(-1)?.outcome.placements.length ? { used, lack: await subject.lack() } : undefined;
   });
   if (!withAll) return undefined;
-  const guesses = [fewestBySlots(withAll.lack, cordoned), [...new Set(withAll.used)].filter((name) => cordoned.has(name))];
+  const guesses = [
+    fewestBySlots(withAll.lack, cordoned),
+    [...new Set(withAll.used)].filter((name) => cordoned.has(name)),
+  ];
   let known = [...cordoned.keys()];
   for (const guess of guesses) if (guess && guess.length < known.length && (await passes(guess))) known = guess;
   const nodes = (await smallestSet(known, [...cordoned.keys()], passes, subject.trials)).toSorted();
@@ -62,8 +72,13 @@ export async function addNodesFix(subject: Subject): Promise<Fix | undefined> {
       : 0;
   // A copy holds no more than its totals say, so each of these counts is a lower bound.
   const candidates = domains.flatMap((nodes) => {
-    const lacking = Math.max(1, nodes.reduce((left, { slots }) => left - slots, needed));
-    const kinds = groupBy(nodes, ({ node }) => [slotsOfCopy(node), node.numa?.policy, node.numa?.zones.length, ...node.allocatable.values()].join());
+    const lacking = Math.max(
+      1,
+      nodes.reduce((left, { slots }) => left - slots, needed),
+    );
+    const kinds = groupBy(nodes, ({ node }) =>
+      [slotsOfCopy(node), node.numa?.policy, node.numa?.zones.length, ...node.allocatable.values()].join(),
+    );
     return [...kinds.values()].map((alike) => {
       const { node } = at(alike, 0);
       return { like: node.name, least: Math.ceil(lacking / slotsOfCopy(node)) };
@@ -71,11 +86,20 @@ export async function addNodesFix(subject: Subject): Promise<Fix | undefined> {
   });
   let best: { like: string; count: number } | undefined;
   const everyPod = [...ahead, work].reduce((sum, { pending }) => sum + pending.length, 0);
-  for (const { like, least } of candidates.sort((a, b) => a.least - b.least || 0).slice(0, Math.ceil(subject.trials / 4))) {
-    const passes = (count: number): Promise<boolean> => subject.startsAfter(changesFor(view, { addNodes: [{ like, count }] }));
+  for (const { like, least } of candidates
+    .sort((a, b) => a.least - b.least || 0)
+    .slice(0, Math.ceil(subject.trials / 4))) {
+    const passes = (count: number): Promise<boolean> =>
+      subject.startsAfter(changesFor(view, { addNodes: [{ like, count }] }));
     const most = Math.min(MAX_ADDED, best ? best.count - 1 : everyPod);
     const count = least <= most ? await leastCount(least, most, passes) : undefined;
     if (count !== undefined) best = { like, count };
   }
-  return best && { kind: "add-nodes", message: `Add ${count(best.count, "node")} like ${best.like}, with its labels.`, ...best };
+  return (
+    best && {
+      kind: "add-nodes",
+      message: `Add ${count(best.count, "node")} like ${best.like}, with its labels.`,
+      ...best,
+    }
+  );
 }

@@ -20,7 +20,12 @@ export async function leastCount(from: number, most: number, passes: Test<number
 }
 
 /** Pares down a set that passes, and then tries the smaller subsets of `all`, for as long as the trials last. */
-export async function smallestSet<T>(known: readonly T[], all: readonly T[], passes: Test<readonly T[]>, trials: number): Promise<readonly T[]> {
+export async function smallestSet<T>(
+  known: readonly T[],
+  all: readonly T[],
+  passes: Test<readonly T[]>,
+  trials: number,
+): Promise<readonly T[]> {
   let best = known;
   for (const item of known) {
     const fewer = best.filter((other) => other !== item);

@@ -9,7 +9,7 @@ import { Cycle } from "../../scheduler/cycle.js";
 import { Draft } from "../../scheduler/moves/draft.js";
 import { minimumOf } from "../../scheduler/quotas.js";
 import { domainsFor } from "../../scheduler/room/search.js";
-import type { Turn } from "../../scheduler/turn.js";
+import { placedPods, type Turn } from "../../scheduler/turn.js";
 import type { Change } from "../../state/change.js";
 import type { ClusterView } from "../../state/view.js";
 
@@ -36,7 +36,10 @@ export class Subject {
     readonly solver: Solver,
     private readonly preempt: boolean | undefined,
   ) {
-    const size = [...ahead, work].reduce((sum, { pending }) => sum + pending.length, view.nodes.encodedFor(new Set()).nodes.length);
+    const size = [...ahead, work].reduce(
+      (sum, { pending }) => sum + pending.length,
+      view.nodes.encodedFor(new Set()).nodes.length,
+    );
     this.trials = Math.max(LEAST_TRIALS, Math.min(MOST_TRIALS, Math.floor(TRIAL_BUDGET / size)));
   }
 
@@ -59,6 +62,20 @@ export class Subject {
     });
   }
 
+  /** Gives `use` the work's minimum, on the cluster as it is once some pods have gone and the work ahead has had its turns. */
+  atItsTurn<T>(gone: readonly Pod[], use: (minimum: Work) => Promise<T | undefined>): Promise<T | undefined> {
+    return Draft.try(this.view, async (draft) => {
+      draft.remove(gone);
+      const turns = await this.turns();
+      const minimum = minimumOf(at(turns.splice(-1), 0).work);
+      for (const turn of turns) {
+        draft.remove(turn.victims ?? []);
+        for (const [pod, placement] of placedPods(turn)) draft.add(pod, placement);
+      }
+      return minimum && use(minimum);
+    });
+  }
+
   async lack(): Promise<Lack> {
     const minimum = minimumOf(this.work) ?? this.work;
     const kinds = [...groupBy(minimum.pending, ({ shape }) => shape).values()];
@@ -71,7 +88,9 @@ export class Subject {
     return {
       pod,
       needed: pods.length,
-      domains: domains.map((own) => own.map((node) => ({ node: at(nodes, node), slots: allowed.has(node) ? at(slots, node) : 0 }))),
+      domains: domains.map((own) =>
+        own.map((node) => ({ node: at(nodes, node), slots: allowed.has(node) ? at(slots, node) : 0 })),
+      ),
     };
   }
 }

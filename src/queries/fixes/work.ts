@@ -26,9 +26,12 @@ export async function tolerateFix(subject: Subject): Promise<Fix | undefined> {
     const tolerant = new Map<Shape, Shape>();
     const tolerating = (pod: Pod): Pod => ({
       ...pod,
-      shape: getOrCreate(tolerant, pod.shape, () => withNodeRules(pod.shape, [], [{ key, value: undefined, effect: undefined }])),
+      shape: getOrCreate(tolerant, pod.shape, () =>
+        withNodeRules(pod.shape, [], [{ key, value: undefined, effect: undefined }]),
+      ),
     });
-    if (await subject.starts(changed(work, tolerating))) return { kind: "tolerate", message: `Tolerate the taint ${key}.`, key };
+    if (await subject.starts(changed(work, tolerating)))
+      return { kind: "tolerate", message: `Tolerate the taint ${key}.`, key };
   }
   return undefined;
 }
@@ -40,7 +43,8 @@ export async function widenFix(subject: Subject): Promise<Fix | undefined> {
   const narrowest = groupsOf(gang.root).reduce((most, { required }) => Math.max(most, levelOf(chain, required)), 0);
   for (let depth = narrowest - 1; depth >= 0; depth--) {
     const level = chain.keys[depth - 1];
-    const widen = (group: Group): Group => (levelOf(chain, group.required) > depth ? { ...group, required: level } : group);
+    const widen = (group: Group): Group =>
+      levelOf(chain, group.required) > depth ? { ...group, required: level } : group;
     if (!(await startsAs(subject, { ...gang, root: mapGroups(gang.root, widen) }))) continue;
     const message = level === undefined ? "Require no level, or only prefer it." : `Require the wider level ${level}.`;
     return { kind: "widen", message, level: level ?? "" };
@@ -61,7 +65,11 @@ export async function shrinkFix(subject: Subject): Promise<Fix | undefined> {
       const left = { ...group, children, members: group.members.filter((pod) => !gone.has(pod)) };
       const counted = children.filter(({ extra }) => !extra);
       const pods = counted.reduce((sum, child) => sum + membersOf(child).length, left.members.length);
-      return { ...left, minPods: Math.min(group.minPods, pods), minChildren: Math.min(group.minChildren, counted.length) };
+      return {
+        ...left,
+        minPods: Math.min(group.minPods, pods),
+        minChildren: Math.min(group.minChildren, counted.length),
+      };
     };
     return startsAs(subject, { ...gang, minResources: undefined, root: mapGroups(gang.root, shrink) });
   };

@@ -1,4 +1,5 @@
 // A free GPU is stranded for a kind of pod if more such pods could not use it. Over a workload, that is a share of it.
+import type { Solver } from "../../kernel/pool.js";
 import { inOrder } from "../../kernel/question.js";
 import { at, getOrCreate, groupBy } from "../../model/collections.js";
 import type { Pod } from "../../model/pod.js";
@@ -6,13 +7,19 @@ import { CPU, GPU, MEMORY } from "../../model/quantity.js";
 import { loneWork } from "../../model/queue.js";
 import { sharedGpusOn } from "../../model/shared-gpus.js";
 import { WHOLE_GPU } from "../../model/whole-gpu.js";
-import { gpusOf, type World } from "./world.js";
+import type { ClusterView } from "../../state/view.js";
+import { gpusOf } from "./world.js";
 
 export const CAUSES = ["tooFewGpus", "cpu", "memory", "zones", "rules"] as const;
 /** In GPUs. */
 export type Stranded = Record<(typeof CAUSES)[number], number>;
 
 const MAX_KINDS = 32;
+
+interface Cluster {
+  readonly view: ClusterView;
+  readonly kernel: Solver;
+}
 
 export interface Kind {
   readonly pod: Pod;
@@ -36,7 +43,7 @@ export function kindsOf(pods: readonly Pod[]): Kind[] {
 }
 
 /** By node, for those that have any GPU free. */
-export async function strandedOn(world: World, kinds: readonly Kind[]): Promise<Map<string, Stranded>> {
+export async function strandedOn(world: Cluster, kinds: readonly Kind[]): Promise<Map<string, Stranded>> {
   const free = new Map<string, { whole: number; parts: number[] }>();
   for (const node of world.view.nodes.all()) {
     const [{ name }, pods] = [node, world.view.occupants.podsOn(node.name)];
@@ -69,7 +76,7 @@ export async function strandedOn(world: World, kinds: readonly Kind[]): Promise<
 }
 
 /** What keeps the node from taking one more than this many. */
-function limitOn(world: World, name: string, { shape }: Pod, slots: number): keyof Stranded {
+function limitOn(world: Cluster, name: string, { shape }: Pod, slots: number): keyof Stranded {
   const lacks = (resource: string): boolean => {
     const used = world.view.occupants
       .podsOn(name)

@@ -110,7 +110,7 @@ export class Arrangement {
 
   /** How many more moves it would take for the item to leave its bin. */
   costOfLifting(item: number): number {
-    const { unit } = at(this.board.items, item);
+    const { unit } = this.board.items[item]!;
     return unit && this.away[unit.index] === 0 ? unit.items.length : 0;
   }
 
@@ -126,7 +126,8 @@ export class Arrangement {
   hasRoom({ amounts, pins, resources }: Demand, bin: number): boolean {
     const { totals, zones } = this;
     const { width, nodeOf } = this.board;
-    const [ofNode, ofBin] = [nodeOf[bin]! * width, bin * width];
+    const ofNode = nodeOf[bin]! * width;
+    const ofBin = bin * width;
     for (const resource of resources)
       if (amounts[resource]! > totals[ofNode + resource]! || pins[resource]! > zones[ofBin + resource]!) return false;
     return true;
@@ -196,6 +197,9 @@ function remove(items: number[], item: number): void {
 }
 
 /** What an item takes, in the board's one measure. */
-export function sizeOf({ amounts, resources }: Pick<Demand, "amounts" | "resources">, { worth }: Pick<Board, "worth">): number {
+export function sizeOf(
+  { amounts, resources }: Pick<Demand, "amounts" | "resources">,
+  { worth }: Pick<Board, "worth">,
+): number {
   return resources.reduce((size, resource) => size + at(amounts, resource) * at(worth, resource), 0);
 }

@@ -6,7 +6,13 @@ import type { Measures, Sites } from "./sites.js";
 /** By the number of pods that are to fit, from 0. It ends where no more can. */
 export type Costs = readonly number[];
 
-export function costsOn(node: number, sites: Sites, wanted: Measures, most: number, mayGo: (pod: Pod) => boolean): Costs {
+export function costsOn(
+  node: number,
+  sites: Sites,
+  wanted: Measures,
+  most: number,
+  mayGo: (pod: Pod) => boolean,
+): Costs {
   const { pods, free } = at(sites.all, node);
   const going = pods.filter(mayGo);
   const measure = (pods: readonly Pod[]): Measures[] => pods.map(({ shape }) => sites.measuresOf(shape));
@@ -30,7 +36,13 @@ export function leastAcross(nodes: readonly Costs[], pods: number): number {
   return dearer.reduce((a, b) => combine(a, b, lacking), [0] as Costs)[lacking] ?? Infinity;
 }
 
-function costsIn(free: readonly number[], going: readonly Measures[], wanted: Measures, of: "amounts" | "pins", most: number): Costs {
+function costsIn(
+  free: readonly number[],
+  going: readonly Measures[],
+  wanted: Measures,
+  of: "amounts" | "pins",
+  most: number,
+): Costs {
   const costs = new Array<number>(most + 1).fill(0);
   for (const resource of wanted.resources) {
     const want = at(wanted[of], resource);

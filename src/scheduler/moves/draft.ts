@@ -29,7 +29,7 @@ export class Draft {
     }
   }
 
-  /** Only for changes of objects and of occupants. */
+  /** Only for changes of objects, of occupants and of the limits of queues. */
   apply(changes: Iterable<Change>): void {
     const { view, undoing } = this;
     for (const change of changes) {
@@ -37,8 +37,10 @@ export class Draft {
       const gang = occupant && view.declaredGangs.get(occupant.pod.id);
       if (gang) undoing.push({ type: "gangs", gangs: [gang] });
       if (occupant) undoing.push({ type: "occupy", occupant });
+      if (change.type === "queues") undoing.push({ type: "queues", records: { overrides: view.queues.records.overrides } });
       if (change.type === "occupy") undoing.push({ type: "vacate", key: change.occupant.key });
-      if (change.type === "object") undoing.push(put(change.kind, change.id, view.objects.all(change.kind).get(change.id)));
+      if (change.type === "object")
+        undoing.push(put(change.kind, change.id, view.objects.all(change.kind).get(change.id)));
       view.apply(change);
     }
   }

@@ -21,8 +21,8 @@ import type { Proposal } from "./repack.js";
 import { type Party, podsIn, type Residents } from "./residents.js";
 import { Sites } from "./sites.js";
 
-/** In steps of the search on boards, of which a core takes some tens of millions a second. */
-export const MOVE_BUDGET = Number(process.env["STEPS"] ?? 40_000_000);
+/** In steps of the search on boards, of which a core takes about thirty million a second. */
+export const MOVE_BUDGET = 16_000_000;
 /** After so many proposals that the kernel refuses, the board is taken to miss what matters. */
 const MAX_PROPOSALS = 6;
 /** More pods than this leave their nodes only as the cycle places them, one after another. */
@@ -91,12 +91,19 @@ export class Mover {
   }
 
   /** Pods arrive in order of their zones, since a kubelet gives each the lowest that has room. */
-  private scriptOf({ board, nodes, pods }: Table, { binOf }: Proposal, work: Work | undefined, { encoded }: Session): Script {
+  private scriptOf(
+    { board, nodes, pods }: Table,
+    { binOf }: Proposal,
+    work: Work | undefined,
+    { encoded }: Session,
+  ): Script {
     const zoneOf = (item: number): number => at(binOf, item) - board.nodeOf.indexOf(board.nodeOf[at(binOf, item)] ?? 0);
     const moved = board.units
       .filter(({ items }) => items.some((item) => binOf[item] !== at(board.items, item).home))
       .sort((a, b) => b.items.length - a.items.length || zoneOf(at(a.items, 0)) - zoneOf(at(b.items, 0)));
-    const placed = [...board.items.keys()].filter((item) => !at(board.items, item).unit).concat(moved.flatMap(({ items }) => items));
+    const placed = [...board.items.keys()]
+      .filter((item) => !at(board.items, item).unit)
+      .concat(moved.flatMap(({ items }) => items));
     const nameOf = (item: number): string => at(encoded.nodes, at(nodes, at(board.nodeOf, at(binOf, item)))).name;
     return {
       work,
@@ -115,7 +122,9 @@ export class Mover {
       const session = view.session(script.work ? [script.work] : []);
       const byNode = [...groupBy(waiting, ({ id }) => script.nodes.get(id))];
       const slots = byNode.map(([node, own]) => session.slots(session.encoded.indexOf(node) ?? 0, at(own, 0).shape));
-      return session.ask(solver, inOrder(slots)).then((counts) => byNode.flatMap(([, own], index) => (at(counts, index) < own.length ? own : [])));
+      return session
+        .ask(solver, inOrder(slots))
+        .then((counts) => byNode.flatMap(([, own], index) => (at(counts, index) < own.length ? own : [])));
     });
     return lacking.length > 0 ? lacking : waiting.slice(-1);
   }
@@ -129,7 +138,12 @@ export class Mover {
       gangOf: (pod: Pod) => residents.partyOf(pod).gang,
       isSpared: (pod: Pod) => residents.partyOf(pod).obstacle !== undefined,
     };
-    const occupancy: Occupancy = new Occupancy(session.encoded, population, ({ shape }) => 1 / occupancy.sizeOf(shape), false);
+    const occupancy: Occupancy = new Occupancy(
+      session.encoded,
+      population,
+      ({ shape }) => 1 / occupancy.sizeOf(shape),
+      false,
+    );
     const terms = { ...ANYONE, mayTake: ({ pod }: { pod: Pod }) => !population.isSpared(pod) };
     const context = { occupancy, terms, trials: new Trials(session, occupancy, this.kernel) };
     const found = new VictimSearch(session, session.layOut(work), context).run(() => undefined);

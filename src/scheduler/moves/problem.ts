@@ -79,10 +79,15 @@ export class Problem {
   /** A resource of which too little is free in all, so that no moves can help. */
   get shortResource(): string | undefined {
     if (this.residents.rules.fate === "ended") return undefined;
-    const homeless = (this.aim.leaving ?? []).flatMap(({ pods }) => pods.filter((pod) => this.aim.closed.has(pod.nodeName ?? "")));
+    const homeless = (this.aim.leaving ?? []).flatMap(({ pods }) =>
+      pods.filter((pod) => this.aim.closed.has(pod.nodeName ?? "")),
+    );
     const needs = [...this.waiting, ...homeless].map(({ shape }) => this.sites.measuresOf(shape).amounts);
-    const isShort = (index: number): boolean => needs.reduce((sum, need) => sum + at(need, index), 0) > at(this.free, index);
-    return this.aim.closed.size > 0 && this.aim.work ? undefined : this.sites.resources.find((_, index) => isShort(index));
+    const isShort = (index: number): boolean =>
+      needs.reduce((sum, need) => sum + at(need, index), 0) > at(this.free, index);
+    return this.aim.closed.size > 0 && this.aim.work
+      ? undefined
+      : this.sites.resources.find((_, index) => isShort(index));
   }
 
   bar(pod: Pod, node: number): void {
@@ -99,7 +104,12 @@ export class Problem {
     const [items, pods, units, scopes] = [[] as Item[], [] as Pod[], [] as Unit[], [] as Scope[]];
     const [demands, budgets] = [new Map<unknown, Demand>(), new Map<DisruptionBudget, number>()];
 
-    const add = (members: readonly Pod[], gang: Gang | undefined, unit: Unit | undefined, within?: Set<number>): void => {
+    const add = (
+      members: readonly Pod[],
+      gang: Gang | undefined,
+      unit: Unit | undefined,
+      within?: Set<number>,
+    ): void => {
       const scopesOf = gang && this.scopesOf(gang, nodes, scopes, !unit);
       for (const pod of members) {
         const place = places.get(pod.nodeName ?? "");
@@ -112,7 +122,9 @@ export class Problem {
       }
     };
     const seats = new Map<unknown, Demand>();
-    const leaving = new Set(aim.leaving?.flatMap(({ pods }) => pods.filter((pod) => aim.closed.has(pod.nodeName ?? ""))));
+    const leaving = new Set(
+      aim.leaving?.flatMap(({ pods }) => pods.filter((pod) => aim.closed.has(pod.nodeName ?? ""))),
+    );
     add(this.waiting, aim.work?.gang, undefined, new Set(domain.nodes));
     for (const { pods: members, gang } of this.partiesOn(nodes)) {
       if (!members.every(({ nodeName = "" }) => places.has(nodeName))) continue;
@@ -147,7 +159,9 @@ export class Problem {
       const [pod, wanted] = [at(pods, 0), sites.measuresOf(at(pods, 0).shape)];
       const { allowed } = session.encoded.shapeOf(pod.shape).filter;
       for (const domain of domains) {
-        const usable = domain.nodes.filter((node) => allowed.has(node) && this.isOpen(node) && !session.rules.isClosedTo(pod, node));
+        const usable = domain.nodes.filter(
+          (node) => allowed.has(node) && this.isOpen(node) && !session.rules.isClosedTo(pod, node),
+        );
         const costs = usable.map((node) => costsOn(node, sites, wanted, pods.length, mayGo));
         usable.forEach((node, index) => this.costs.set(node, at(costs, index)));
         domain.bound = Math.max(domain.bound, leastAcross(costs, pods.length));
@@ -169,14 +183,23 @@ export class Problem {
     if (this.residents.rules.fate === "ended") return [...nodes].sort((a, b) => a - b);
     const others = this.byRoom().filter((node) => !nodes.has(node));
     const left = new Map<number, number[]>();
-    for (const alike of groupBy(going.toSorted((a, b) => this.sizeOf(b) - this.sizeOf(a)), likenessOf).values()) {
+    for (const alike of groupBy(
+      going.toSorted((a, b) => this.sizeOf(b) - this.sizeOf(a)),
+      likenessOf,
+    ).values()) {
       const { amounts } = sites.measuresOf(at(alike, 0).shape);
       const { allowed } = session.encoded.filterOf(this.residents.replacementOf(at(alike, 0)).shape);
       let pods = alike.length;
       for (let index = 0; index < others.length && pods > 0; index++) {
         const node = at(others, index);
         let free = left.get(node) ?? at(sites.all, node).free;
-        for (; pods > 0 && allowed.has(node) && amounts.every((amount, resource) => amount <= Math.max(0, at(free, resource))); pods--)
+        for (
+          ;
+          pods > 0 &&
+          allowed.has(node) &&
+          amounts.every((amount, resource) => amount <= Math.max(0, at(free, resource)));
+          pods--
+        )
           left.set(node, (free = free.map((amount, resource) => amount - at(amounts, resource))));
       }
     }
@@ -224,11 +247,19 @@ export class Problem {
       };
       const members = membersOf(group);
       const anchor = isAnchored ? members.find((pod) => !isPending(pod)) : undefined;
-      const scope = { index: all.length, domainOf: nodes.map(domainAt), anchor: domainAt(encoded.indexOf(anchor?.nodeName)) };
+      const scope = {
+        index: all.length,
+        domainOf: nodes.map(domainAt),
+        anchor: domainAt(encoded.indexOf(anchor?.nodeName)),
+      };
       all.push(scope);
       own.clear();
       // Pods with the same scopes share the list, by which they are seen to be alike.
-      for (const pod of members) byPod.set(pod, getOrCreate(own, byPod.get(pod), () => [...(byPod.get(pod) ?? []), scope]));
+      for (const pod of members)
+        byPod.set(
+          pod,
+          getOrCreate(own, byPod.get(pod), () => [...(byPod.get(pod) ?? []), scope]),
+        );
     }
     return byPod;
   }

@@ -7,6 +7,7 @@ import { type Proposal, Repacker } from "./repack.js";
 
 /** The others are tried only by the exhaustive search. */
 const MAX_DOMAINS = 16;
+const EXTRA_ROUNDS = 9;
 const EXHAUSTIVE_SHARE = 1 / 200;
 /** For each domain, before the exhaustive search, which a known plan makes far shorter. */
 const FIRST_SHARE = 1 / 1000;
@@ -37,7 +38,11 @@ export function propose(problem: Problem, mostMoves: number, steps: number): Pro
     entries.push({ index, table, repacker: new Repacker(new Arrangement(table.board)) });
     anneal(at(entries, index), steps * FIRST_SHARE);
   }
-  for (let [index, left] = [0, steps * EXHAUSTIVE_SHARE]; problem.isWholeCluster && index < domains.length && left > 0; index++) {
+  for (
+    let [index, left] = [0, steps * EXHAUSTIVE_SHARE];
+    problem.isWholeCluster && index < domains.length && left > 0;
+    index++
+  ) {
     if (!isOpen(index)) continue;
     const table = entries[index]?.table ?? problem.tableFor(at(domains, index));
     const exhausted = exhaust(new Arrangement(table.board), limit(), left);
@@ -51,6 +56,10 @@ export function propose(problem: Problem, mostMoves: number, steps: number): Pro
     for (const entry of running) anneal(entry, steps / rounds / running.length);
     running = running.sort((a, b) => a.repacker.promise - b.repacker.promise).slice(0, Math.ceil(running.length / 2));
   }
+  // Whether the work starts matters more than by how many moves, so a search that has found nothing goes on.
+  const hopeful = entries.filter(({ index }) => isOpen(index)).sort((a, b) => a.repacker.promise - b.repacker.promise);
+  for (let round = 0; round < EXTRA_ROUNDS && !best && hopeful.length > 0; round++)
+    anneal(at(hopeful, round % Math.min(hopeful.length, 3)), steps / 4);
   const beyond = problem.domains[domains.length]?.bound ?? Infinity;
   return { best, bound: bounds.reduce((least, bound) => Math.min(least, bound), Math.min(beyond, limit() + 1)) };
 }

@@ -43,7 +43,8 @@ export class Rehearsal {
     closed: ReadonlySet<string>,
   ) {
     const name = [{ key: "metadata.name", operator: "NotIn", values: [...closed] }] as const;
-    this.open = closed.size > 0 ? { terms: [{ labels: [], name }], reason: "node(s) were closed by the plan" } : undefined;
+    this.open =
+      closed.size > 0 ? { terms: [{ labels: [], name }], reason: "node(s) were closed by the plan" } : undefined;
   }
 
   /** `refused` are the pods that did not get the nodes of the script. */
@@ -51,7 +52,11 @@ export class Rehearsal {
     let { turns, outcomes } = await this.perform(script);
     const refused = waitingIn(turns);
     const nodes = new Map(script.nodes);
-    for (let round = 0, waiting = refused; round < MAX_LOOSENINGS && waiting.some(({ pod }) => nodes.has(pod)); round++) {
+    for (
+      let round = 0, waiting = refused;
+      round < MAX_LOOSENINGS && waiting.some(({ pod }) => nodes.has(pod));
+      round++
+    ) {
       for (const { pod } of waiting) nodes.delete(pod);
       ({ turns, outcomes } = await this.perform({ ...script, nodes }));
       waiting = waitingIn(turns);
@@ -75,7 +80,7 @@ export class Rehearsal {
     return Draft.try(view, async (draft) => {
       const outcomes = draft.remove(podsIn(parties), outcome);
       const turns: Turn[] = [];
-      await new Cycle(view, queue).run(this.solver, (turn) => {
+      await new Cycle(view, queue, { isAdmitted: true }).run(this.solver, (turn) => {
         const own = at(originals, turns.length);
         turns.push({ ...turn, work: own, tried: own });
       });
@@ -86,35 +91,52 @@ export class Rehearsal {
   /** Every member that runs has to run again. */
   private workOf({ pods, gang }: Party): Work {
     const { residents } = this;
-    const root = gang && mapGroups(gang.root, (group) => {
-      const members = group.members.flatMap((pod) => (isPending(pod) ? [] : residents.replacementOf(pod)));
-      const children = group.children.filter((child) => membersOf(child).length > 0);
-      const minPods = membersOf({ ...group, members, children }).length;
-      return { ...group, members, children, extra: false, minPods, minChildren: children.length };
-    });
+    const root =
+      gang &&
+      mapGroups(gang.root, (group) => {
+        const members = group.members.flatMap((pod) => (isPending(pod) ? [] : residents.replacementOf(pod)));
+        const children = group.children.filter((child) => membersOf(child).length > 0);
+        const minPods = membersOf({ ...group, members, children }).length;
+        return { ...group, members, children, extra: false, minPods, minChildren: children.length };
+      });
     const whole = gang && root && gangWork({ ...gang, root, minResources: undefined, blocked: undefined });
     return whole ?? loneWork(residents.replacementOf(at(pods, 0)));
   }
 
   private confine(pod: Pod, node: string | undefined): Pod {
     const { shape } = pod;
-    const confinement = node === undefined ? this.open : { terms: [termForNode(node)], reason: "node(s) were not sure to admit it, since the zones of the pods that leave are not known" };
+    const confinement =
+      node === undefined
+        ? this.open
+        : {
+            terms: [termForNode(node)],
+            reason: "node(s) were not sure to admit it, since the zones of the pods that leave are not known",
+          };
     if (!confinement) return pod;
     const confine = (): Shape => {
       const confinements = [confinement, ...(shape.nodeRules.confinements ?? [])];
       return { ...shape, nodeRules: { ...shape.nodeRules, confinements } };
     };
-    return { ...pod, shape: getOrCreate(getOrCreate(this.confined, shape, () => new Map<string, Shape>()), node ?? "", confine) };
+    return {
+      ...pod,
+      shape: getOrCreate(
+        getOrCreate(this.confined, shape, () => new Map<string, Shape>()),
+        node ?? "",
+        confine,
+      ),
+    };
   }
 }
 
 /** The work with each of its pending pods changed. */
 export function changed(work: Work, change: (pod: Pod) => Pod): Work {
   const { gang, first } = work;
-  const root = gang && mapGroups(gang.root, (group) => ({
-    ...group,
-    members: group.members.map((pod) => (isPending(pod) ? change(pod) : pod)),
-  }));
+  const root =
+    gang &&
+    mapGroups(gang.root, (group) => ({
+      ...group,
+      members: group.members.map((pod) => (isPending(pod) ? change(pod) : pod)),
+    }));
   return (gang && root && gangWork({ ...gang, root })) ?? loneWork(change(first));
 }
 

@@ -10,18 +10,21 @@ export interface Proposal {
   readonly binOf: Int32Array;
 }
 
-const env = (name: string, value: number): number => Number(process.env[name] ?? value);
-/** In moves. */
-const [HOTTEST, COLDEST] = [env("HOT", 0.6), env("COLD", 0.15)];
+/** Temperatures, in moves. */
+const [HOTTEST, COLDEST] = [0.6, 0.15];
 /** What a pod without a bin counts for, in moves: it starts here, and rises for as long as some pod has none. */
-const [LEAST_PENALTY, MOST_PENALTY] = [env("LP", 1), env("MP", 6)];
-const PENALTY_DRIFT = env("DRIFT", 1.001);
-const MOST_NODES_RUINED = env("RUIN", 4);
-const MOST_DISPLACEMENTS = env("DISP", 3);
+const [LEAST_PENALTY, MOST_PENALTY] = [1, 6];
+const PENALTY_DRIFT = 1.001;
+const MOST_NODES_RUINED = 4;
+const MOST_DISPLACEMENTS = 8;
 /** How often the best bin is passed over. */
-const BLINK = env("BLINK", 0.1);
-const SIZE_PRICE = env("SP", 0.7);
-const NOISE = env("NOISE", 1.5);
+const BLINK = 0.1;
+/** How often a pod whose node has been ruined goes home before any other is placed. */
+const RECALL = 0.8;
+/** In moves: what displacing a typical pod adds for having to place it. A tight cluster needs a high price, so it varies. */
+const MOST_SIZE_PRICE = 3.5;
+/** In moves: the most that a bin is made to look dearer than it is. */
+const MOST_HANDICAP = 3;
 
 export class Repacker {
   best: Proposal | undefined;
@@ -29,6 +32,7 @@ export class Repacker {
   promise = Infinity;
   private steps = 0;
   private round = 0;
+  private sizePrice = 1;
   private penalty = 2 * LEAST_PENALTY;
   private readonly dice = xoroshiro128plus(1);
   private readonly ejection: Ejection;
@@ -38,6 +42,7 @@ export class Repacker {
   private readonly settled: Int32Array;
   /** The items that are not at home, and some that have returned. */
   private restless: number[];
+  private readonly isRestless: Int32Array;
 
   constructor(private readonly arrangement: Arrangement) {
     const { board } = arrangement;
@@ -46,10 +51,12 @@ export class Repacker {
     this.sizes = sizes.map((size) => size / mean);
     this.settled = new Int32Array(sizes.length).fill(-1);
     this.restless = [...arrangement.homeless];
+    this.isRestless = new Int32Array(sizes.length);
+    for (const item of this.restless) this.isRestless[item] = 1;
     this.ejection = new Ejection(arrangement, (item) =>
       this.settled[item] === this.round
         ? Infinity
-        : arrangement.costOfLifting(item) + (board.rehouses ? SIZE_PRICE * this.sizes[item]! : 0) + 0.01,
+        : arrangement.costOfLifting(item) + (board.rehouses ? this.sizePrice * this.sizes[item]! : 0) + 0.01,
     );
     this.recreate(2 * arrangement.homeless.length + MOST_DISPLACEMENTS, 0);
     this.accept();
@@ -61,12 +68,14 @@ export class Repacker {
     const start = this.stepsTaken;
     for (let done; (this.best?.moves ?? Infinity) > enough && (done = (this.stepsTaken - start) / steps) < 1;) {
       this.round++;
-      const tolerated = this.cost(this.penalty) - HOTTEST * (COLDEST / HOTTEST) ** done * Math.log(1 - this.chance());
+      const temperature = Math.max(1, this.penalty / 2) * HOTTEST * (COLDEST / HOTTEST) ** done;
+      const tolerated = this.cost(this.penalty) - temperature * Math.log(1 - this.chance());
+      this.sizePrice = MOST_SIZE_PRICE * this.chance();
       this.ruin();
       this.recreate(this.below(MOST_DISPLACEMENTS + 1), 1);
       if (this.cost(this.penalty) <= tolerated) this.accept();
       else arrangement.undo();
-      const drift = arrangement.isComplete ? PENALTY_DRIFT ** -env0 : PENALTY_DRIFT;
+      const drift = arrangement.isComplete ? PENALTY_DRIFT ** -4 : PENALTY_DRIFT;
       this.penalty = Math.min(MOST_PENALTY, Math.max(LEAST_PENALTY, this.penalty * drift));
     }
   }
@@ -88,7 +97,9 @@ export class Repacker {
     arrangement.commit();
     this.promise = Math.min(this.promise, this.cost(MOST_PENALTY / 2));
     if (arrangement.isComplete && moves < (this.best?.moves ?? Infinity)) this.best = { moves, binOf: binOf.slice() };
-    this.restless = [...new Set(this.restless)].filter((item) => !isAtHome(board.items[item]!, binOf[item]!));
+    this.restless = this.restless.filter(
+      (item) => (this.isRestless[item] = Number(!isAtHome(board.items[item]!, binOf[item]!))),
+    );
   }
 
   /** Lifts the pods that have come to a few nodes, and those that have left them. */
@@ -110,7 +121,7 @@ export class Repacker {
       if (hasLeft) recalled.push(item);
       if (binOf[item] !== NOWHERE && (hasLeft || nodes.includes(board.nodeOf[binOf[item]!]!))) this.lift(item);
     }
-    for (const item of recalled) if (this.chance() < env1) this.returnHome(item);
+    for (const item of recalled) if (this.chance() < RECALL) this.returnHome(item);
   }
 
   /** Places the pods that have no bin, largest first. Those that wait may always displace others. */
@@ -124,7 +135,7 @@ export class Repacker {
       if (arrangement.binOf[item] !== NOWHERE || this.returnHome(item) || this.putWhereItFits(item, noise)) continue;
       if (items[item]!.home !== NOWHERE && displacements-- <= 0) continue;
       for (const lifted of this.displaceFor(item, noise)) {
-        this.restless.push(lifted);
+        if (this.isRestless[lifted]!++ === 0) this.restless.push(lifted);
         if (arrangement.board.rehouses || items[lifted]!.home === NOWHERE)
           pool.splice(placeIn(pool, sizes[lifted]!), 0, rankOf(lifted));
       }
@@ -184,10 +195,12 @@ export class Repacker {
     this.steps += nodeOf.length;
     for (let bin = 0; bin < nodeOf.length; bin++)
       if (allowed[nodeOf[bin]!] === 1 && arrangement.isInScope(item, nodeOf[bin]!))
-        ejection.consider(item.demand, bin, noise * NOISE * this.chance());
+        ejection.consider(item.demand, bin, noise * MOST_HANDICAP * this.chance());
     if (ejection.bin !== NOWHERE) {
-      for (const other of ejection.items) this.lift(other);
-      lifting.push(...ejection.items);
+      for (const other of ejection.ejected) {
+        this.lift(other);
+        lifting.push(other);
+      }
       arrangement.move(index, ejection.bin);
       this.settled[index] = this.round;
     }
@@ -202,8 +215,6 @@ export class Repacker {
     return Math.floor(this.chance() * limit);
   }
 }
-const env0 = env("DOWN", 4);
-const env1 = env("RECALL", 0.8);
 
 function isAtHome({ home }: Item, bin: number): boolean {
   return home !== NOWHERE && bin === home;

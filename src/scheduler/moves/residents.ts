@@ -85,7 +85,8 @@ export class Residents {
   private obstacleTo(pods: readonly Pod[]): string | undefined {
     for (const pod of pods) {
       const reason = this.whyItStays(pod);
-      if (reason !== undefined) return pods.length > 1 ? `its gang moves whole, and ${pod.id} cannot: ${reason}` : reason;
+      if (reason !== undefined)
+        return pods.length > 1 ? `its gang moves whole, and ${pod.id} cannot: ${reason}` : reason;
     }
     return this.isWithinBudgets(pods) ? undefined : "a PodDisruptionBudget does not allow it";
   }

@@ -37,7 +37,10 @@ export class Budgets {
   }
 
   leftOf(budget: DisruptionBudget): number {
-    const selected = (): number => this.bound().get(budget.namespace)?.filter((pod) => selects(budget, pod)).length ?? 0;
+    const selected = (): number =>
+      this.bound()
+        .get(budget.namespace)
+        ?.filter((pod) => selects(budget, pod)).length ?? 0;
     return getOrCreate(this.left, budget, () => budget.allowance(selected));
   }
 

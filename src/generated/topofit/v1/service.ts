@@ -19,6 +19,7 @@ import {
   type ServiceError,
   type UntypedServiceImplementation,
 } from "@grpc/grpc-js";
+import { DrainRanking, Fix, Freed, Gpus, HeldDomain, Move, MoveVerdict } from "./moves.js";
 import { Eviction, GangSummary, Placement, Survey, Unplaced, WorkloadCapacity } from "./results.js";
 
 export interface RankRequest {
@@ -374,6 +375,7 @@ export interface ExplainRequest {
   /** A pod, gang or workload, as namespace/name. */
   name: string;
   scenario: Scenario | undefined;
+  preempt: boolean;
 }
 
 export interface ExplainResponse {
@@ -392,15 +394,25 @@ export interface ExplainResponse {
   /** For "never-fits": why an empty cluster refuses it. */
   whenEmpty?: string | undefined;
   warnings: string[];
+  evictions: Eviction[];
+  heldDomains: HeldDomain[];
+  /** The least disruptive first. */
+  fixes: Fix[];
 }
 
 export interface CapacityRequest {
   scenario: Scenario | undefined;
-  maxCopies?: number | undefined;
+  maxCopies?:
+    | number
+    | undefined;
+  /** The level by which GPUs are counted. */
+  by?: string | undefined;
 }
 
 export interface CapacityResponse {
   workloads: WorkloadCapacity[];
+  /** Absent for a cluster without GPUs. */
+  gpus: Gpus | undefined;
   warnings: string[];
 }
 
@@ -463,6 +475,38 @@ export interface WaitingWork {
   /** "starts" if there is room for it at its turn, and otherwise the code of its refusal. */
   reason: string;
   message: string;
+}
+
+export interface DefragRequest {
+  scenario: Scenario | undefined;
+  maxMoves?:
+    | number
+    | undefined;
+  /** A level, of which as many domains as possible are emptied. */
+  free?: string | undefined;
+}
+
+/** The moved pods leave; then the placements arrive, and then the moved pods, each list in its order. */
+export interface DefragResponse {
+  result: PreviewResponse | undefined;
+  moves: Move[];
+  plans: MoveVerdict[];
+  freed: Freed | undefined;
+}
+
+export interface DrainRequest {
+  scenario: Scenario | undefined;
+  nodes: NodeSelection[];
+  /** A level. Its domains are ranked, and the cheapest is drained. */
+  cheapest?: string | undefined;
+}
+
+export interface DrainResponse {
+  /** Its unplaced pods include running ones that may not move, or would have no place. */
+  result: PreviewResponse | undefined;
+  moves: Move[];
+  drained: string[];
+  ranking: DrainRanking | undefined;
 }
 
 export interface PushRequest {
@@ -3296,7 +3340,7 @@ export const PreviewResponse: MessageFns<PreviewResponse> = {
 };
 
 function createBaseExplainRequest(): ExplainRequest {
-  return { name: "", scenario: undefined };
+  return { name: "", scenario: undefined, preempt: false };
 }
 
 export const ExplainRequest: MessageFns<ExplainRequest> = {
@@ -3306,6 +3350,9 @@ export const ExplainRequest: MessageFns<ExplainRequest> = {
     }
     if (message.scenario !== undefined) {
       Scenario.encode(message.scenario, writer.uint32(18).fork()).join();
+    }
+    if (message.preempt !== false) {
+      writer.uint32(24).bool(message.preempt);
     }
     return writer;
   },
@@ -3339,6 +3386,14 @@ export const ExplainRequest: MessageFns<ExplainRequest> = {
             message.scenario = Scenario.decode(reader, reader.uint32());
             continue;
           }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.preempt = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3363,6 +3418,9 @@ function createBaseExplainResponse(): ExplainResponse {
     survey: undefined,
     whenEmpty: undefined,
     warnings: [],
+    evictions: [],
+    heldDomains: [],
+    fixes: [],
   };
 }
 
@@ -3394,6 +3452,15 @@ export const ExplainResponse: MessageFns<ExplainResponse> = {
     }
     for (const v of message.warnings) {
       writer.uint32(74).string(v!);
+    }
+    for (const v of message.evictions) {
+      Eviction.encode(v!, writer.uint32(162).fork()).join();
+    }
+    for (const v of message.heldDomains) {
+      HeldDomain.encode(v!, writer.uint32(170).fork()).join();
+    }
+    for (const v of message.fixes) {
+      Fix.encode(v!, writer.uint32(178).fork()).join();
     }
     return writer;
   },
@@ -3483,6 +3550,30 @@ export const ExplainResponse: MessageFns<ExplainResponse> = {
             message.warnings.push(reader.string());
             continue;
           }
+          case 20: {
+            if (tag !== 162) {
+              break;
+            }
+
+            message.evictions.push(Eviction.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 21: {
+            if (tag !== 170) {
+              break;
+            }
+
+            message.heldDomains.push(HeldDomain.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 22: {
+            if (tag !== 178) {
+              break;
+            }
+
+            message.fixes.push(Fix.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3497,7 +3588,7 @@ export const ExplainResponse: MessageFns<ExplainResponse> = {
 };
 
 function createBaseCapacityRequest(): CapacityRequest {
-  return { scenario: undefined, maxCopies: undefined };
+  return { scenario: undefined, maxCopies: undefined, by: undefined };
 }
 
 export const CapacityRequest: MessageFns<CapacityRequest> = {
@@ -3507,6 +3598,9 @@ export const CapacityRequest: MessageFns<CapacityRequest> = {
     }
     if (message.maxCopies !== undefined) {
       writer.uint32(16).uint32(message.maxCopies);
+    }
+    if (message.by !== undefined) {
+      writer.uint32(26).string(message.by);
     }
     return writer;
   },
@@ -3540,6 +3634,14 @@ export const CapacityRequest: MessageFns<CapacityRequest> = {
             message.maxCopies = reader.uint32();
             continue;
           }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.by = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3554,13 +3656,16 @@ export const CapacityRequest: MessageFns<CapacityRequest> = {
 };
 
 function createBaseCapacityResponse(): CapacityResponse {
-  return { workloads: [], warnings: [] };
+  return { workloads: [], gpus: undefined, warnings: [] };
 }
 
 export const CapacityResponse: MessageFns<CapacityResponse> = {
   encode(message: CapacityResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     for (const v of message.workloads) {
       WorkloadCapacity.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.gpus !== undefined) {
+      Gpus.encode(message.gpus, writer.uint32(26).fork()).join();
     }
     for (const v of message.warnings) {
       writer.uint32(18).string(v!);
@@ -3587,6 +3692,14 @@ export const CapacityResponse: MessageFns<CapacityResponse> = {
             }
 
             message.workloads.push(WorkloadCapacity.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.gpus = Gpus.decode(reader, reader.uint32());
             continue;
           }
           case 2: {
@@ -4053,6 +4166,300 @@ export const WaitingWork: MessageFns<WaitingWork> = {
             }
 
             message.message = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseDefragRequest(): DefragRequest {
+  return { scenario: undefined, maxMoves: undefined, free: undefined };
+}
+
+export const DefragRequest: MessageFns<DefragRequest> = {
+  encode(message: DefragRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.scenario !== undefined) {
+      Scenario.encode(message.scenario, writer.uint32(10).fork()).join();
+    }
+    if (message.maxMoves !== undefined) {
+      writer.uint32(16).uint32(message.maxMoves);
+    }
+    if (message.free !== undefined) {
+      writer.uint32(26).string(message.free);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DefragRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDefragRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.scenario = Scenario.decode(reader, reader.uint32());
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.maxMoves = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.free = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseDefragResponse(): DefragResponse {
+  return { result: undefined, moves: [], plans: [], freed: undefined };
+}
+
+export const DefragResponse: MessageFns<DefragResponse> = {
+  encode(message: DefragResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.result !== undefined) {
+      PreviewResponse.encode(message.result, writer.uint32(10).fork()).join();
+    }
+    for (const v of message.moves) {
+      Move.encode(v!, writer.uint32(18).fork()).join();
+    }
+    for (const v of message.plans) {
+      MoveVerdict.encode(v!, writer.uint32(26).fork()).join();
+    }
+    if (message.freed !== undefined) {
+      Freed.encode(message.freed, writer.uint32(34).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DefragResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDefragResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.result = PreviewResponse.decode(reader, reader.uint32());
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.moves.push(Move.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.plans.push(MoveVerdict.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.freed = Freed.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseDrainRequest(): DrainRequest {
+  return { scenario: undefined, nodes: [], cheapest: undefined };
+}
+
+export const DrainRequest: MessageFns<DrainRequest> = {
+  encode(message: DrainRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.scenario !== undefined) {
+      Scenario.encode(message.scenario, writer.uint32(10).fork()).join();
+    }
+    for (const v of message.nodes) {
+      NodeSelection.encode(v!, writer.uint32(18).fork()).join();
+    }
+    if (message.cheapest !== undefined) {
+      writer.uint32(26).string(message.cheapest);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DrainRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDrainRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.scenario = Scenario.decode(reader, reader.uint32());
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.nodes.push(NodeSelection.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.cheapest = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseDrainResponse(): DrainResponse {
+  return { result: undefined, moves: [], drained: [], ranking: undefined };
+}
+
+export const DrainResponse: MessageFns<DrainResponse> = {
+  encode(message: DrainResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.result !== undefined) {
+      PreviewResponse.encode(message.result, writer.uint32(10).fork()).join();
+    }
+    for (const v of message.moves) {
+      Move.encode(v!, writer.uint32(18).fork()).join();
+    }
+    for (const v of message.drained) {
+      writer.uint32(26).string(v!);
+    }
+    if (message.ranking !== undefined) {
+      DrainRanking.encode(message.ranking, writer.uint32(34).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DrainResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDrainResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.result = PreviewResponse.decode(reader, reader.uint32());
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.moves.push(Move.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.drained.push(reader.string());
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.ranking = DrainRanking.decode(reader, reader.uint32());
             continue;
           }
         }
@@ -4541,6 +4948,26 @@ export const PlacementServiceService = {
     responseSerialize: (value: QueueResponse): Buffer => Buffer.from(QueueResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): QueueResponse => QueueResponse.decode(value),
   },
+  /** `topofit defrag`: the fewest moves after which the pending work starts. Nothing is moved. */
+  defrag: {
+    path: "/topofit.v1.PlacementService/Defrag" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: DefragRequest): Buffer => Buffer.from(DefragRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): DefragRequest => DefragRequest.decode(value),
+    responseSerialize: (value: DefragResponse): Buffer => Buffer.from(DefragResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): DefragResponse => DefragResponse.decode(value),
+  },
+  /** `topofit drain`: where the work on some nodes would go. Nothing is moved. */
+  drain: {
+    path: "/topofit.v1.PlacementService/Drain" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: DrainRequest): Buffer => Buffer.from(DrainRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): DrainRequest => DrainRequest.decode(value),
+    responseSerialize: (value: DrainResponse): Buffer => Buffer.from(DrainResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): DrainResponse => DrainResponse.decode(value),
+  },
   /** Adds, replaces and deletes objects, all or none. Only for a service that follows no API server. */
   push: {
     path: "/topofit.v1.PlacementService/Push" as const,
@@ -4591,6 +5018,10 @@ export interface PlacementServiceServer extends UntypedServiceImplementation {
   capacity: handleUnaryCall<CapacityRequest, CapacityResponse>;
   /** `topofit queue`, likewise. */
   queue: handleUnaryCall<QueueRequest, QueueResponse>;
+  /** `topofit defrag`: the fewest moves after which the pending work starts. Nothing is moved. */
+  defrag: handleUnaryCall<DefragRequest, DefragResponse>;
+  /** `topofit drain`: where the work on some nodes would go. Nothing is moved. */
+  drain: handleUnaryCall<DrainRequest, DrainResponse>;
   /** Adds, replaces and deletes objects, all or none. Only for a service that follows no API server. */
   push: handleUnaryCall<PushRequest, PushResponse>;
   /** What the service knows and holds. It answers at any time. */
@@ -4765,6 +5196,38 @@ export interface PlacementServiceClient extends Client {
     metadata: Metadata,
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: QueueResponse) => void,
+  ): ClientUnaryCall;
+  /** `topofit defrag`: the fewest moves after which the pending work starts. Nothing is moved. */
+  defrag(
+    request: DefragRequest,
+    callback: (error: ServiceError | null, response: DefragResponse) => void,
+  ): ClientUnaryCall;
+  defrag(
+    request: DefragRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: DefragResponse) => void,
+  ): ClientUnaryCall;
+  defrag(
+    request: DefragRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: DefragResponse) => void,
+  ): ClientUnaryCall;
+  /** `topofit drain`: where the work on some nodes would go. Nothing is moved. */
+  drain(
+    request: DrainRequest,
+    callback: (error: ServiceError | null, response: DrainResponse) => void,
+  ): ClientUnaryCall;
+  drain(
+    request: DrainRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: DrainResponse) => void,
+  ): ClientUnaryCall;
+  drain(
+    request: DrainRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: DrainResponse) => void,
   ): ClientUnaryCall;
   /** Adds, replaces and deletes objects, all or none. Only for a service that follows no API server. */
   push(request: PushRequest, callback: (error: ServiceError | null, response: PushResponse) => void): ClientUnaryCall;
