@@ -4,7 +4,7 @@ const ZONES = 2;
 const ZONE = { cpu: 64, gib: 512, gpu: 4 };
 /** What comes with each GPU that is in use. */
 const PER_GPU = { cpu: 12, gib: 96, gpu: 1 };
-const NODES_PER_RACK = 16;
+export const NODES_PER_RACK = 16;
 const NODES_PER_BLOCK = 256;
 
 const spelt = ({ cpu, gib, gpu }) => ({ cpu, memory: `${gib}Gi`, gpu });

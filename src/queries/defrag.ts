@@ -75,7 +75,7 @@ export async function planQueue(
         found = await plans.mover.plan({ work: minimum, closed: plans.closed }, { mostMoves, steps });
         if (!found.plan && found.lowerBound <= mostMoves) steps = Math.max(steps / 2, mostSteps * LEAST_SHARE);
       }
-      verdicts.push(verdictOf(nameOf(minimum), found, mostMoves, plans.settled.size + plans.closed.size === 0));
+      verdicts.push(verdictOf(nameOf(minimum), found, mostMoves, plans.hidesNothing));
       if (!found?.plan) {
         if (found) failed.set(likenessOf(minimum), found);
         plans.addTurn(turn);

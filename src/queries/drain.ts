@@ -1,4 +1,5 @@
 // Where the work on some nodes would go, and what would have no place.
+import { nodeKind } from "../formats/core/node.js";
 import type { Solver } from "../kernel/pool.js";
 import { compareText } from "../model/collections.js";
 import { InputError } from "../model/errors.js";
@@ -12,6 +13,7 @@ import { MOVE_BUDGET } from "../scheduler/moves/mover.js";
 import { Plans } from "../scheduler/moves/plans.js";
 import { type Plan, Rehearsal } from "../scheduler/moves/rehearsal.js";
 import { type Party, podsIn } from "../scheduler/moves/residents.js";
+import { put } from "../state/change.js";
 import type { ClusterView } from "../state/view.js";
 import { select } from "../state/what-if.js";
 import { domainsOf, partiesOn } from "./domains.js";
@@ -72,7 +74,10 @@ export async function drain(
   }
   const { plan, stuck } = await evacuate(plans, nodes, solver, MOVE_BUDGET);
   plans.add(plan);
-  for (const node of nodes) plans.closed.add(node);
+  for (const node of [...nodes].flatMap((name) => view.objects.all(nodeKind).get(name) ?? [])) {
+    view.apply(put(nodeKind, node.name, { ...node, cordoned: true }));
+    plans.closed.add(node.name);
+  }
   for (const turn of await plans.turnsOf(queue)) plans.addTurn(turn);
   const { result } = plans;
   const unplaced = [...stuck, ...result.unplaced];

@@ -48,7 +48,10 @@ export class Quotas {
   /** Strict queues, each with the work that blocks it. */
   private readonly stalled = new Map<Branch, string>();
 
-  private constructor(private readonly view: ClusterView, applies = true) {
+  private constructor(
+    private readonly view: ClusterView,
+    applies = true,
+  ) {
     this.queues = view.queues;
     this.elastic = applies ? view.queues.elasticQuotas : undefined;
     this.hasTrees = applies && view.queues.trees.length > 0;

@@ -6,7 +6,14 @@ import * as v1 from "../generated/topofit/v1/service.js";
 import { InputError } from "../model/errors.js";
 import type { AnswerTo, Query } from "../queries/query.js";
 import { optionsOf, targetOf } from "../wire/scenario.js";
-import { capacityToWire, defragToWire, drainToWire, explanationToWire, queuesToWire, resultToWire } from "../wire/results.js";
+import {
+  capacityToWire,
+  defragToWire,
+  drainToWire,
+  explanationToWire,
+  queuesToWire,
+  resultToWire,
+} from "../wire/results.js";
 import { AllocationGuard } from "./allocation-guard.js";
 import type { Terms } from "./commit.js";
 import { type Call, RpcError } from "./errors.js";

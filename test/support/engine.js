@@ -30,6 +30,8 @@ export const place = (objects, options) => ask(objects, options, { type: "place"
 export const explain = (name, objects, options) =>
   ask(objects, options, { type: "explain", name: name.includes("/") ? name : `default/${name}` });
 export const capacity = (objects, options) => ask(objects, options, { type: "capacity" });
+export const defrag = (objects, options) => ask(objects, options, { type: "defrag" });
+export const drain = (objects, options) => ask(objects, options, { type: "drain" });
 
 /** A service's workers in this thread. Messages are copied as they would be for another thread. */
 export function workersOn(solver = kernel, long = solver) {

@@ -158,3 +158,9 @@ export function replicated(kind, name, replicas, { required, metadata, spec, ...
     spec: { replicas, selector: { matchLabels: { app: name } }, ...spec, template: made },
   });
 }
+
+/** A running pod that a controller would make again. */
+export function running(name, nodeName, gpu, { kind = "ReplicaSet", metadata, ...fields } = {}) {
+  const ownerReferences = [{ apiVersion: "apps/v1", kind, name: `${name}-abc`, uid: name, controller: true }];
+  return pod(name, { nodeName, wants: { gpu }, metadata: { ownerReferences, ...metadata }, ...fields });
+}

@@ -42,8 +42,7 @@ export async function waitFix(subject: Subject): Promise<Fix | undefined> {
     isPiecedTogether ||= round > 0;
     blockers = [...blockers, ...more];
   }
-  if (isPiecedTogether)
-    blockers = await smallestSet(blockers, [...view.occupants], startsWithout, subject.trials);
+  if (isPiecedTogether) blockers = await smallestSet(blockers, [...view.occupants], startsWithout, subject.trials);
   const population = populationOf(view, []);
   const ids = blockers.map(({ id }) => id).sort();
   const owners = [...new Set(blockers.flatMap((pod) => population.gangOf(pod)?.id ?? workloadOf(pod) ?? []))].sort();
@@ -55,7 +54,9 @@ export async function waitFix(subject: Subject): Promise<Fix | undefined> {
 
 export async function moveFix(subject: Subject): Promise<Fix | undefined> {
   const { view, solver, ahead, work } = subject;
-  const plan = await subject.atItsTurn([], async (work) => (Quotas.in(view).refuses(work) ? undefined : planFor(subject, work, "moved")));
+  const plan = await subject.atItsTurn([], async (work) =>
+    Quotas.in(view).refuses(work) ? undefined : planFor(subject, work, "moved"),
+  );
   if (!plan) return undefined;
   const verified = async (make: (plans: Plans) => unknown): Promise<Move[] | undefined> => {
     const plans = new Plans(view, solver, new Warnings());

@@ -20,7 +20,8 @@ export async function raiseQuotaFix(subject: Subject): Promise<Fix | undefined> 
   const { quota, resource, wanted } = worst;
   // Work ahead that the quota refuses too would take the first of it.
   const most = requestOf(ahead.flatMap(({ pending }) => pending)).get(resource) ?? 0;
-  const passes = (more: number): Promise<boolean> => subject.startsAfter(raised(view, { ...worst, wanted: wanted + more }));
+  const passes = (more: number): Promise<boolean> =>
+    subject.startsAfter(raised(view, { ...worst, wanted: wanted + more }));
   const more = (await passes(0)) ? 0 : most > 0 && (await passes(most)) ? await leastCount(1, most, passes) : undefined;
   if (more === undefined) return undefined;
   const amount = lackOf(worst) + more;

@@ -1,25 +1,19 @@
 // A cluster on which placements take effect: pods start and stop, and the nodes' reports follow at once.
-import { zoneReportKind } from "../../formats/core/node-resource-topology.js";
 import type { Member } from "../../formats/core/pod.js";
 import { Kernel } from "../../kernel/instance.js";
 import { mapGroups } from "../../model/gang.js";
-import type { NumaLayout } from "../../model/node.js";
-import { isPinned } from "../../model/pinning.js";
 import { isPending, type Pod } from "../../model/pod.js";
 import { GPU } from "../../model/quantity.js";
 import type { Work } from "../../model/queue.js";
 import type { Placement, PlaceResult } from "../../model/results.js";
 import type { Settings } from "../../model/settings.js";
-import { pinnedAmount, usageOf } from "../../model/shape.js";
+import { usageOf } from "../../model/shape.js";
 import { sharedGpusIn } from "../../model/shared-gpus.js";
 import { Cycle } from "../../scheduler/cycle.js";
-import { put } from "../../state/change.js";
 import type { Occupant } from "../../state/occupants.js";
 import type { ClusterView } from "../../state/view.js";
+import { type Charge, chargesOf, reportWith, zonesOf } from "../../state/zone-use.js";
 import { placeQueue } from "../place.js";
-
-/** What a pod holds of a resource in a zone. */
-type Charge = readonly [zone: number, resource: string, amount: number];
 
 export function gpusOf({ shape }: Pod): number {
   return usageOf(shape).get(GPU) ?? 0;
@@ -82,7 +76,7 @@ export class World {
         zones,
       };
       const [charges, occupant] = [
-        this.chargesOf(started),
+        chargesOf(view, started),
         { key: pod.id, pod: started, node, state: "started" } as const,
       ];
       this.charges.set(pod.id, charges);
@@ -117,47 +111,8 @@ export class World {
     this.allocatedGpus += gpusOf(occupant.pod);
   }
 
-  private numaOf(name: string): NumaLayout | undefined {
-    const node = this.view.nodes.reported(name);
-    return node && this.view.nodes.charged(node).numa;
-  }
-
-  /** A container takes from its own zones first, lowest first, and what they lack from the others. */
-  private chargesOf({ shape, nodeName = "", zones }: Pod): Charge[] {
-    const numa = this.numaOf(nodeName);
-    const charges: Charge[] = [];
-    for (const container of numa ? shape.containers.filter(({ kind }) => kind !== "init") : []) {
-      const isOwn = (id: number): number => Number(zones?.get(container.name)?.includes(id) ?? false);
-      for (const resource of container.requests.keys()) {
-        let left =
-          (numa && isPinned(numa, resource, this.view.settings) && pinnedAmount(shape, container, resource)) || 0;
-        for (const { id, resources } of numa?.zones.toSorted((a, b) => isOwn(b.id) - isOwn(a.id)) ?? []) {
-          const amount = Math.min(
-            left,
-            (resources.find(({ name }) => name === resource)?.available ?? 0) - sumOf(charges, id, resource),
-          );
-          if (amount > 0) charges.push([id, resource, amount]);
-          left -= Math.max(0, amount);
-        }
-      }
-    }
-    return charges;
-  }
-
   private adjust(name: string, charges: readonly Charge[], sign: 1 | -1): void {
-    const numa = charges.length > 0 ? this.numaOf(name) : undefined;
-    if (!numa) return;
-    const zones: NumaLayout["zones"] = numa.zones.map((zone) => ({
-      ...zone,
-      resources: zone.resources.map((entry) => ({
-        ...entry,
-        available: entry.available + sign * sumOf(charges, zone.id, entry.name),
-      })),
-    }));
-    this.view.apply(put(zoneReportKind, name, { ...numa, zones, ignored: undefined }));
+    const numa = charges.length > 0 ? zonesOf(this.view, name) : undefined;
+    if (numa) this.view.apply(reportWith(name, numa, charges, sign));
   }
-}
-
-function sumOf(charges: readonly Charge[], zone: number, resource: string): number {
-  return charges.reduce((sum, charge) => sum + (charge[0] === zone && charge[1] === resource ? charge[2] : 0), 0);
 }

@@ -37,7 +37,8 @@ export class Draft {
       const gang = occupant && view.declaredGangs.get(occupant.pod.id);
       if (gang) undoing.push({ type: "gangs", gangs: [gang] });
       if (occupant) undoing.push({ type: "occupy", occupant });
-      if (change.type === "queues") undoing.push({ type: "queues", records: { overrides: view.queues.records.overrides } });
+      if (change.type === "queues")
+        undoing.push({ type: "queues", records: { overrides: view.queues.records.overrides } });
       if (change.type === "occupy") undoing.push({ type: "vacate", key: change.occupant.key });
       if (change.type === "object")
         undoing.push(put(change.kind, change.id, view.objects.all(change.kind).get(change.id)));

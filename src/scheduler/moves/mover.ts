@@ -87,6 +87,7 @@ export class Mover {
       const isFewer = parties && podsIn(parties).length <= most;
       if (isFewer) plan = (await rehearsal.check({ work, parties, nodes: new Map() })).plan ?? plan;
     }
+    if (bound > sites.all.reduce((sum, { pods }) => sum + pods.length, 0)) bound = Infinity;
     return { plan, lowerBound: Math.min(bound, plan?.leaving.length ?? Infinity) };
   }
 

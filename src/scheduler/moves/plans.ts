@@ -24,7 +24,8 @@ export class Plans {
   /** Nodes that get no more pods. */
   readonly closed = new Set<string>();
   /** Nodes that lose no more pods. */
-  readonly settled = new Set<string>();
+  private readonly settled = new Set<string>();
+  private hasHiddenPods = false;
 
   constructor(
     readonly view: ClusterView,
@@ -35,9 +36,19 @@ export class Plans {
     this.draft = new Draft(view);
     this.residents = new Residents(view, {
       fate: "moved",
-      keeps: (pod) => (this.settled.has(pod.nodeName ?? "") ? "an earlier plan counts on its node" : keeps?.(pod)),
+      keeps: (pod) => {
+        const reason = keeps?.(pod);
+        if (reason !== undefined || !this.settled.has(pod.nodeName ?? "")) return reason;
+        this.hasHiddenPods = true;
+        return "an earlier plan counts on its node";
+      },
     });
     this.mover = new Mover(view, this.residents, solver);
+  }
+
+  /** False once earlier plans have kept some node or pod from a search, which then proves nothing. */
+  get hidesNothing(): boolean {
+    return !this.hasHiddenPods && this.closed.size === 0;
   }
 
   /** What would become of the work now, without moves. */
@@ -74,6 +85,7 @@ export class Plans {
     this.arrived.set(pod.id, this.draft.add(pod, placement));
     const isOrdered = (placement.numa ?? placement.sharedGpu ?? placement.devices) !== undefined;
     if (isOrdered) this.settled.add(placement.node);
+    this.residents.forget();
     return isOrdered;
   }
 }

@@ -79,7 +79,12 @@ export class Residents {
   /** Counts the pods' going against their disruption budgets, for the plans that follow. */
   spend(pods: readonly Pod[]): void {
     this.budgets().spend(pods, 1);
-    this.parties.clear();
+    this.forget();
+  }
+
+  /** For when the reasons to keep pods have changed. */
+  forget(): void {
+    if (this.parties.size > 0) this.parties.clear();
   }
 
   private obstacleTo(pods: readonly Pod[]): string | undefined {
