@@ -31,6 +31,8 @@ const (
 	PlacementService_Explain_FullMethodName   = "/topofit.v1.PlacementService/Explain"
 	PlacementService_Capacity_FullMethodName  = "/topofit.v1.PlacementService/Capacity"
 	PlacementService_Queue_FullMethodName     = "/topofit.v1.PlacementService/Queue"
+	PlacementService_Defrag_FullMethodName    = "/topofit.v1.PlacementService/Defrag"
+	PlacementService_Drain_FullMethodName     = "/topofit.v1.PlacementService/Drain"
 	PlacementService_Push_FullMethodName      = "/topofit.v1.PlacementService/Push"
 	PlacementService_Status_FullMethodName    = "/topofit.v1.PlacementService/Status"
 )
@@ -71,6 +73,10 @@ type PlacementServiceClient interface {
 	Capacity(ctx context.Context, in *CapacityRequest, opts ...grpc.CallOption) (*CapacityResponse, error)
 	// `topofit queue`, likewise.
 	Queue(ctx context.Context, in *QueueRequest, opts ...grpc.CallOption) (*QueueResponse, error)
+	// `topofit defrag`: the fewest moves after which the pending work starts. Nothing is moved.
+	Defrag(ctx context.Context, in *DefragRequest, opts ...grpc.CallOption) (*DefragResponse, error)
+	// `topofit drain`: where the work on some nodes would go. Nothing is moved.
+	Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (*DrainResponse, error)
 	// Adds, replaces and deletes objects, all or none. Only for a service that follows no API server.
 	Push(ctx context.Context, in *PushRequest, opts ...grpc.CallOption) (*PushResponse, error)
 	// What the service knows and holds. It answers at any time.
@@ -217,6 +223,26 @@ func (c *placementServiceClient) Queue(ctx context.Context, in *QueueRequest, op
 	return out, nil
 }
 
+func (c *placementServiceClient) Defrag(ctx context.Context, in *DefragRequest, opts ...grpc.CallOption) (*DefragResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DefragResponse)
+	err := c.cc.Invoke(ctx, PlacementService_Defrag_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *placementServiceClient) Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (*DrainResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DrainResponse)
+	err := c.cc.Invoke(ctx, PlacementService_Drain_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *placementServiceClient) Push(ctx context.Context, in *PushRequest, opts ...grpc.CallOption) (*PushResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(PushResponse)
@@ -273,6 +299,10 @@ type PlacementServiceServer interface {
 	Capacity(context.Context, *CapacityRequest) (*CapacityResponse, error)
 	// `topofit queue`, likewise.
 	Queue(context.Context, *QueueRequest) (*QueueResponse, error)
+	// `topofit defrag`: the fewest moves after which the pending work starts. Nothing is moved.
+	Defrag(context.Context, *DefragRequest) (*DefragResponse, error)
+	// `topofit drain`: where the work on some nodes would go. Nothing is moved.
+	Drain(context.Context, *DrainRequest) (*DrainResponse, error)
 	// Adds, replaces and deletes objects, all or none. Only for a service that follows no API server.
 	Push(context.Context, *PushRequest) (*PushResponse, error)
 	// What the service knows and holds. It answers at any time.
@@ -322,6 +352,12 @@ func (UnimplementedPlacementServiceServer) Capacity(context.Context, *CapacityRe
 }
 func (UnimplementedPlacementServiceServer) Queue(context.Context, *QueueRequest) (*QueueResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method Queue not implemented")
+}
+func (UnimplementedPlacementServiceServer) Defrag(context.Context, *DefragRequest) (*DefragResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method Defrag not implemented")
+}
+func (UnimplementedPlacementServiceServer) Drain(context.Context, *DrainRequest) (*DrainResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method Drain not implemented")
 }
 func (UnimplementedPlacementServiceServer) Push(context.Context, *PushRequest) (*PushResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method Push not implemented")
@@ -548,6 +584,42 @@ func _PlacementService_Queue_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PlacementService_Defrag_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DefragRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PlacementServiceServer).Defrag(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PlacementService_Defrag_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PlacementServiceServer).Defrag(ctx, req.(*DefragRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _PlacementService_Drain_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DrainRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PlacementServiceServer).Drain(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PlacementService_Drain_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PlacementServiceServer).Drain(ctx, req.(*DrainRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _PlacementService_Push_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(PushRequest)
 	if err := dec(in); err != nil {
@@ -630,6 +702,14 @@ var PlacementService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Queue",
 			Handler:    _PlacementService_Queue_Handler,
+		},
+		{
+			MethodName: "Defrag",
+			Handler:    _PlacementService_Defrag_Handler,
+		},
+		{
+			MethodName: "Drain",
+			Handler:    _PlacementService_Drain_Handler,
 		},
 		{
 			MethodName: "Push",

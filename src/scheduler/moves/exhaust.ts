@@ -1,7 +1,7 @@
 // Tries every arrangement of a small board, which proves that a plan has the fewest moves or that there is none.
 // Each pod without a bin is given each bin in turn, with each set of pods that could make room for it there.
 import { at } from "../../model/collections.js";
-import { type Arrangement, NOWHERE } from "./board.js";
+import { type Arrangement, type Item, NOWHERE } from "./board.js";
 import type { Proposal } from "./repack.js";
 
 /** Deeper searches could not end within any budget. */
@@ -36,8 +36,15 @@ export function exhaust(arrangement: Arrangement, mostMoves: number, mostSteps: 
     const allowed = item.demand.allowed();
     for (let bin = isLikePrevious ? at(binOf, index - 1) : 0; bin < nodeOf.length && ++steps < mostSteps; bin++) {
       const node = at(nodeOf, bin);
-      if ((allowed[node] === 1 || (bin === item.home && item.mayStay)) && arrangement.isInScope(item, node))
-        clear(index, bin, [...at(on, node)], 0);
+      // A pod on its own that ends up at home need not have left.
+      const isUsable = bin === item.home ? item.mayStay && !isAlone(item) : allowed[node] === 1;
+      if (isUsable && arrangement.isInScope(item, node))
+        clear(
+          index,
+          bin,
+          at(on, node).filter((other) => !isSwap(item, bin, at(items, other))),
+          0,
+        );
     }
   };
 
@@ -64,4 +71,13 @@ export function exhaust(arrangement: Arrangement, mostMoves: number, mostSteps: 
     for (const fellow of unit?.items ?? []) arrangement.move(fellow, NOWHERE);
   if (arrangement.moves <= mostMoves && arrangement.overspent === 0) next();
   return { best, isProved: steps < mostSteps, steps };
+}
+
+function isAlone({ unit, scopes }: Item): boolean {
+  return unit?.items.length === 1 && scopes.length === 0;
+}
+
+/** Taking the place of its like gains nothing, since it could go wherever that one would. */
+function isSwap(item: Item, bin: number, other: Item): boolean {
+  return other.demand === item.demand && other.home === bin && isAlone(item) && isAlone(other);
 }

@@ -8,7 +8,10 @@ import { type Proposal, Repacker } from "./repack.js";
 /** The others are tried only by the exhaustive search. */
 const MAX_DOMAINS = 16;
 const EXTRA_ROUNDS = 9;
-const EXHAUSTIVE_SHARE = 1 / 200;
+/** Few pods have few arrangements: annealing needs no more steps than this times their square, and trying all may end. */
+const STEPS_PER_PAIR = 1000;
+const MAX_FEW_PODS = 48;
+const [EXHAUSTIVE_SHARE, EXHAUSTIVE_SHARE_OF_FEW] = [1 / 200, 1 / 8];
 /** For each domain, before the exhaustive search, which a known plan makes far shorter. */
 const FIRST_SHARE = 1 / 1000;
 
@@ -29,7 +32,7 @@ export function propose(problem: Problem, mostMoves: number, steps: number): Pro
   };
   const entries: { index: number; table: Table; repacker: Repacker }[] = [];
   const anneal = ({ index, table, repacker }: (typeof entries)[number], steps: number): void => {
-    if (isOpen(index)) repacker.anneal(steps, at(bounds, index));
+    if (isOpen(index)) repacker.anneal(Math.min(steps, STEPS_PER_PAIR * table.pods.length ** 2), at(bounds, index));
     offer(table, repacker.best);
   };
 
@@ -38,11 +41,8 @@ export function propose(problem: Problem, mostMoves: number, steps: number): Pro
     entries.push({ index, table, repacker: new Repacker(new Arrangement(table.board)) });
     anneal(at(entries, index), steps * FIRST_SHARE);
   }
-  for (
-    let [index, left] = [0, steps * EXHAUSTIVE_SHARE];
-    problem.isWholeCluster && index < domains.length && left > 0;
-    index++
-  ) {
+  const share = (entries[0]?.table.pods.length ?? 0) <= MAX_FEW_PODS ? EXHAUSTIVE_SHARE_OF_FEW : EXHAUSTIVE_SHARE;
+  for (let [index, left] = [0, steps * share]; problem.isWholeCluster && index < domains.length && left > 0; index++) {
     if (!isOpen(index)) continue;
     const table = entries[index]?.table ?? problem.tableFor(at(domains, index));
     const exhausted = exhaust(new Arrangement(table.board), limit(), left);
