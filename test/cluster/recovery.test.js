@@ -87,7 +87,8 @@ test("a gang that cannot be completed is undone; bare pods are only reported", a
   });
 });
 
-test("a member that never gets its turn frees the gang's room at the group's own deadline", async () => {
+test("a member that never gets its turn frees the gang's room at the group's own deadline", async (t) => {
+  await rig.hideClaims(t);
   await twoRacks();
   const [group, ...members] = gang("g", 3, own());
   group.spec.scheduleTimeoutSeconds = 2;
@@ -96,7 +97,8 @@ test("a member that never gets its turn frees the gang's room at the group's own
   await rig.waits(members.slice(0, 2), /default\/g-2 is left out: the scheduler has not got to it/);
 });
 
-test("a member that is deleted before the binding releases the rest, and its replacement starts them", async () => {
+test("a member that is deleted before the binding releases the rest, and its replacement starts them", async (t) => {
+  await rig.hideClaims(t);
   await twoRacks();
   const [group, ...members] = gang("g", 3, own());
   const held = structuredClone(members[2]);

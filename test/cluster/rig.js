@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { after, afterEach, before } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { CLUSTER_KINDS } from "../../dist/formats/kinds.js";
 import { GPU, node, object, pod, podGang, podGroup, quota, range, topology, zoneReport } from "../support/objects.js";
 import { shimProgram } from "../support/oracle.js";
 import { eventually, startService } from "../support/service.js";
@@ -65,6 +66,33 @@ export class Rig {
     const service = (this.service = await startService(...common, ...flags));
     await eventually(async () => assert.ok((await service.call("status")).synced));
     return service;
+  }
+
+  /** Until the test ends, the service may not see claims or volumes, so that only the scheduler can refuse for them. */
+  async hideClaims(t) {
+    const [rbac, verbs] = ["rbac.authorization.k8s.io/v1", ["list", "watch"]];
+    const apiGroups = CLUSTER_KINDS.map(({ group }) => group).filter(
+      (group) => !/^((resource|storage)\.k8s\.io)?$/.test(group),
+    );
+    const rules = [
+      { apiGroups: ["apps", "batch", ...apiGroups], resources: ["*"], verbs },
+      { apiGroups: [""], resources: ["limitranges", "namespaces", "nodes", "pods", "resourcequotas"], verbs },
+    ];
+    const binding = {
+      roleRef: { kind: "ClusterRole", name: "no-claims" },
+      subjects: [{ kind: "User", name: "tenant" }],
+    };
+    const rights = await this.plane.create(
+      object(rbac, "ClusterRole", "no-claims", { rules }),
+      object(rbac, "ClusterRoleBinding", "no-claims", binding),
+    );
+    const restart = async (user) => {
+      await this.service.stop();
+      await this.startService(undefined, "--kubeconfig", this.plane.kubeconfig(this.plane.port, user));
+      await this.isConnected();
+    };
+    t.after(() => restart("admin").then(() => Promise.all(rights.map((one) => this.plane.delete(one)))));
+    await restart("tenant");
   }
 
   async startScheduler({ args, ...config } = {}) {

@@ -208,7 +208,8 @@ const mounting = (member, claimName) =>
   (member.spec.volumes = [{ name: "data", persistentVolumeClaim: { claimName } }]);
 const vetoes = () => rig.service.metric('topofit_call_duration_seconds_count{method="veto"');
 
-test("a volume's veto moves the whole gang to its rack, in one step", async () => {
+test("a volume's veto moves the whole gang to its rack, in one step", async (t) => {
+  await rig.hideClaims(t);
   const [group, ...members] = gang("g", 3, { required: RACK, wants: { gpu: 8 } });
   mounting(members[2], "local");
   const before = await vetoes();
