@@ -39,7 +39,7 @@ export async function simulate(paths: readonly string[], options: SimulateOption
   const { workers = availableParallelism(), onProgress } = options;
   const strategies = options.strategies ?? (options.strategy ? [options.strategy] : COMPARED);
   const task = { settings: forDryRun(settingsIn(options)), mode, demandPercent: demand, preempt, nodes };
-  if (!Array.isArray(paths as unknown)) throw new InputError("paths must be a list");
+  if (!Array.isArray(paths)) throw new InputError("paths must be a list");
   if (!["fill", "replay"].includes(mode)) throw new InputError(`mode must be fill or replay, not ${mode}`);
   if (preempt && mode !== "replay") throw new InputError("preempt needs the mode replay");
   checkCount("nodes", nodes, 0, MAX_NODES);
