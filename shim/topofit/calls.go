@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc/status"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
@@ -62,6 +63,14 @@ func (p *Plugin) record(before plan, call func() (*pb.PlaceResponse, error)) err
 			}
 			fresh.deadline = now.Add(fresh.timeout)
 		}
+		fresh.leftOut = slices.ContainsFunc(response.GetUnplaced(), func(pod *pb.Unplaced) bool {
+			return pod.Gang != nil && pod.GetGang() == reservation.GetGang()
+		})
+		// Where only some of a gang went through gates, its reservation also has the seats that the operator sees to.
+		reservation.Seats = slices.DeleteFunc(reservation.Seats, func(seat *pb.Seat) bool {
+			pod := p.pods.live(seat.Pod, types.UID(seat.Uid))
+			return pod != nil && (isGated(pod) || isUngated(pod))
+		})
 		p.plans.adopt(reservation, fresh)
 		for _, seat := range reservation.Seats {
 			p.waitlist.remove(seat.Pod)
@@ -118,6 +127,7 @@ func (p *Plugin) revise(plan *plan, why string, call func(*link.Session, []strin
 		})
 		p.calls.Lock()
 		defer p.calls.Unlock()
+		defer p.plans.endRevision(plan)
 		session, err := p.link.Session()
 		err = p.replace(plan, why, func(unbound []*seat) (*pb.PlaceResponse, error) {
 			if err != nil {
@@ -139,15 +149,19 @@ func (p *Plugin) replace(old *plan, why string, call func(unbound []*seat) (*pb.
 	}
 	// The pods are listed for a retry first, so that the answer can overrule that.
 	p.waitlist.retry(podsOf(sofar.unbound)...)
-	kept := false
+	var kept *pb.Reservation
 	err := p.record(plan{member: old.member, timeout: old.timeout, deadline: old.deadline}, func() (*pb.PlaceResponse, error) {
 		response, err := call(sofar.unbound)
 		for _, reservation := range response.GetReservations() {
-			kept = kept || reservation.Id == old.id
+			if reservation.Id == old.id {
+				kept = reservation
+			}
 		}
 		return response, err
 	})
-	if !kept {
+	if kept != nil && err == nil {
+		p.plans.keep(old, kept, why)
+	} else {
 		p.plans.drop(old, why)
 	}
 	return err
@@ -156,12 +170,17 @@ func (p *Plugin) replace(old *plan, why string, call func(unbound []*seat) (*pb.
 func (p *Plugin) finish(plan *plan) {
 	p.plans.drop(plan, "it is complete")
 	p.partialGangs.remove(plan.gang)
+	if p.plans.progress(plan).leftOut {
+		p.partialGangs.add(plan.gang, plan.member, time.Now().Add(plan.timeout), true)
+	}
 }
 
 // Connected reasserts the plans in progress, of which a new leader knows nothing.
 func (p *Plugin) Connected(session *link.Session) {
 	p.calls.Lock()
 	defer p.calls.Unlock()
+	// The time that the service was away is not the gangs' to lose.
+	p.partialGangs.postponeAll(time.Now().Add(p.args.GangTimeout.Duration))
 	for _, plan := range p.plans.steadyPlans() {
 		err := p.replace(plan, "the topofit service could no longer hold it", func(unbound []*seat) (*pb.PlaceResponse, error) {
 			request := p.reserving()

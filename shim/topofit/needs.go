@@ -31,8 +31,11 @@ var (
 // needsService errs towards waiting while the service has never been heard from, when standing is nil.
 func needsService(pod *v1.Pod, standing *pb.Standing) bool {
 	return mayBeInGang(pod) || mayBeAligned(pod, standing) || pod.Annotations["gpu-fraction"] != "" ||
-		pod.Annotations["gpu-memory"] != "" ||
-		slices.Contains(standing.GetQuotaNamespaces(), pod.Namespace) ||
+		pod.Annotations["gpu-memory"] != "" || mayBeQueued(pod, standing)
+}
+
+func mayBeQueued(pod *v1.Pod, standing *pb.Standing) bool {
+	return slices.Contains(standing.GetQuotaNamespaces(), pod.Namespace) ||
 		slices.ContainsFunc(standing.GetQueueKeys(), func(key string) bool {
 			return metav1.HasLabel(pod.ObjectMeta, key) || metav1.HasAnnotation(pod.ObjectMeta, key)
 		})

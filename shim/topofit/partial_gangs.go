@@ -23,6 +23,8 @@ type partialGang struct {
 	// certain is set if this scheduler saw the binding stop. Otherwise the gang may have started whole and lost members since,
 	// which is for its own controller to judge.
 	certain bool
+	// extended is set once the gang has been given until the deadline of a plan in progress.
+	extended bool
 }
 
 type partialGangs struct {
@@ -47,6 +49,21 @@ func (s *partialGangs) add(gang string, member *v1.Pod, due time.Time, certain b
 	s.byGang[gang] = entry
 }
 
+func (s *partialGangs) postpone(gang string, due time.Time, extended bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if entry, isKnown := s.byGang[gang]; isKnown {
+		entry.due, entry.extended = later(entry.due, due), extended
+		s.byGang[gang] = entry
+	}
+}
+
+func (s *partialGangs) postponeAll(due time.Time) {
+	for gang := range s.all() {
+		s.postpone(gang, due, false)
+	}
+}
+
 func (s *partialGangs) remove(gang string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -69,13 +86,12 @@ func (s *partialGangs) all() map[string]partialGang {
 }
 
 // checkPartialGangs deletes the gangs that have been partly bound for too long. It deletes nothing without the service's word.
-func (p *Plugin) checkPartialGangs() {
+func (p *Plugin) checkPartialGangs(now time.Time) {
 	for gang, entry := range p.partialGangs.all() {
 		session, err := p.link.Session()
 		if err != nil {
 			return
 		}
-		now := time.Now()
 		// The service has to have seen the bindings that stopped halfway before it can rule that out.
 		if now.Sub(entry.since) < cleanUpInterval {
 			continue
@@ -84,9 +100,15 @@ func (p *Plugin) checkPartialGangs() {
 		switch {
 		case err != nil:
 			klog.FromContext(p.ctx).V(2).Info("Could not check a gang", "gang", gang, "err", err)
+		case found.Undecided:
+			p.partialGangs.postpone(gang, now.Add(p.args.GangTimeout.Duration), false)
 		case len(found.Stranded) == 0 || !(entry.certain || found.Interrupted):
 			p.partialGangs.removeUnchanged(gang, entry)
-		case now.After(entry.due) && p.deleteStranded(gang, found.Stranded):
+		case !now.After(entry.due):
+		case !entry.extended && p.plans.deadlineOf(gang).After(now):
+			// The rest may be binding at this moment. Only one plan is waited for, since a gang's plans may keep failing.
+			p.partialGangs.postpone(gang, p.plans.deadlineOf(gang), true)
+		case p.deleteStranded(gang, found.Stranded):
 			// A plan in progress may yet bind the rest, which would then be stranded in turn.
 			p.partialGangs.remove(gang)
 			p.partialGangs.add(gang, entry.member, now.Add(p.args.GangTimeout.Duration), true)

@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 
 	pb "topofit.io/shim/internal/topofitv1"
@@ -32,6 +33,8 @@ type plan struct {
 	deadline time.Time
 	// member is any of the plan's pods, by which the service can find the gang.
 	member *v1.Pod
+	// leftOut says that the service refused other members, perhaps since it still counted one that had gone.
+	leftOut bool
 
 	seats map[types.UID]*seat
 	// Nothing starts to bind while the plan is being revised or confirmed.
@@ -116,6 +119,7 @@ func (store *planStore) adopt(reservation *pb.Reservation, fresh plan) {
 		p.id, p.gang, p.seats = reservation.Id, reservation.GetGang(), map[types.UID]*seat{}
 		store.plans[p.id] = p
 	}
+	p.leftOut = p.leftOut || fresh.leftOut
 	for _, offer := range reservation.Seats {
 		uid := types.UID(offer.Uid)
 		s := store.seats[uid]
@@ -303,16 +307,51 @@ func (store *planStore) beginRevision(p *plan) bool {
 	return isFirst
 }
 
+// keep is for a plan that the service has answered with its own reservation. Unbound pods that it no longer lists lose
+// their seats, and the others have to be confirmed again.
+func (store *planStore) keep(p *plan, reservation *pb.Reservation, why string) {
+	store.mu.Lock()
+	defer store.mu.Unlock()
+	listed := sets.New[types.UID]()
+	for _, offer := range reservation.Seats {
+		listed.Insert(types.UID(offer.Uid))
+	}
+	for _, s := range p.unbound() {
+		if s.confirmed = false; !listed.Has(s.uid) {
+			store.lose(s, why)
+		}
+	}
+}
+
+func (store *planStore) endRevision(p *plan) {
+	store.mu.Lock()
+	defer store.mu.Unlock()
+	p.revising = false
+}
+
+// deadlineOf is the latest deadline of the gang's plans, or zero if it has none.
+func (store *planStore) deadlineOf(gang string) (latest time.Time) {
+	store.mu.Lock()
+	defer store.mu.Unlock()
+	for _, p := range store.plans {
+		if p.gang == gang {
+			latest = later(latest, p.deadline)
+		}
+	}
+	return latest
+}
+
 // progress says how far a plan has come.
 type progress struct {
 	unbound            []*seat
 	inFlight, anyBound bool
+	leftOut            bool
 }
 
 func (store *planStore) progress(p *plan) progress {
 	store.mu.Lock()
 	defer store.mu.Unlock()
-	t := progress{unbound: p.unbound()}
+	t := progress{unbound: p.unbound(), leftOut: p.leftOut}
 	t.anyBound = len(t.unbound) < len(p.seats)
 	for _, s := range t.unbound {
 		t.inFlight = t.inFlight || s.stage == binding

@@ -124,6 +124,9 @@ func (asked) Clone() fwk.StateData { return asked{} }
 
 // PreFilter narrows the search to the pod's planned node. The first member of a gang to get here has all of it placed.
 func (p *Plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *v1.Pod, _ []fwk.NodeInfo) (*framework.PreFilterResult, *fwk.Status) {
+	if isUngated(pod) {
+		return nil, p.passUngated(pod)
+	}
 	s := p.plans.seatOf(pod.UID)
 	if s == nil && !p.asksFor(pod) {
 		p.waitlist.remove(idOf(pod))

@@ -38,7 +38,7 @@ func (p *Plugin) reconcile() {
 func (p *Plugin) cleanUp() {
 	p.waitlist.prune(time.Now())
 	p.attempts.prune(p.pods)
-	p.checkPartialGangs()
+	p.checkPartialGangs(time.Now())
 }
 
 func (p *Plugin) allow(pods []types.UID) {

@@ -23,6 +23,9 @@ var occupancyFilters = []string{names.NodeResourcesFit, names.NodePorts, names.I
 // PostFilter reports the other plugins' objections to the service. It also keeps the default preemption from evicting
 // for one member of a gang, or from a zone that would not help.
 func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, statuses framework.NodeToStatusReader) (*framework.PostFilterResult, *fwk.Status) {
+	if isUngated(pod) {
+		return nil, postFilterUngated(statuses, pod)
+	}
 	_, notAsked := state.Read(askedKey)
 	s := p.plans.seatOf(pod.UID)
 	if notAsked != nil && s == nil && !p.asksFor(pod) {

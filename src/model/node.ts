@@ -36,6 +36,8 @@ export interface NumaLayout {
   readonly zones: readonly Zone[];
   /** Of the pods that were on the node when it was measured: all of them, or only those with exclusive resources. */
   readonly fingerprint?: { readonly value: string; readonly exclusiveOnly: boolean } | undefined;
+  /** For a report without a fingerprint: when the API server last stored a change to it, to the second. */
+  readonly writtenMs?: number;
 }
 
 export interface Zone {

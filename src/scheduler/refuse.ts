@@ -39,7 +39,10 @@ export function remarkOnHolds(holds: readonly Hold[]): string {
   const made = holds.filter(({ isNomination }) => !isNomination);
   if (made.length === 0) return "";
   const until = made.some(({ purpose }) => purpose === "draining") ? "enough pods" : "the evicted pods";
-  return ` It holds ${abridge([...new Set(made.flatMap(nodesOf))], NAMES_SHOWN)} until ${until} have left.`;
+  const nodes = abridge([...new Set(made.flatMap(nodesOf))], NAMES_SHOWN);
+  if (made.some(({ purpose }) => purpose === "settling"))
+    return ` It holds ${nodes} until the zone reports show the pods that have just come or gone.`;
+  return ` It holds ${nodes} until ${until} have left.`;
 }
 
 function remarksOn({ work, outcome }: Turn, view: ClusterView, held: HeldRoom): string {

@@ -12,6 +12,7 @@ import type { Live } from "./live.js";
 import { whileWatching } from "./meanwhile.js";
 import type { Planned } from "./planner.js";
 import type { ReplicaFeed, RunJob } from "./replica-feed.js";
+import { isPartlyBound, settlingHold } from "./settling.js";
 
 export interface StarvationSettings {
   /** How old a gang has to be before it holds nodes. */
@@ -31,6 +32,8 @@ interface Wishes {
   readonly preempt: boolean;
   /** False for a dry run, which holds nothing. */
   readonly commits: boolean;
+  /** The work was refused only some of the nodes or devices, which is no reason to evict or to drain. */
+  readonly isNarrowed?: boolean;
 }
 
 /** What could be done for some work, as far as that is plain without a search. */
@@ -57,8 +60,21 @@ export class Contention {
 
     const remarkBefore = remarkOnHolds(this.live.view.holds.of(work));
     const prospect = this.prospectOf(work, refusal, wishes);
-    const holds =
-      prospect.evicts || prospect.drains
+    const isShortOfRoom = refusal.code === "cannot-fit" || refusal.code === "gave-up";
+    const isClearing = prospect.kept.some(({ purpose }) => purpose === "preemption");
+    const mayCostPods = isPartlyBound(work) || (prospect.evicts && !wishes.isNarrowed);
+    const settling = isShortOfRoom && mayCostPods && !isClearing && (await settlingHold(work, this.live, this.replica));
+    if (!settling && wishes.isNarrowed) {
+      this.settle(
+        work,
+        this.live.view.holds.of(work).filter(({ purpose }) => purpose !== "settling"),
+        wishes,
+      );
+      return planned;
+    }
+    const holds = settling
+      ? this.settle(work, [settling], wishes)
+      : prospect.evicts || prospect.drains
         ? await this.replica.use(work.first.namespace, (run) => this.search(work, refusal, wishes, run))
         : this.settle(work, prospect.kept, wishes);
     const own = new Set(work.pending.map(({ id }) => id));
@@ -121,7 +137,7 @@ export class Contention {
   private settle(work: Work, holds: readonly Hold[], { commits }: Wishes): readonly Hold[] {
     const { view } = this.live;
     const own = view.holds.of(work).filter(({ purpose }) => purpose !== "seats");
-    for (const hold of commits ? holds.filter((hold) => !own.includes(hold)) : []) {
+    for (const hold of commits ? holds.filter((hold) => hold.purpose !== "seats" && !own.includes(hold)) : []) {
       if (hold.purpose === "draining") view.apply({ type: "end-holds", holds: this.outrankedBy(work) ?? [] });
       view.apply({ type: "hold", hold });
     }

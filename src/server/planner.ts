@@ -38,8 +38,9 @@ export interface Planned extends PlaceResult {
 
 interface Committed {
   readonly planned: Planned;
-  /** The work that may deserve a remedy. A node that was only avoided is no reason to evict, nor is a pin or an abandoned allocation. */
   readonly queue: readonly Work[];
+  /** A node was avoided, or the work is tied by a pin or an abandoned allocation. */
+  readonly isNarrowed: boolean;
 }
 
 export class Planner {
@@ -98,8 +99,8 @@ export class Planner {
       return { submission, taken, gang, known, committed };
     });
     const finish = async (caller: Call): Promise<Planned> => {
-      const { planned, queue } = committed ?? (await this.searchLong(submission, terms, caller));
-      return this.contention.withRemedy(planned, queue, { preempt: !!submission.preempt, commits: true });
+      const { planned, queue, isNarrowed } = committed ?? (await this.searchLong(submission, terms, caller));
+      return this.contention.withRemedy(planned, queue, { preempt: !!submission.preempt, commits: true, isNarrowed });
     };
     if (!gang || committed?.planned.placements.length) return finish(call);
     const tenant = tenantOf(submission);
@@ -229,7 +230,8 @@ export class Planner {
     const isTied = [...plan.intake.objects.values()].some((pod) => hasPlannedClaim(pod, live.view));
     return {
       planned: { ...plan.result, reservations: granted },
-      queue: unsure.length + pinned.size > 0 || isTied ? [] : plan.intake.queue,
+      queue: plan.intake.queue,
+      isNarrowed: unsure.length + pinned.size > 0 || isTied,
     };
   }
 }

@@ -4,7 +4,7 @@ import { addToSet } from "../model/collections.js";
 import { pack, type Packed, valueOf } from "../queries/crossing.js";
 import type { Job, Message, ResultOf } from "../queries/replica.js";
 import { changesIn, VIEW_KINDS } from "../state/batch.js";
-import { type ObjectChange, put } from "../state/change.js";
+import { type Commitments, type ObjectChange, put } from "../state/change.js";
 import type { ClusterView, Observer } from "../state/view.js";
 import { FairQueue } from "./fair-queue.js";
 import type { ReplicaHost } from "./workers.js";
@@ -14,7 +14,8 @@ const OBJECTS_PER_MESSAGE = 500;
 /** A replica takes as much memory as the view, so one that is not used is given up. */
 const IDLE_MS = 900_000;
 
-export type RunJob = <J extends Job>(job: J) => Promise<ResultOf<J>>;
+/** For this job alone, `supposing` replaces some of what the view knows. */
+export type RunJob = <J extends Job>(job: J, supposing?: Partial<Commitments>) => Promise<ResultOf<J>>;
 
 export class ReplicaFeed {
   readonly queue = new FairQueue();
@@ -36,7 +37,7 @@ export class ReplicaFeed {
     return this.queue.run(tenant, async () => {
       this.isBusy = true;
       try {
-        return await task((job) => this.run(job));
+        return await task((job, supposing) => this.run(job, supposing));
       } finally {
         [this.isBusy, this.usedMs] = [false, this.view.now()];
       }
@@ -55,14 +56,16 @@ export class ReplicaFeed {
     await host?.close();
   }
 
-  private async run<J extends Job>(job: J): Promise<ResultOf<J>> {
+  private async run<J extends Job>(job: J, supposing?: Partial<Commitments>): Promise<ResultOf<J>> {
     let settings = this.host ? undefined : this.view.settings;
     const host = this.host ?? this.begin();
     for (; ; settings = undefined) {
       const changes = this.take();
       // The job goes with the last of the changes, so that objects and commitments are of one moment.
-      if (changes.length < OBJECTS_PER_MESSAGE)
-        return (await this.send(host, { settings, changes, commitments: this.view.commitments(), job })) as ResultOf<J>;
+      if (changes.length < OBJECTS_PER_MESSAGE) {
+        const commitments = { ...this.view.commitments(), ...supposing };
+        return (await this.send(host, { settings, changes, commitments, job })) as ResultOf<J>;
+      }
       await this.send(host, { settings, changes });
     }
   }

@@ -28,6 +28,7 @@ import { ReplicaFeed } from "./replica-feed.js";
 import { addFiles, Mentions, readPod, readPods, textFilesOf } from "./requests.js";
 import { type Reservation, Reservations, type Seat } from "./reservations.js";
 import { findStranded } from "./stranded.js";
+import { Undecided } from "./undecided.js";
 import type { Workers } from "./workers.js";
 
 const DEFAULT_TTL_MS = 30_000;
@@ -41,6 +42,7 @@ export class Service {
   private readonly guard: AllocationGuard;
   private readonly planner: Planner;
   private readonly previews: ReplicaFeed;
+  private readonly undecided: Undecided;
   private readonly answers = new Idempotency();
   private wholeClusterCalls = 0;
 
@@ -52,6 +54,7 @@ export class Service {
     private readonly metrics: Metrics,
   ) {
     this.reservations = new Reservations(live);
+    this.undecided = new Undecided(live.view);
     this.guard = new AllocationGuard(live, this.reservations);
     this.planner = new Planner(live, this.reservations, workers);
     this.previews = new ReplicaFeed(live.view, () => workers.startReplica());
@@ -70,6 +73,7 @@ export class Service {
     this.reservations.tick();
     if (this.feed.synced) this.live.seats.settle();
     this.answers.tick();
+    this.undecided.tick();
     this.live.view.apply({ type: "tick" });
     for (const part of [this.planner.deferred, this.planner.turns, this.planner.replica, this.previews]) part.tick();
   }
@@ -153,7 +157,7 @@ export class Service {
 
   checkGang({ pod }: v1.CheckGangRequest): v1.CheckGangResponse {
     this.requireSynced();
-    return findStranded(readPod(pod, "pod"), this.live);
+    return findStranded(readPod(pod, "pod"), this.live, this.undecided);
   }
 
   standing(): v1.Standing {
@@ -227,6 +231,7 @@ export class Service {
       return first;
     };
     const planned = await plan({ ttlMs, epoch });
+    this.undecided.record(planned);
     this.metrics.pods.inc({ outcome: "placed" }, planned.placements.length);
     for (const { code } of planned.unplaced) this.metrics.pods.inc({ outcome: code });
     return this.toWire(planned);

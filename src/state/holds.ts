@@ -19,8 +19,11 @@ export interface HeldSeat {
 export interface Hold {
   /** The name of the gang or pod that waits. */
   readonly holder: string;
-  /** `seats`: the gang has started, and this is the room of its members that have yet to come. */
-  readonly purpose: "preemption" | "draining" | "seats";
+  /**
+   * `seats`: the gang has started, and this is the room of its members that have yet to come.
+   * `settling`: the work may well fit these nodes now, which their reports have yet to show.
+   */
+  readonly purpose: "preemption" | "draining" | "seats" | "settling";
   /** For seats. */
   readonly gangKey?: string | undefined;
   readonly priority: number;

@@ -18,6 +18,7 @@ export class NodeAgent {
   /** How long a report lags behind a change. */
   lagMs = 500;
   admits = true;
+  fingerprints = true;
   seed = Number(process.env.SEED ?? 1);
 
   constructor(plane, create) {
@@ -38,7 +39,7 @@ export class NodeAgent {
     const pods = [...this.running.values()].filter(({ spec }) => spec.nodeName === name);
     const value = fingerprintOf(pods.map(({ metadata }) => hashOfPod(`${metadata.namespace}/${metadata.name}`)));
     const report = reportOf(name, machine, state);
-    report.attributes.push({ name: "nodeTopologyPodsFingerprint", value });
+    if (this.fingerprints) report.attributes.push({ name: "nodeTopologyPodsFingerprint", value });
     return report;
   }
 

@@ -1,8 +1,10 @@
 // The plugin as a second scheduler, through failures in the middle of a gang.
 import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { test } from "node:test";
-import { BLOCK, gang, object, pod, RACK, range, topology } from "../support/objects.js";
-import { eventually } from "../support/service.js";
+import { BLOCK, gang, GATE, inGroup, object, pod, podGroup, RACK, range, topology } from "../support/objects.js";
+import { BIN, eventually } from "../support/service.js";
 import { gpuMachine, Rig } from "./rig.js";
 
 const rig = new Rig({ profile: "topofit" });
@@ -20,10 +22,10 @@ async function twoRacks() {
     for (const index of range(3)) await rig.agent.addNode(rack + index, gpuMachine(), { [BLOCK]: "x", [RACK]: rack });
 }
 
-/** Returns once a slow scheduler has bound some of a gang of 20. */
-async function halfway({ args, ...fields } = {}) {
+/** Returns once a slow scheduler has bound some of a gang. */
+async function halfway({ args, size = 20, ...fields } = {}) {
   await twoRacks();
-  const [group, ...members] = gang("g", 20, own({ required: RACK, ...fields }));
+  const [group, ...members] = gang("g", size, own({ required: RACK, ...fields }));
   await rig.killScheduler();
   await rig.create(group, members);
   await rig.startScheduler({ ...SLOW, args });
@@ -173,6 +175,29 @@ test("after kill -9 of both, a gang whose rack has been taken meanwhile is undon
   assert.deepEqual(racksOf(await rig.runs(members)), new Set([rack === "a" ? "b" : "a"]));
 });
 
+test("after kill -9 of both, a gang that needs all of its rack is completed without fingerprints", async () => {
+  rig.agent.fingerprints = false;
+  const members = await halfway({ metadata: OWNED, size: 24 });
+  await Promise.all([rig.killScheduler(), rig.service.stop("SIGKILL")]);
+  await isPartial();
+  await rig.startService();
+  await rig.startScheduler({ args: { gangTimeout: "3s" } });
+  assert.equal(racksOf(await rig.runs(members)).size, 1);
+});
+
+test("a gated gang that has to reach its kubelet in steps is bound by the plugin's scheduler", async (t) => {
+  const flags = ["--server", rig.service.address, "--kubeconfig", plane.kubeconfig(plane.port)];
+  const operator = spawn(process.execPath, [BIN, "operator", ...flags], { stdio: "ignore" });
+  const exited = once(operator, "exit");
+  t.after(() => (operator.kill("SIGKILL"), exited));
+  await rig.agent.addNode("n", gpuMachine());
+  const members = [3, 1, 3, 1].map((gpu, index) =>
+    pod(`g-${index}`, own({ wants: { gpu }, labels: inGroup("g"), ...GATE })),
+  );
+  await rig.create(podGroup("g", 4), members);
+  await rig.runs(members);
+});
+
 test("a gang that started whole is not undone when it loses a member", async () => {
   await rig.agent.addNode("n", gpuMachine());
   await rig.startScheduler({ args: { gangTimeout: "1s" } });
@@ -184,8 +209,15 @@ test("a gang that started whole is not undone when it loses a member", async () 
   const before = await checks();
   members[2].spec.nodeSelector = { absent: "label" };
   await rig.create(members[2]);
-  await rig.eventually(async () => assert.ok((await checks()) > before));
-  await assert.rejects(eventually(async () => assert.ok(Object.keys(await rig.nodesOf()).length < 2), 3000));
+  // A gang is first checked a second after its refusal, which is past its deadline. The checks of one scheduler take
+  // turns, so a second one shows that the first is over. A change to the pod leads to a new refusal.
+  let attempt = 0;
+  await rig.eventually(async () => {
+    await plane.request("PATCH", plane.urlOf(members[2]), { metadata: { labels: { attempt: `${++attempt}` } } });
+    assert.ok((await checks()) >= before + 2);
+  });
+  await rig.runs(members.slice(0, 2));
+  assert.ok((await rig.pods()).every(({ metadata }) => !metadata.deletionTimestamp));
 });
 
 for (const [state, signal] of [

@@ -205,7 +205,7 @@ export class Rig {
       assert.deepEqual(this.agent.refused.splice(0), []);
       await this.holdsNothing();
     } finally {
-      Object.assign(this.agent, { lagMs: 500, admits: true });
+      Object.assign(this.agent, { lagMs: 500, admits: true, fingerprints: true });
       for (const example of [pod("any"), ...CUSTOM, node("any")]) {
         const items = (await this.plane.list(example)).filter(({ metadata }) => metadata.name !== "cordoned");
         await Promise.all(items.map((item) => this.plane.delete(item).catch(() => {})));

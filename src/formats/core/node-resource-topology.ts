@@ -51,16 +51,23 @@ export const zoneReportKind: Kind<ZoneReport> = {
     }
     const value = fingerprint.value ?? labelOf(annotations, "topology.node.k8s.io/fingerprint");
     const exclusiveOnly = fingerprint.value !== undefined && fingerprint.method === "with-exclusive-resources";
+    const writtenMs = value ? 0 : lastWriteOf(object);
     return {
       policy,
       scope,
       zones: readZones(object.get("zones")),
       fingerprint: value ? { value, exclusiveOnly } : undefined,
       ignored,
+      ...(writtenMs > 0 && { writtenMs }),
       ...(labelOf(labels, "app.kubernetes.io/managed-by") === "Koordinator" && { isKoordinators: true }),
     };
   },
 };
+
+function lastWriteOf(object: Field): number {
+  const writes = object.get("metadata").get("managedFields").items();
+  return Math.max(0, ...writes.map((write) => write.get("time").timeMs() ?? 0));
+}
 
 function readZones(list: Field): Zone[] {
   const zones: Zone[] = [];

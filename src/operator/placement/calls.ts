@@ -71,10 +71,10 @@ export class Caller {
         for (const reservation of call.reservations)
           await link.call("release", { requestId: randomUUID(), reservation, unbound: [...call.unbound] });
         return;
-      case "check":
-        return this.setState(key, {
-          stranded: (await link.call("checkGang", { pod: JSON.stringify(call.member.raw) })).stranded,
-        });
+      case "check": {
+        const { stranded, undecided } = await link.call("checkGang", { pod: JSON.stringify(call.member.raw) });
+        return this.setState(key, { stranded, undecided });
+      }
       case "set-state":
         return this.setState(key, call.state);
       case "forget":

@@ -74,7 +74,13 @@ export function addPlacement(manager: Manager, link: Link, settings: PlacementSe
     watch(pods, keyOf, DEBOUNCE_MS);
     watch(plans, (object) => planIn(object)?.key);
     const retries = new Retries(caller, clock, wake, inQueueOrder);
+    let connected = { epoch: link.epoch, sinceMs: clock.now() };
+    const connectedMs = (): number => {
+      if (connected.epoch !== link.epoch) connected = { epoch: link.epoch, sinceMs: clock.now() };
+      return connected.sinceMs;
+    };
     link.onNews = (news) => {
+      connectedMs();
       retries.hear(news);
       if (!news.everything) return;
       for (const pod of pods.values()) if (viewOf(pod).stage === "gated") retries.add(keyOf(pod) ?? "");
@@ -92,6 +98,7 @@ export function addPlacement(manager: Manager, link: Link, settings: PlacementSe
           state,
           answer: state.answer?.epoch === link.epoch ? state.answer : undefined,
           isConnected: link.epoch !== undefined,
+          connectedMs: connectedMs(),
           nowMs,
           settings,
           podNamed: (id) => maybe(pods.get(id), viewOf),

@@ -118,7 +118,7 @@ function closePlan(plan: Plan, planObject: PlanObject, observed: Observed): Step
   if (!isAnyRefused || !member) return [remove(CONFIG_MAP, planObject)];
   if (!state.stranded) return [call({ type: "check", member })];
   return [
-    state.stranded.length > 0
+    state.stranded.length > 0 || state.undecided
       ? storePlan({ ...plan, broken: true }, planObject, settings.namespace)
       : remove(CONFIG_MAP, planObject),
     setState({ stranded: undefined }),

@@ -89,6 +89,7 @@ export function deleteStranded(observed: Observed): Step[] {
   const [member] = members;
   if (!member || members.some(({ stage }) => stage !== "bound")) return [];
   if (!state.stranded) return [call({ type: "check", member })];
+  if (state.undecided) return [setState({ stranded: undefined, sinceMs: nowMs })];
 
   const stranded = state.stranded.flatMap((seat) => podOfSeat(seat, observed) ?? []);
   const note = "Too few of its gang could be bound in time";

@@ -25,8 +25,8 @@ export function inFlight({ pods, state }: Observed, stage: "gated" | "pinned"): 
   return pods.filter((pod) => pod.stage === stage && !pod.readError && !abandoned.has(pod.uid));
 }
 
-export function isOverdue({ plan, state, settings, nowMs }: Observed): boolean {
-  return nowMs >= (state.sinceMs ?? Infinity) + (plan?.timeoutMs || settings.gangTimeoutMs);
+export function isOverdue({ plan, state, settings, connectedMs, nowMs }: Observed): boolean {
+  return nowMs >= Math.max(state.sinceMs ?? Infinity, connectedMs) + (plan?.timeoutMs || settings.gangTimeoutMs);
 }
 
 const refusals = new WeakMap<Node, WeakMap<NodeRules, string>>();

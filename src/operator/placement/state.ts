@@ -50,6 +50,8 @@ export interface GangState {
   readonly abandoned?: readonly string[];
   /** The bound members that are too few to be of use, once the service has been asked. */
   readonly stranded?: readonly PodReference[] | undefined;
+  /** With `stranded`: none is listed, since the service cannot tell yet whether the rest of the gang fits. */
+  readonly undecided?: boolean;
 }
 
 export interface PlacementSettings {
@@ -73,6 +75,8 @@ export interface Observed {
   /** The latest answer, unless another leader gave it. */
   readonly answer: Answer | undefined;
   readonly isConnected: boolean;
+  /** Since when the service's leader has answered. No deadline runs during an outage. */
+  readonly connectedMs: number;
   readonly nowMs: number;
   readonly settings: PlacementSettings;
   readonly podNamed: (id: string) => PodView | undefined;

@@ -1,6 +1,6 @@
 // A node's report lags behind its pods. Until it shows a pod, the pod is charged here to every zone that it could get.
 import { getOrCreate, groupBy } from "../../model/collections.js";
-import type { Node, NumaLayout } from "../../model/node.js";
+import { emptied, type Node, type NumaLayout } from "../../model/node.js";
 import type { Pod } from "../../model/pod.js";
 import { mayPin, pinnedAmount } from "../../model/shape.js";
 import { isPinned, pinsAny } from "../../model/pinning.js";
@@ -81,6 +81,23 @@ export class Ledger {
     for (const [name, account] of this.accounts) {
       const node = arrivalsIn(account) > 0 ? this.nodes.reported(name) : undefined;
       const numa = node && this.charged(node).numa;
+      if (numa) zones.set(name, numa);
+    }
+    return zones;
+  }
+
+  /**
+   * By node, for those whose charges may overstate what is taken: the most that can be free in its zones. A charge that
+   * has outlived its time to settle is for a pod that the report does not show, and so counts only once.
+   */
+  hopefulZones(nowMs: number): Map<string, NumaLayout> {
+    const zones = new Map<string, NumaLayout>();
+    for (const [name, { charges }] of this.accounts) {
+      const recent = [...charges.values()].filter(
+        ({ bound, event }) => bound && nowMs - (event?.atMs ?? nowMs) < 2 * this.settleMs,
+      );
+      const node = recent.length > 0 ? this.nodes.reported(name) : undefined;
+      const numa = node && (recent.some(({ leaves }) => leaves) ? emptied(node) : node).numa;
       if (numa) zones.set(name, numa);
     }
     return zones;
@@ -186,7 +203,8 @@ export class Ledger {
     const isDue = ({ event }: Charge): boolean => (event?.atMs ?? Infinity) <= nowMs - this.settleMs;
     for (const [name, account] of this.accounts) {
       let isCovered: boolean | undefined;
-      const covered = (): boolean => (isCovered ??= this.isCovered(name));
+      const covered = (): boolean => (isCovered ??= this.unshown(name).every((amount) => amount <= 0));
+      if (this.addsUp(name, account)) this.settle(name, account, ({ bound }) => bound);
       this.settle(name, account, (charge) => isDue(charge) && (charge.reportChangedSinceBound || covered()));
       if (account.charges.size > 0) continue;
       account.history.forgetBefore(nowMs - 2 * this.settleMs);
@@ -266,8 +284,19 @@ export class Ledger {
     this.nodes.settled(name);
   }
 
-  /** Whether the report shows at least as much in use as the node's started pods have pinned. */
-  private isCovered(name: string): boolean {
+  /** Whether a report was written since the last pod started, and has exactly the started pods' amounts in use. */
+  private addsUp(name: string, { charges }: Account): boolean {
+    const writtenMs = charges.size > 0 ? this.nodes.reported(name)?.numa?.writtenMs : undefined;
+    if (writtenMs === undefined) return false;
+    // A pod that has left, or has yet to start, could stand in for one that the report lacks.
+    const bound = [...charges.values()].filter(({ bound }) => bound);
+    if (bound.length === 0 || bound.some(({ leaves, gone, event }) => leaves || gone || !event)) return false;
+    const isEarlier = ({ startedMs = Infinity }: Pod): boolean => startedMs < writtenMs + 1000;
+    return this.nodes.startedOn(name).every(isEarlier) && this.unshown(name).every((amount) => amount === 0);
+  }
+
+  /** For each pinned resource, how much more the node's started pods have than its report shows in use. */
+  private unshown(name: string): number[] {
     const numa = this.nodes.reported(name)?.numa;
     const unexplained = new Map<string, number>();
     const add = (resource: string, amount: number): void =>
@@ -279,8 +308,8 @@ export class Ledger {
         for (const resource of container.requests.keys()) add(resource, pinnedAmount(shape, container, resource) ?? 0);
       }
     }
-    return [...unexplained].every(
-      ([resource, amount]) => amount <= 0 || !numa || !isPinned(numa, resource, this.kubelet),
+    return [...unexplained].flatMap(([resource, amount]) =>
+      numa && isPinned(numa, resource, this.kubelet) ? amount : [],
     );
   }
 }

@@ -291,6 +291,11 @@ export interface CheckGangResponse {
   stranded: PodReference[];
   /** The annotations of those pods show that a member which still waits was planned with them. */
   interrupted: boolean;
+  /**
+   * The gang is below its minimum, but the service cannot tell yet whether the rest fits, so none is listed as stranded.
+   * Its time to be completed starts again.
+   */
+  undecided: boolean;
 }
 
 /** One pod, as opposed to another of its name. */
@@ -2513,7 +2518,7 @@ export const CheckGangRequest: MessageFns<CheckGangRequest> = {
 };
 
 function createBaseCheckGangResponse(): CheckGangResponse {
-  return { stranded: [], interrupted: false };
+  return { stranded: [], interrupted: false, undecided: false };
 }
 
 export const CheckGangResponse: MessageFns<CheckGangResponse> = {
@@ -2523,6 +2528,9 @@ export const CheckGangResponse: MessageFns<CheckGangResponse> = {
     }
     if (message.interrupted !== false) {
       writer.uint32(16).bool(message.interrupted);
+    }
+    if (message.undecided !== false) {
+      writer.uint32(24).bool(message.undecided);
     }
     return writer;
   },
@@ -2554,6 +2562,14 @@ export const CheckGangResponse: MessageFns<CheckGangResponse> = {
             }
 
             message.interrupted = reader.bool();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.undecided = reader.bool();
             continue;
           }
         }
