@@ -7,6 +7,7 @@ import { devices } from "./devices/admission";
 import { readClaim } from "./devices/claim";
 import { readLayout } from "./devices/layout";
 import { forgetDevices, readNodeDevices, stocks } from "./devices/stock";
+import { fillNodes } from "./fill";
 import { mix } from "./fragmentation/mix";
 import { budget } from "./gang/budget";
 import { placeGang } from "./gang/place";
@@ -103,6 +104,9 @@ function execute(op: Op): void {
       break;
     case Op.Repeat:
       repeat();
+      break;
+    case Op.Fill:
+      fillNodes();
       break;
     case Op.Inspect:
       inspectGang();

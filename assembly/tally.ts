@@ -1,4 +1,4 @@
-import { NO_FIT } from "../src/kernel/codes";
+import { NO_FIT, NONE } from "../src/kernel/codes";
 import { cluster } from "./cluster";
 import { countSlots, MAX_SLOTS } from "./fit";
 import { Hierarchy } from "./hierarchy";
@@ -6,6 +6,7 @@ import { Node } from "./node";
 import { Ranking } from "./ranking";
 import { DislikeRange, Judging, Rules } from "./rules";
 import { Shape } from "./shape";
+import { ALIGNED, countAllSlots } from "./slots";
 
 const NO_COUNTS = new StaticArray<i32>(0);
 let lastStamp: u32 = 0;
@@ -67,7 +68,7 @@ export class Tally {
     this.ranking.refresh();
     this.position = cluster.catchUp();
     if (cluster.isFarBehind(from)) {
-      for (let id = 0; id < cluster.nodes.length; id++) this.countNode(cluster.nodes[id], tree.hosts[id]);
+      this.countAll(tree);
       for (let domain = tree.levelStarts[tree.hostLevel] - 1; domain >= 0; domain--) this.sumChildren(tree, domain);
       return;
     }
@@ -93,6 +94,29 @@ export class Tally {
   @inline private markStale(domain: i32): void {
     if (!this.isStale[domain]) staleParents.push(domain);
     this.isStale[domain] = true;
+  }
+
+  private countAll(tree: Hierarchy): void {
+    const counts = countAllSlots(this.shape);
+    const hosts = tree.hosts;
+    const ranks = this.ranking.ranks;
+    const slots = this.slots;
+    const mostOnNode = this.mostOnNode;
+    const alignedSlots = this.alignedSlots;
+    const bestRanks = this.bestRanks;
+    const hasRules = this.rules != null || this.limitPerNode < MAX_SLOTS;
+    for (let id = 0; id < hosts.length; id++) {
+      const host = hosts[id];
+      if (hasRules || counts[id] == NONE) {
+        this.countNode(cluster.nodes[id], host);
+        continue;
+      }
+      const count = select<i32>(0, counts[id], ranks[id] == NO_FIT);
+      const admitted = count & (ALIGNED - 1);
+      slots[host] = mostOnNode[host] = admitted;
+      alignedSlots[host] = select<i32>(admitted, 0, count >= ALIGNED);
+      bestRanks[host] = select<i32>(ranks[id], NO_FIT, admitted > 0);
+    }
   }
 
   private countNode(node: Node, host: i32): void {

@@ -109,7 +109,7 @@ test("a simulation that refuses its input ends cleanly, with other runs under wa
   const refuse = async () => {
     const running = promisify(execFile)(process.execPath, [BIN, "simulate", "-f", "-", "--seeds", "1"]);
     running.child.stdin.end(JSON.stringify([node("n"), pod("p", { wants: { cpu: 1 } })]));
-    await assert.rejects(running, { code: 2, stderr: /^[^\n]*no node with nvidia.com\/gpu\n$/ });
+    await assert.rejects(running, { code: 2, stderr: /^[^\n]*no node with nvidia.com\/gpu;[^\n]*\n$/ });
   };
   await Promise.all(range(4, refuse));
 });

@@ -76,6 +76,19 @@ test("quotas hold work back, and victims start again", () => {
   );
 });
 
+test("moves start waiting work sooner, and moved work loses what it has not saved", () => {
+  const nodes = [node("a", { has: { gpu: 2 } }), node("b", { has: { gpu: 2 } })];
+  const small = [pod("p", timed(0, 7200)), pod("gone", timed(1, 99)), pod("q", timed(2, 7200))];
+  const work = [nodes, small, pod("big", timed(1802, 100, { wants: { gpu: 2 } })), pod("end", timed(20_000, 1))];
+  const figures = (flags) => {
+    const { sizes, moves } = replay(work, flags);
+    return [sizes[0].p95WaitSeconds, moves];
+  };
+  assert.deepEqual(figures(""), [5398, undefined]);
+  assert.deepEqual(figures(" --move-after 0s"), [0, { plans: 1, movedPods: 1, lostGpuHours: 0.5 }]);
+  assert.deepEqual(figures(" --move-after 0s --checkpoint 24m")[1].lostGpuHours, 0.1);
+});
+
 test("a fill-up resamples to the demand, and does not depend on the workers", () => {
   const objects = [range(10, (index) => node(`n${index}`, { has: { gpu: 3 } })), pod("p", { wants: { gpu: 2 } })];
   const [one, two] = [1, 2].map((workers) => run(`--seeds 2 --demand 200 --workers ${workers}`, objects).stdout);

@@ -26,7 +26,7 @@ test("every command of the tape is sent and answered", async (t) => {
   });
   const [small, large] = [gang("g", 1, { required: RACK }), gang("g", 2, { priority: 10 })];
   await explain("g", [cluster, small], { strategy: "least-fragmentation" });
-  await capacity([cluster, small], { strategy: "target-load-packing" });
+  await capacity([cluster, small, pod("p")], { strategy: "target-load-packing" });
   await place([cluster, large, pod("p", { priority: 20, affinity })], { preempt: true });
   await place([cluster, pod("first", { priority: 20 }), pod("second", { priority: 10 })], { preempt: true });
   await place([cluster, pod("a"), pod("b")], { queues: { teams: [{ name: "all", namespaces: ["default"] }] } });

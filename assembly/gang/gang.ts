@@ -65,6 +65,8 @@ export class PodKind {
   }
 }
 
+const NO_SHAPES = new StaticArray<Shape>(0);
+
 /** A group, or a role: pods of one kind within a group. */
 export class Part {
   /** Parts are numbered depth first, so a part's descendants are those up to `end`. */
@@ -87,6 +89,8 @@ export class Part {
 
   // These fields describe a role.
   kind: PodKind | null = null;
+  /** If the kind's requests are rounded up: the shapes of the pods themselves, in queue order. */
+  actuals: StaticArray<Shape> = NO_SHAPES;
   pending: i32 = 0;
   bound: i32 = 0;
   placed: i32 = 0;
@@ -124,6 +128,7 @@ class Gang {
   /** The pending members in queue order, as pairs: a role, and how many of its members have come by then. */
   queue: StaticArray<i32> = new StaticArray<i32>(0);
   pendingPods: i32 = 0;
+  isRounded: bool = false;
   hasClaims: bool = false;
   reachesFar: bool = false;
 
@@ -137,6 +142,7 @@ class Gang {
     forgetMovingCounters();
     this.tree = hierarchies[input.int()];
     this.parts.length = this.kinds.length = this.boundHosts.length = this.pendingPods = 0;
+    this.isRounded = input.flag();
     this.readPart(null);
     this.queue = input.ints(2 * input.int());
     this.hasClaims = this.reachesFar = false;
@@ -199,6 +205,8 @@ class Gang {
     const kind = this.kindOf(shape, readOptionalRules());
     part.kind = kind;
     part.pending = input.int();
+    if (this.isRounded) part.actuals = new StaticArray<Shape>(part.pending);
+    for (let i = 0; i < part.actuals.length; i++) part.actuals[i] = shapes[input.int()];
     part.signature = combine(combine(0, kind.id), part.pending) | 1;
     this.pendingPods += part.pending;
   }

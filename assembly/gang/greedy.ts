@@ -50,9 +50,10 @@ function tryLevel(level: i32, draft: Draft): void {
   const enough = budget.spent + LEVEL_STEPS + LEVEL_STEPS_PER_POD * root.pods;
   const lastResortEnds = level == root.level ? budget.spent + budget.left / 8 : 0;
   candidates.collect(level, true);
-  while (candidates.length > 0 && budget.spent < (draft.exists ? enough : max(enough, lastResortEnds))) {
-    const bound = candidates.take();
-    if (bound.beats(best)) tryDomain(bound, false, draft);
+  while (budget.spent < (draft.exists ? enough : max(enough, lastResortEnds))) {
+    const bound = candidates.take(best);
+    if (!bound) return;
+    tryDomain(bound, false, draft);
     if (bound.beats(best) && plan.problem.batches.length > 1) tryDomain(bound, true, draft);
   }
 }

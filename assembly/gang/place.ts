@@ -16,6 +16,7 @@ import { gang, Part } from "./gang";
 import { plan } from "./plan";
 import { Problem } from "./problem";
 import { refine } from "./refine";
+import { applyRounded } from "./rounded";
 import {
   deselect,
   isReachable,
@@ -42,8 +43,8 @@ export function placeGang(): bool {
   const draft = meetsMinResources() ? solveStart() : null;
   if (draft) {
     score = refine(draft);
-    apply(draft);
-    if (plan.length < gang.pendingPods) placeRemainder();
+    if (!apply(draft)) refuse(gang.root);
+    else if (plan.length < gang.pendingPods) placeRemainder();
   }
   const complete = plan.length == gang.pendingPods;
   output.int(GangRecord.End);
@@ -238,9 +239,7 @@ function placeRemainder(): void {
     while (role.placed < queue[run + 1] && isReachable(role, null)) {
       const started = select(role, role.placed + 1);
       const draft = attempt(budget.left / 4);
-      if (draft) {
-        apply(draft);
-      } else {
+      if (!draft || !apply(draft)) {
         refuse(started);
         deselect(started);
         started.refused = true;
@@ -265,7 +264,11 @@ function isUndecided(): bool {
 }
 
 /** Places the draft's pods for good. Each batch's pods go to its roles in turn. */
-function apply(draft: Draft): void {
+function apply(draft: Draft): bool {
+  if (gang.isRounded) {
+    verdict = Verdict.GaveUp;
+    return applyRounded(draft);
+  }
   plan.begin(draft.problem);
   plan.isFinal = true;
   const turns = new StaticArray<i32>(draft.problem.batches.length);
@@ -287,7 +290,8 @@ function apply(draft: Draft): void {
     writeAdmission(batch.kind.shape);
   }
   plan.isFinal = false;
-  if (!gang.hasClaims) return;
+  if (!gang.hasClaims) return true;
   output.int(GangRecord.Devices);
   settle(plan.claimingNodes(null), gang.reachesFar);
+  return true;
 }

@@ -7,6 +7,7 @@ import { admit, admitCopies, chargeTotals, shortages } from "../fit";
 import { Node } from "../node";
 import { admission } from "../numa/admission";
 import { admitToZone, fitsInZone } from "../numa/first-fit";
+import { Shape } from "../shape";
 import { doubled } from "../support/tape";
 import { budget } from "./budget";
 import { gang } from "./gang";
@@ -88,10 +89,13 @@ class Plan {
   }
 
   /** Places one pod as the kubelet would. The caller has checked its filter and rules. */
-  push(batch: Batch, host: i32): bool {
+  @inline push(batch: Batch, host: i32): bool {
+    return this.pushAs(batch.kind.shape, batch, host);
+  }
+
+  pushAs(shape: Shape, batch: Batch, host: i32): bool {
     const node = gang.tree.nodeOf(host);
     const saved = this.save(node);
-    const shape = batch.kind.shape;
     devices.steps = 0;
     let isAdmitted = admit(shape, node) == 0;
     if (shape.hasClaims) isAdmitted = this.judgeClaims(isAdmitted, node);

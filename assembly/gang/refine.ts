@@ -79,8 +79,8 @@ function tighten(draft: Draft): void {
   const outer = budget.limit(IMPROVEMENT_STEPS / 4);
   assigner.forget();
   candidates.collect(gang.tree.levelOf(domain), true);
-  for (let tightness = tightnessOf(domain); candidates.length > 0;) {
-    const bound = candidates.take();
+  let tightness = tightnessOf(domain);
+  for (let bound = candidates.take(); bound; bound = candidates.take()) {
     if (bound.slots >= tightness || problem.cost(bound.domainCost, bound.penalty, 0) > draft.cost) continue;
     if (!maySearch(bound.domain)) break;
     // The search looks for a lower cost, and here an equal one will do.
@@ -123,13 +123,10 @@ function searchLevels(narrowest: i32, widest: i32, draft: Draft, tightness: f64)
 }
 
 function searchLevel(level: i32, draft: Draft, tightness: f64): bool {
-  const problem = draft.problem;
   let complete = true;
   candidates.collect(level, true);
-  while (candidates.length > 0) {
-    const bound = candidates.take();
+  for (let bound = candidates.take(null, draft.cost); bound; bound = candidates.take(null, draft.cost)) {
     if (tightness != ANY_TIGHTNESS && bound.slots != tightness) continue;
-    if (problem.cost(bound.domainCost, bound.penalty, bound.innerCost) >= draft.cost) continue;
     if (!maySearch(bound.domain)) return false;
     if (assigner.search(bound.domain, Goal.Best, draft) == Verdict.GaveUp || budget.exhausted) complete = false;
   }

@@ -75,7 +75,7 @@ function searchExactly(draft: Draft): Verdict {
   const problem = draft.problem;
   candidates.collect(problem.root.level, !problem.orderSensitive);
   undecided.length = 0;
-  while (candidates.length > 0) undecided.push(candidates.take().domain);
+  for (let bound = candidates.take(); bound; bound = candidates.take()) undecided.push(bound.domain);
   if (undecided.length > 0 && problem.root.pods > MAX_EXACT_PODS) return Verdict.GaveUp;
 
   let proved = true;

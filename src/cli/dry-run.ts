@@ -1,4 +1,5 @@
 // The commands that read objects, ask the engine and print its answer. None changes anything.
+import { once } from "node:events";
 import { type Command, Option } from "commander";
 import { DEFAULT_MAX_COPIES } from "../queries/capacity.js";
 import { DEFAULT_MAX_MOVES } from "../queries/defrag.js";
@@ -21,7 +22,7 @@ import {
   type WhatIfFlags,
 } from "./flags.js";
 import { defragTable, drainTable } from "./moves-table.js";
-import { toJson, toYaml, writeReport } from "./output.js";
+import { jsonPieces, toYaml, writeReport } from "./output.js";
 import { placeTable } from "./place-table.js";
 import { Progress } from "./progress.js";
 import { queueTable } from "./queue-table.js";
@@ -241,9 +242,9 @@ async function run<Result extends { readonly warnings: readonly string[] }>(
     // "Nothing is pending" would pass for a yes.
     if (isEmpty?.(result) && warnings.some((warning) => warning.startsWith(NOT_EXPANDED)))
       throw new InputError("the only pending work is of a kind that is not expanded; give its pods, or a Job like it");
-    process.stdout.write(
-      flags.output === "table" ? table(result) : flags.output === "json" ? toJson(shown) : await toYaml(shown),
-    );
+    const { output } = flags;
+    const pieces = output === "json" ? jsonPieces(shown) : [output === "table" ? table(result) : await toYaml(shown)];
+    for (const piece of pieces) if (!process.stdout.write(piece)) await once(process.stdout, "drain");
     if (flags.report && page) await writeReport(flags.report, page);
     return result;
   } finally {

@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import { InputError } from "../model/errors.js";
-import { COMPARED, DEFAULT_DEMAND } from "../queries/simulate/defaults.js";
+import { COMPARED, DEFAULT_DEMAND, DEFAULT_MOVES_PER_PLAN } from "../queries/simulate/defaults.js";
 import type { SimulateOptions } from "../queries/simulate/simulate.js";
 import { withConfiguration } from "./configuration.js";
 import { addEngineFlags, count, type EngineFlags, list } from "./flags.js";
@@ -8,7 +8,10 @@ import { toJson, writeReport } from "./output.js";
 import { Progress } from "./progress.js";
 import { page, printable, table } from "./table.js";
 
-interface Flags extends EngineFlags, Pick<SimulateOptions, "mode" | "seeds" | "firstSeed" | "nodes"> {
+interface Flags
+  extends
+    EngineFlags,
+    Pick<SimulateOptions, "mode" | "seeds" | "firstSeed" | "nodes" | "moveAfter" | "maxMoves" | "checkpoint"> {
   readonly filename: string[];
   readonly strategies?: SimulateOptions["strategies"];
   readonly demand: number;
@@ -43,6 +46,9 @@ export function addSimulateCommand(program: Command): void {
     .option("--nodes <n>", "add nodes of eight GPUs, for a trace that has none", count)
     .option("--no-fair-share", "for replay: take work by priority and age, whatever its team uses")
     .option("--preempt", "for replay: evict where that lets work start")
+    .option("--move-after <duration>", "for replay: move running pods for work that has waited this long")
+    .option("--max-moves <n>", "for each plan of moves", count, DEFAULT_MOVES_PER_PLAN)
+    .option("--checkpoint <duration>", "how often work saves its progress (default: a moved job starts afresh)")
     .addOption(
       new Option("-o, --output <format>", "the form of the result").choices(["table", "json", "csv"]).default("table"),
     )

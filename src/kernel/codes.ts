@@ -22,6 +22,7 @@ export enum Op {
   Pod,
   Gang,
   Repeat,
+  Fill,
   Inspect,
   Rank,
   Orders,

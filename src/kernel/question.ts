@@ -35,3 +35,7 @@ export function after<T>(steps: readonly Step[], question: Question<T>): Questio
     read: (answer) => question.read(answer),
   };
 }
+
+export function mapped<T, U>(question: Question<T>, use: (value: T) => U): Question<U> {
+  return { write: (tape) => question.write(tape), read: (answer) => use(question.read(answer)) };
+}

@@ -1,12 +1,14 @@
 // The typed client of the kernel. Callers pass and get model values, and never see the tape.
-import { at } from "../model/collections.js";
+import { at, groupBy } from "../model/collections.js";
 import type { Pod } from "../model/pod.js";
 import type { Work } from "../model/queue.js";
+import type { Refusal } from "../model/results.js";
 import type { Shape } from "../model/shape.js";
 import type { Warnings } from "../model/warnings.js";
-import { Op } from "./codes.js";
+import { NONE, Op } from "./codes.js";
 import { type Outcome, OutcomeReader } from "./decode/outcome.js";
 import { type NodeRanking, readRanking } from "./decode/rank.js";
+import { readCensus } from "./decode/reasons.js";
 import { Surveyor } from "./decode/survey.js";
 import { RuleEncoder, type Surroundings } from "./encode/rules.js";
 import { type GangLayout, type Layout, WorkEncoder } from "./encode/work.js";
@@ -28,6 +30,18 @@ export interface Room {
   /** The ids of the pods whose devices and volumes it gets back, and of those that have given theirs back already. */
   readonly claimants?: { readonly going: readonly string[]; readonly gone: ReadonlySet<string> };
 }
+
+/** The copies of some work that a cluster takes. */
+export interface Filled {
+  /** Their pods on each node. */
+  readonly byNode: Float64Array;
+  readonly copies: number;
+  /** Why the next is refused, if one was tried. */
+  readonly limit: Refusal | undefined;
+}
+
+/** Enough to keep the workers busy, and few enough that their answers take little memory. */
+const MAX_CALLS_AT_ONCE = 64;
 
 let seriesMade = 0;
 
@@ -84,33 +98,63 @@ export class Session {
     return { write: (tape) => this.encoder.write(tape, layout), read: (answer) => this.outcomes.read(answer, layout) };
   }
 
-  /** Places copies of the work until one is refused or there are `most`, and tells `use` of each. */
-  placeCopies(layout: Layout, most: number, use: (outcome: Outcome) => void): Question<void> {
+  /** Places copies of the work until one is refused or there are `most`. */
+  fill(layout: Layout, most: number): Question<Filled> {
+    const { first } = layout.work;
+    const isPlain = layout.kind === "pod" && !first.shape.claims && this.rules.idOf(first) === NONE;
+    return isPlain ? this.fillWithPod(first, most) : this.fillTurnByTurn(layout, most);
+  }
+
+  private fillTurnByTurn(layout: Layout, most: number): Question<Filled> {
     const isTried = layout.kind !== "blocked" && most > 0;
     return {
       write: (tape) => isTried && this.encoder.write(tape.put(Op.Repeat).put(most), layout),
       read: (answer) => {
-        for (let turns = isTried ? answer.next() : Math.min(most, 1); turns > 0; turns--)
-          use(this.outcomes.read(answer, layout));
+        const byNode = new Float64Array(this.encoded.nodes.length);
+        let [copies, limit] = [0, undefined as Refusal | undefined];
+        for (let turns = isTried ? answer.next() : Math.min(most, 1); turns > 0; turns--) {
+          const {
+            placements,
+            unplaced: [refusal],
+          } = this.outcomes.read(answer, layout);
+          if (refusal)
+            limit = { code: refusal.code, message: refusal.message, ...(refusal.causes && { causes: refusal.causes }) };
+          else copies++;
+          for (const { node } of refusal ? [] : placements) byNode[this.encoded.indexOf(node) ?? 0]!++;
+        }
+        return { byNode, copies, limit };
+      },
+    };
+  }
+
+  private fillWithPod(first: Pod, most: number): Question<Filled> {
+    const { id } = this.encoded.shapeOf(first.shape);
+    return {
+      write: (tape) => tape.put(Op.Fill).put(id).put(most),
+      read: (answer) => {
+        const byNode = answer.take(this.encoded.nodes.length);
+        const copies = byNode.reduce((sum, count) => sum + count, 0);
+        const census = copies < most ? readCensus(answer, first.shape, this.encoded) : undefined;
+        return { byNode, copies, limit: census && { code: "cannot-fit", ...census } };
       },
     };
   }
 
   /** Runs each distinct call once. Work of equal pods and constraints has equal answers, whatever its names. */
   async askEach(solver: Solver, questions: readonly Question<void>[]): Promise<void> {
-    const answers = new Map<string, Promise<Float64Array>>();
-    const calls = questions.map((question) => {
+    const nameOf = (question: Question<void>): string => {
       const tape = new TapeWriter();
       question.write(tape);
-      return { question, name: tape.view().join() };
-    });
-    await Promise.all(
-      calls.map(async ({ question, name }) => {
-        const answer = answers.get(name) ?? Promise.resolve(solver.solve(this.task(question)));
-        answers.set(name, answer);
-        read(question, await answer);
-      }),
-    );
+      return tape.view().join();
+    };
+    const calls = [...groupBy(questions, nameOf).values()].reverse();
+    const takeCalls = async (): Promise<void> => {
+      for (let alike; (alike = calls.pop());) {
+        const answer = await solver.solve(this.task(at(alike, 0)));
+        for (const question of alike) read(question, answer);
+      }
+    };
+    await Promise.all(Array.from({ length: MAX_CALLS_AT_ONCE }, takeCalls));
   }
 
   /** Every node's verdict on the pod; with `names`, only theirs. */

@@ -1,20 +1,19 @@
 // How many copies of each pending workload the cluster still holds.
-import { compareText, groupBy } from "../model/collections.js";
+import { groupBy } from "../model/collections.js";
 import { afresh, type Gang, mapGroups, membersOf, missingMembers } from "../model/gang.js";
-import type { Hierarchy } from "../model/hierarchy.js";
-import { levelOf } from "../model/levels.js";
 import { workloadOf } from "../model/pod.js";
 import { gangWork, type Work } from "../model/queue.js";
 import type { Solver } from "../kernel/pool.js";
-import type { Layout, Outcome, Session } from "../kernel/session.js";
+import type { Filled } from "../kernel/session.js";
 import type { Refusal } from "../model/results.js";
 import { checkCount, type Settings } from "../model/settings.js";
 import type { Warnings } from "../model/warnings.js";
 import { Quotas, requestOf } from "../scheduler/quotas.js";
 import { HeldRoom } from "../scheduler/held-room.js";
-import { after } from "../kernel/question.js";
+import { after, mapped } from "../kernel/question.js";
 import type { ClusterView } from "../state/view.js";
 import { type Gpus, gpusIn } from "./gpus.js";
+import { Whereabouts } from "./whereabouts.js";
 
 export const DEFAULT_MAX_COPIES = 10_000;
 
@@ -60,52 +59,29 @@ export async function capacity(
   );
   const session = view.session(copies, warnings);
   const unheld = Quotas.in(view);
-  const counts = copies.map((copy) => {
+  const [workloads, whereabouts] = [new Array<Capacity>(copies.length), new Whereabouts(session.encoded)];
+  const questions = copies.map((copy, index) => {
     const quotas = view.holds.isEmpty ? unheld : Quotas.in(view);
     const held = new HeldRoom(view, session, quotas);
     held.advanceTo(copy);
     const layout = session.layOut(copy);
     const allowed = layout.kind === "blocked" ? Infinity : quotas.copiesOf(copy, requestOf(copy.pending));
-    const tally = new Tally();
-    const counting = session.placeCopies(layout, Math.min(maxCopies, allowed), (outcome) => tally.add(outcome));
-    return { layout, quotas, allowed, tally, question: after(held.takeSteps(), counting) };
-  });
-  await session.askEach(
-    solver,
-    counts.map(({ question }) => question),
-  );
-
-  const workloads = counts.map(({ layout, quotas, allowed, tally }): Capacity => {
-    const [{ pending }, name, { copies }] = [layout.work, nameOf(layout.work), tally];
-    const withOneMore = new Map([...requestOf(pending)].map(([resource, amount]) => [resource, amount * (copies + 1)]));
-    const subject = copies > 0 ? `With one more copy, ${name}` : `A copy of ${name}`;
-    const limit = copies === allowed ? quotas.refusal(subject, layout.work, withOneMore) : tally.limit;
-    return {
-      workload: name,
-      podsPerCopy: pending.length,
-      copies,
-      ...(limit && { limit }),
-      ...whereabouts(tally, layout, session),
+    const counting = session.fill(layout, Math.min(maxCopies, allowed));
+    const use = ({ copies, byNode, limit: refused }: Filled): void => {
+      const name = nameOf(copy);
+      const withOneMore = new Map(
+        [...requestOf(copy.pending)].map(([resource, amount]) => [resource, amount * (copies + 1)]),
+      );
+      const subject = copies > 0 ? `With one more copy, ${name}` : `A copy of ${name}`;
+      const limit = copies === allowed ? quotas.refusal(subject, copy, withOneMore) : refused;
+      const counted = { workload: name, podsPerCopy: copy.pending.length, copies, ...(limit && { limit }) };
+      workloads[index] = { ...counted, ...whereabouts.of(byNode, layout) };
     };
+    return after(held.takeSteps(), mapped(counting, use));
   });
+  await session.askEach(solver, questions);
   const gpus = await gpusIn(view, queue, solver, by);
   return { workloads, ...(gpus && { gpus }), warnings: warnings.list() };
-}
-
-class Tally {
-  copies = 0;
-  limit: Refusal | undefined;
-  readonly byNode = new Map<string, number>();
-
-  add({ placements, unplaced: [refusal] }: Outcome): void {
-    if (refusal) {
-      const { code, message, causes } = refusal;
-      this.limit = { code, message, ...(causes ? { causes } : {}) };
-      return;
-    }
-    this.copies++;
-    for (const { node } of placements) this.byNode.set(node, (this.byNode.get(node) ?? 0) + 1);
-  }
 }
 
 function isSingle({ gang, first, pending }: Work): boolean {
@@ -131,32 +107,4 @@ function wholeCopy(gang: Gang): Gang {
     minChildren: inner.children.length,
   }));
   return { ...gang, root };
-}
-
-function levelFor(layout: Layout, { encoded }: Session): { hierarchy: Hierarchy; level: number } {
-  if (layout.kind !== "gang") {
-    const { hierarchy } = encoded.hierarchyOf(encoded.levels.defaultKeys);
-    return { hierarchy, level: Math.max(1, hierarchy.keys.length) };
-  }
-  const { hierarchy, chain, gang } = layout;
-  return {
-    hierarchy,
-    level: levelOf(chain, gang.root.required ?? gang.root.preferred) || Math.max(1, hierarchy.keys.length),
-  };
-}
-
-function whereabouts(
-  { byNode }: Tally,
-  layout: Layout,
-  session: Session,
-): Pick<Capacity, "level" | "domains" | "nodes"> {
-  const { hierarchy, level } = levelFor(layout, session);
-  const byDomain = new Map<string, number>();
-  for (const [node, pods] of byNode) {
-    const name = hierarchy.nameOf(hierarchy.domainOf(session.encoded.indexOf(node) ?? 0, level));
-    byDomain.set(name, (byDomain.get(name) ?? 0) + pods);
-  }
-  const ranked = (counts: Map<string, number>): Capacity["nodes"] =>
-    [...counts].map(([name, pods]) => ({ name, pods })).sort((a, b) => b.pods - a.pods || compareText(a.name, b.name));
-  return { level: hierarchy.keyOf(level), domains: ranked(byDomain), nodes: ranked(byNode) };
 }

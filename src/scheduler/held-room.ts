@@ -25,6 +25,10 @@ export class HeldRoom {
     this.open = new Set(view.holds.all);
   }
 
+  get isEmpty(): boolean {
+    return this.view.holds.isEmpty;
+  }
+
   isHeldFor(work: Work): boolean {
     return this.view.holds.of(work).length > 0;
   }

@@ -158,6 +158,13 @@ export class Quotas {
     return this.covers(namespace) && this.named(usageOf(shape)).some(([name]) => this.aboveMin(namespace, name) > 0);
   }
 
+  /** The resources of which the namespace has more than its ElasticQuota guarantees. */
+  borrowedBy(namespace: string): string[] {
+    const branch = this.elasticOf(namespace);
+    const resources = branch ? this.accounts.of(branch).balances.map(({ column }) => column) : [];
+    return resources.filter((resource) => resource !== POD_SLOTS && this.aboveMin(namespace, resource) > 0);
+  }
+
   /** How many times the request is allowed. */
   copiesOf(subject: Subject, request: Amounts): number {
     if (this.obstacleTo(subject) !== undefined) return 0;

@@ -13,6 +13,8 @@ import type { EncodedCluster } from "../encoded-cluster.js";
 import { DEFAULT_SEARCH_BUDGET } from "../../model/settings.js";
 import type { TapeReader } from "../tape.js";
 
+const ROUNDED = "Its pods are so many and so unlike that they were tried with their requests rounded up.";
+
 export interface GangRefusal {
   /** The part whose pods wait. */
   readonly subject: Part;
@@ -62,9 +64,9 @@ export function readGangRefusal(answer: TapeReader, layout: GangLayout, encoded:
   const lostToZones = answer.next();
   const example = at(role.pods, 0);
   const census = readCensus(answer, example.shape, encoded);
-  const proved = searched && chain.exact;
+  const proved = searched && chain.exact && !layout.isRounded;
   const isFurther = subject.parent !== undefined;
-  const doubt = proved ? "" : ` ${doubtOf(searched, encoded)}`;
+  const doubt = proved ? "" : ` ${layout.isRounded ? ROUNDED : doubtOf(searched, encoded)}`;
   const code = proved ? "cannot-fit" : "gave-up";
   if (obstacle === Obstacle.NotTogether) {
     const where = required ? `any one ${required}` : "the cluster";

@@ -193,9 +193,14 @@ export function unplacedPod({ id }: Pod, gang: string | undefined, { code, messa
 }
 
 /** The role's first pods in queue order get its seats, with neighbouring ranks on neighbouring nodes. Returns the rest. */
-function deal({ pods }: Part, all: readonly Seats[], { hierarchy }: GangLayout): readonly Pod[] {
+function deal({ pods, rounded }: Part, all: readonly Seats[], { hierarchy }: GangLayout): readonly Pod[] {
   const count = countOf(all);
   if (count === 0) return pods;
+  // Unlike pods have each been admitted as they are, in this order.
+  if (rounded) {
+    all.forEach((seats, first) => Object.assign(seats, { pods, first }));
+    return pods.slice(count);
+  }
   const waiting = count < pods.length ? pods.toSorted(compareQueueOrder).slice(count) : [];
   const skipped = new Set(waiting);
   const seated = waiting.length > 0 ? pods.filter((pod) => !skipped.has(pod)) : pods;

@@ -1,15 +1,17 @@
 // One turn of the queue as a command for the kernel.
 import type { Claims } from "../../model/claims.js";
-import { getOrCreate, groupBy } from "../../model/collections.js";
+import { at, getOrCreate, groupBy } from "../../model/collections.js";
 import { type Gang, type Group, type Block, group, missingMembers } from "../../model/gang.js";
 import type { Hierarchy } from "../../model/hierarchy.js";
 import { type Chain, levelOf } from "../../model/levels.js";
-import { isPending, type Pod } from "../../model/pod.js";
+import { compareQueueOrder, isPending, type Pod } from "../../model/pod.js";
 import type { Work } from "../../model/queue.js";
+import type { Shape } from "../../model/shape.js";
 import { MAX_GANG_PODS, NONE, Op } from "../codes.js";
 import type { EncodedCluster } from "../encoded-cluster.js";
 import type { TapeWriter } from "../tape.js";
 import { MAX_FILTERS } from "./devices.js";
+import { roundUp } from "./rounding.js";
 import type { RuleEncoder } from "./rules.js";
 
 /** The kernel counts slots on every node for each kind of pod in a gang, all at once. */
@@ -28,6 +30,8 @@ export interface Part {
   readonly anchors: readonly number[];
   /** Its running members on nodes that are not in the input, which still count towards its minimum. */
   readonly elsewhere: number;
+  /** For a role of unlike pods: the shape that their requests are rounded up to. Its pods are then in queue order. */
+  readonly rounded?: Shape | undefined;
 }
 
 /** What is needed to read the kernel's answer. */
@@ -45,7 +49,10 @@ export interface GangLayout {
   readonly hierarchy: Hierarchy;
   /** Depth first, as the kernel numbers them. */
   readonly parts: readonly Part[];
+  readonly isRounded: boolean;
 }
+
+type Rounding = ReadonlyMap<Pod, Shape>;
 
 export class WorkEncoder {
   private readonly known = new Map<Claims, boolean>();
@@ -68,11 +75,13 @@ export class WorkEncoder {
     if (!gang) return { kind: "pod", work };
     const block = gang.blocked ?? this.blockOf(gang, work);
     if (block) return { kind: "blocked", work, gang, block };
+    const rounding = this.roundingOf(work);
+    if (rounding && "code" in rounding) return { kind: "blocked", work, gang, block: rounding };
     const chain = this.encoded.levels.chainFor(gang);
     const { id: hierarchyId, hierarchy } = this.encoded.hierarchyOf(chain.keys);
     const parts: Part[] = [];
-    this.addParts(gang.root, undefined, gang.id, parts);
-    return { kind: "gang", work, gang, chain, hierarchyId, hierarchy, parts };
+    this.addParts(gang.root, undefined, gang.id, parts, rounding);
+    return { kind: "gang", work, gang, chain, hierarchyId, hierarchy, parts, isRounded: rounding !== undefined };
   }
 
   /** Work that is blocked takes no turn, so it writes nothing. */
@@ -85,15 +94,19 @@ export class WorkEncoder {
     tape.put(this.encoded.shapeOf(pod.shape).id).put(this.rules.idOf(pod));
   }
 
-  writeGang(tape: TapeWriter, { work, gang, chain, hierarchyId, parts }: GangLayout): void {
-    tape.put(hierarchyId);
+  writeGang(tape: TapeWriter, { work, gang, chain, hierarchyId, parts, isRounded }: GangLayout): void {
+    tape.put(hierarchyId).flag(isRounded);
     const children = groupBy(parts, (part) => part.parent);
     const roleOf = new Map<Pod, number>();
     parts.forEach((part, index) => {
-      const { group, pods, anchors, elsewhere } = part;
+      const { group, pods, anchors, elsewhere, rounded } = part;
       if (pods[0]) {
-        this.writeKind(tape.put(NONE), pods[0]);
-        tape.put(pods.length);
+        tape
+          .put(NONE)
+          .put(this.encoded.shapeOf(rounded ?? pods[0].shape).id)
+          .put(this.rules.idOf(pods[0]))
+          .put(pods.length);
+        if (rounded) tape.all(pods.map(({ shape }) => this.encoded.shapeOf(shape).id));
         if (parts.length > 2) for (const pod of pods) roleOf.set(pod, index);
         return;
       }
@@ -120,7 +133,13 @@ export class WorkEncoder {
     return this.encoded.shapeOf(pod.shape).id * 2 ** 26 + this.rules.idOf(pod) + 1;
   }
 
-  private addParts(group: Group, parent: Part | undefined, outerGang: string, parts: Part[]): void {
+  private addParts(
+    group: Group,
+    parent: Part | undefined,
+    outerGang: string,
+    parts: Part[],
+    rounding?: Rounding,
+  ): void {
     const gang = group.gang ?? outerGang;
     const { members } = group;
     const isOneRole = this.isOneRole(members);
@@ -128,9 +147,13 @@ export class WorkEncoder {
     const anchors = bound.flatMap((pod) => this.encoded.indexOf(pod.nodeName) ?? []);
     const part: Part = { group, parent, gang, pods: [], anchors, elsewhere: bound.length - anchors.length };
     parts.push(part);
-    for (const pods of isOneRole ? [members] : groupBy(members.filter(isPending), (pod) => this.kindOf(pod)).values())
-      parts.push({ group, parent: part, gang, pods, anchors: [], elsewhere: 0 });
-    for (const child of group.children) this.addParts(child, part, gang, parts);
+    const kindOf = (pod: Pod): unknown => rounding?.get(pod) ?? this.kindOf(pod);
+    for (const pods of isOneRole ? [members] : groupBy(members.filter(isPending), kindOf).values()) {
+      const rounded = rounding?.get(at(pods, 0));
+      const inOrder = rounded ? pods.toSorted(compareQueueOrder) : pods;
+      parts.push({ group, parent: part, gang, pods: inOrder, anchors: [], elsewhere: 0, rounded });
+    }
+    for (const child of group.children) this.addParts(child, part, gang, parts, rounding);
   }
 
   /** The usual group, which one pass over its members can tell. */
@@ -149,12 +172,21 @@ export class WorkEncoder {
     if (lack !== undefined) return { code: "incomplete", message: lack };
     if (pending.length > MAX_GANG_PODS)
       return { code: "unsupported", message: `it has more than the limit of ${MAX_GANG_PODS} pods` };
-    const mostKinds = Math.floor(MAX_KINDS_TIMES_NODES / this.encoded.nodes.length);
+    return undefined;
+  }
+
+  /** Undefined for a gang with few enough kinds of pod to be searched for as it is. */
+  private roundingOf({ pending }: Work): Rounding | Block | undefined {
+    const { encoded, rules } = this;
+    const mostKinds = Math.floor(MAX_KINDS_TIMES_NODES / encoded.nodes.length);
     if (pending.length <= mostKinds || new Set(pending.map((pod) => this.kindOf(pod))).size <= mostKinds)
       return undefined;
+    const hasRules = pending.some((pod) => rules.idOf(pod) !== NONE);
+    const rounding = hasRules ? undefined : roundUp(pending, mostKinds, (shape) => encoded.filterOf(shape).id);
+    if (rounding) return rounding;
     return {
       code: "unsupported",
-      message: `it has more than ${mostKinds} different kinds of pod, the limit on a cluster of this size`,
+      message: `it has more than ${mostKinds} kinds of pod that differ in more than amounts, the limit on a cluster of this size`,
     };
   }
 }

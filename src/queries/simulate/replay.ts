@@ -12,9 +12,12 @@ import { GPU } from "../../model/quantity.js";
 import { FairOrder } from "../../scheduler/queues/order.js";
 import { minimumOf, Quotas } from "../../scheduler/quotas.js";
 import { priorityOf, queuePriorityOf, type Work } from "../../model/queue.js";
+import type { Placement } from "../../model/results.js";
+import type { Turn } from "../../scheduler/turn.js";
 import { labelOf } from "../../model/selector.js";
 import type { Shape } from "../../model/shape.js";
 import { bySize, byTeam, CURVE_STEPS, domainsOf, type Fate, meanStranded, type Run, type Trace } from "./results.js";
+import { type MoveTerms, ReplayMoves, withOwners } from "./moves.js";
 import { diceFor, shuffled } from "./shuffle.js";
 import { kindsOf, type Stranded, strandedOn } from "./stranded.js";
 import { World } from "./world.js";
@@ -34,6 +37,8 @@ interface Job extends Fate {
   readonly leastGpus: number;
   /** The ids of its running pods. The set is replaced when the job starts again. */
   running?: Set<string> | undefined;
+  /** Of its present run. */
+  times?: { readonly startedMs: number; readonly endsMs: number };
 }
 
 interface Turns {
@@ -52,6 +57,7 @@ export class Replay {
   /** By team: the GPUs that it has now, and its GPU time in milliseconds. */
   private readonly uses = new Map<string, { gpus: number; area: number }>();
   private readonly hasQueues: boolean;
+  private readonly moves: ReplayMoves | undefined;
   private evictions = 0;
 
   /** The seed orders the work that arrives at the same moment. */
@@ -60,15 +66,17 @@ export class Replay {
     settings: Settings,
     seed: number,
     private readonly preempts: boolean,
+    terms?: MoveTerms,
   ) {
     this.world = new World(trace.view, settings);
+    this.moves = terms && new ReplayMoves(this.world, terms, ({ id }) => this.owners.has(id));
     const [shapes, quotas] = [new Map<Shape, number>(), Quotas.in(this.world.view)];
     this.hasQueues = quotas.hasTrees;
     const arrivalOf = ({ first }: Work): number => {
       if (first.createdMs !== Infinity) return first.createdMs;
       throw new InputError(`${first.id} has no creation time, which a replay needs`);
     };
-    this.jobs = shuffled(trace.queue, diceFor(seed))
+    this.jobs = shuffled(terms ? trace.queue.map(withOwners) : trace.queue, diceFor(seed))
       .map((work) => ({ work, arrivalMs: arrivalOf(work) }))
       .sort((a, b) => a.arrivalMs - b.arrivalMs)
       .map(({ work, arrivalMs }, turn) => {
@@ -119,6 +127,7 @@ export class Replay {
       allocatedPercent: endMs > startMs ? area / (endMs - startMs) : percent(),
       strandedGpus: meanStranded(stranded),
       evictions: this.evictions,
+      ...(this.moves && { moves: this.moves.costs }),
       sizes: bySize(jobs),
       ...((this.hasQueues || world.view.queues.elasticQuotas) && { teams: byTeam(jobs, new Map(meanGpus)) }),
       curve,
@@ -164,7 +173,7 @@ export class Replay {
       if (line?.peek() !== job || !mayStart(job)) continue;
       // A victim of its own kind may come before it once it waits again.
       line.pop();
-      if (!((await this.start(job)) || (this.evictFor(job) && (await this.start(job))))) {
+      if (!((await this.start(job)) || (await this.moveFor(job)) || (this.evictFor(job) && (await this.start(job))))) {
         line.push(job);
         continue;
       }
@@ -202,14 +211,11 @@ export class Replay {
     };
   }
 
-  private async start(job: Job): Promise<boolean> {
+  private async start(job: Job, planned?: Turn): Promise<boolean> {
     const { world } = this;
-    const { placements, gangs } = await world.place(job.work);
+    const { placements, gangs } = planned?.outcome ?? (await world.place(job.work));
     if (placements.length === 0) return false;
-    const before = world.allocatedGpus;
-    const pods = world.start(job.work, new Map(placements.map((placement) => [placement.pod, placement])));
-    this.useOf(job).gpus += world.allocatedGpus - before;
-    job.running = new Set(pods.map(({ id }) => id));
+    this.launch(job, planned?.work ?? job.work, placements, job.durationMs);
     job.started ??= {
       waitedMs: world.nowMs - job.arrivalMs,
       domains: domainsOf(
@@ -217,8 +223,41 @@ export class Replay {
         placements.map(({ node }) => node),
       ),
     };
+    return true;
+  }
+
+  private launch(job: Job, work: Work, placements: readonly Placement[], durationMs: number): void {
+    const { world } = this;
+    const before = world.allocatedGpus;
+    const pods = world.start(work, new Map(placements.map((placement) => [placement.pod, placement])));
+    this.useOf(job).gpus += world.allocatedGpus - before;
+    job.running = new Set(pods.map(({ id }) => id));
+    job.times = { startedMs: world.nowMs, endsMs: world.nowMs + durationMs };
     for (const id of job.running) this.owners.set(id, job);
-    this.departures.push({ atMs: world.nowMs + job.durationMs, pods: job.running });
+    this.departures.push({ atMs: job.times.endsMs, pods: job.running });
+  }
+
+  /** Moved pods stop and start again at once. */
+  private async moveFor(job: Job): Promise<boolean> {
+    const { moves, world } = this;
+    const plan = await moves?.planFor(job.work, job.kind, job.arrivalMs);
+    if (!moves || !plan) return false;
+    const moved = plan.arrivals.flatMap((turn) => {
+      const owner = this.owners.get(turn.work.first.id);
+      return owner?.times ? { turn, owner, ...owner.times } : [];
+    });
+    for (const { id } of plan.leaving) {
+      this.owners.get(id)?.running?.delete(id);
+      this.stop(id);
+    }
+    await this.start(job, plan.turn);
+    for (const { turn, owner, startedMs, endsMs } of moved)
+      this.launch(
+        owner,
+        turn.work,
+        turn.outcome.placements,
+        endsMs - world.nowMs + moves.restart(turn.work.pending, startedMs),
+      );
     return true;
   }
 

@@ -2,10 +2,11 @@
 import type { GangSummary } from "../../model/results.js";
 import { at, compareText, groupBy } from "../../model/collections.js";
 import { CAUSES, noneStranded, type Stranded } from "./stranded.js";
-
-const SIZES = [1, 2, 8, 64, Infinity];
 import type { Work } from "../../model/queue.js";
 import type { ClusterView } from "../../state/view.js";
+import type { MoveCosts } from "./moves.js";
+
+const SIZES = [1, 2, 8, 64, Infinity];
 
 export interface SizeResult {
   /** Such as `8-63`. */
@@ -37,6 +38,8 @@ export interface Measures {
   readonly allocatedPercent: number;
   readonly strandedGpus: Stranded;
   readonly evictions: number;
+  /** Only in a replay with moves. */
+  readonly moves?: MoveCosts;
   readonly sizes: readonly SizeResult[];
   /** Only in a replay with work in queues. */
   readonly teams?: readonly TeamResult[];
@@ -116,6 +119,7 @@ export function meanStranded(samples: readonly Stranded[], count = samples.lengt
 
 export function meanOfRuns(runs: readonly Run[]): Measures {
   const of = (figure: (run: Run) => number | null): number | null => round(mean(runs.map(figure)));
+  const ofMoves = (key: keyof MoveCosts): number => of((run) => run.moves?.[key] ?? null) ?? 0;
   const stranded = meanStranded(runs.map(({ strandedGpus }) => strandedGpus));
   for (const cause of CAUSES) stranded[cause] = round(stranded[cause]) ?? 0;
   const sizes = at(runs, 0).sizes.map(({ pods }, index) => {
@@ -134,6 +138,9 @@ export function meanOfRuns(runs: readonly Run[]): Measures {
     allocatedPercent: of((run) => run.allocatedPercent) ?? 0,
     strandedGpus: stranded,
     evictions: of((run) => run.evictions) ?? 0,
+    ...(at(runs, 0).moves && {
+      moves: { plans: ofMoves("plans"), movedPods: ofMoves("movedPods"), lostGpuHours: ofMoves("lostGpuHours") },
+    }),
     sizes: sizes.filter(({ arrived }) => arrived > 0),
     ...(teams && { teams }),
     curve: at(runs, 0).curve.map((_, index) => of((run) => at(run.curve, index)) ?? 0),

@@ -5,7 +5,9 @@ import { checkCount, checkSettings, type Settings, settingsIn } from "../../mode
 import { within } from "../../formats/field.js";
 import { filesInArchive } from "../../formats/text/archive.js";
 import { forDryRun } from "../../state/batch.js";
-import { COMPARED, DEFAULT_DEMAND } from "./defaults.js";
+import { DURATION_FORM, parseDuration } from "../../model/duration.js";
+import type { MoveTerms } from "./moves.js";
+import { COMPARED, DEFAULT_DEMAND, DEFAULT_MOVES_PER_PLAN } from "./defaults.js";
 import { sourcesAt } from "../../formats/text/sources.js";
 import { at, compareText } from "../../model/collections.js";
 import { InputError } from "../../model/errors.js";
@@ -25,6 +27,12 @@ export interface SimulateOptions extends Omit<Settings, "loadReport"> {
   readonly demand?: number | undefined;
   /** For `replay`: evict where that lets work start. */
   readonly preempt?: boolean | undefined;
+  /** For `replay`: move running pods for work that has waited this long, such as `10m`. */
+  readonly moveAfter?: string | undefined;
+  /** For each plan of moves. */
+  readonly maxMoves?: number | undefined;
+  /** How often work saves its progress, such as `30m`. Without it, a moved job starts again from the beginning. */
+  readonly checkpoint?: string | undefined;
   /** Adds this many nodes of eight GPUs, for a trace that has none. */
   readonly nodes?: number | undefined;
   readonly workers?: number | undefined;
@@ -38,7 +46,14 @@ export async function simulate(paths: readonly string[], options: SimulateOption
   const { mode = "fill", seeds = 1, firstSeed = 1, demand = DEFAULT_DEMAND, preempt = false, nodes = 0 } = options;
   const { workers = availableParallelism(), onProgress } = options;
   const strategies = options.strategies ?? (options.strategy ? [options.strategy] : COMPARED);
-  const task = { settings: forDryRun(settingsIn(options)), mode, demandPercent: demand, preempt, nodes };
+  const task = {
+    settings: forDryRun(settingsIn(options)),
+    mode,
+    demandPercent: demand,
+    preempt,
+    nodes,
+    moves: moveTermsOf(options),
+  };
   if (!Array.isArray(paths)) throw new InputError("paths must be a list");
   if (!["fill", "replay"].includes(mode)) throw new InputError(`mode must be fill or replay, not ${mode}`);
   if (preempt && mode !== "replay") throw new InputError("preempt needs the mode replay");
@@ -75,6 +90,24 @@ export async function simulate(paths: readonly string[], options: SimulateOption
   } finally {
     await pool.close();
   }
+}
+
+function moveTermsOf({
+  mode,
+  moveAfter,
+  checkpoint,
+  maxMoves = DEFAULT_MOVES_PER_PLAN,
+}: SimulateOptions): MoveTerms | undefined {
+  const msOf = (name: string, text: string, leastMs: number): number => {
+    const ms = parseDuration(text) ?? -1;
+    if (ms >= leastMs) return ms;
+    throw new InputError(`${name}: expected ${DURATION_FORM}, found "${text}"`);
+  };
+  if (moveAfter === undefined) return undefined;
+  if (mode !== "replay") throw new InputError("moveAfter needs the mode replay");
+  checkCount("maxMoves", maxMoves, 1, 1000);
+  const checkpointMs = checkpoint === undefined ? undefined : msOf("checkpoint", checkpoint, 1);
+  return { afterMs: msOf("moveAfter", moveAfter, 0), maxMoves, checkpointMs };
 }
 
 /** The files are put in shared memory, so that no run copies them. */

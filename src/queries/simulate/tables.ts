@@ -24,13 +24,15 @@ export function allocationRows({ strategies, mode }: Simulation): Rows {
       "range",
       ...CAUSES.map((cause, index) => `${index === 0 ? "stranded " : ""}by ${CAUSE_NAMES[cause]}`),
       ...(isTimed ? ["evictions"] : []),
+      ...(strategies[0]?.moves ? ["moved pods", "GPU hours lost"] : []),
     ],
-    rows: strategies.map(({ strategy, allocatedPercent, allocatedBySeed, strandedGpus, evictions }) => [
+    rows: strategies.map(({ strategy, allocatedPercent, allocatedBySeed, strandedGpus, evictions, moves }) => [
       strategy,
       allocatedPercent.toFixed(2),
       `${Math.min(...allocatedBySeed).toFixed(2)}-${Math.max(...allocatedBySeed).toFixed(2)}`,
       ...CAUSES.map((cause) => strandedGpus[cause].toFixed(1)),
       ...(isTimed ? [evictions] : []),
+      ...(moves ? [moves.movedPods, moves.lostGpuHours.toFixed(0)] : []),
     ]),
   };
 }

@@ -11,6 +11,7 @@ import { backlogOf } from "../../state/backlog.js";
 import { viewOf } from "../../state/batch.js";
 import { type Returned, type TextFile, returning } from "../crossing.js";
 import { fill } from "./fill.js";
+import type { MoveTerms } from "./moves.js";
 import { Replay } from "./replay.js";
 import type { Run, Simulation, Trace } from "./results.js";
 
@@ -21,6 +22,7 @@ export interface RunTask {
   readonly seed: number;
   readonly demandPercent: number;
   readonly preempt: boolean;
+  readonly moves: MoveTerms | undefined;
   readonly nodes: number;
 }
 
@@ -33,12 +35,13 @@ export default function run({
   seed,
   demandPercent,
   preempt,
+  moves,
   nodes,
 }: RunTask): Promise<Returned<Run>> {
   return returning(async () => {
     const trace = await (read ??= readTrace(files, settings, nodes));
     const own = { ...settings, queues: trace.view.settings.queues };
-    return mode === "fill" ? fill(trace, own, seed, demandPercent) : new Replay(trace, own, seed, preempt).run();
+    return mode === "fill" ? fill(trace, own, seed, demandPercent) : new Replay(trace, own, seed, preempt, moves).run();
   });
 }
 

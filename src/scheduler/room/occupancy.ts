@@ -48,6 +48,8 @@ export class Occupancy {
   readonly evicted = new Set<Pod>();
   /** By node: the shapes of the pods that earlier turns put there, in order. */
   readonly arrivals = new Map<number, Shape[]>();
+  /** The nodes whose pods or room have changed, in order. */
+  readonly changes: number[] = [];
   private readonly residents: (Resident[] | undefined)[] = [];
   private readonly free: (number[] | undefined)[] = [];
   private readonly hasSharers: (boolean | undefined)[] = [];
@@ -107,15 +109,20 @@ export class Occupancy {
   }
 
   notePlacement(pod: Pod, node: number, gang: Gang | undefined): void {
-    addInto(this.freeOn(node), this.amountsOf(pod.shape, node), -1);
+    this.addRoom(node, this.amountsOf(pod.shape, node), -1);
     getOrCreate(this.arrivals, node, () => []).push(pod.shape);
     if (pod.shape.gpuShare) this.hasSharers[node] = true;
     if (gang) this.untouchable.add(gang.id);
   }
 
   noteEviction({ pod, node, amounts }: Resident): void {
-    addInto(this.freeOn(node), amounts, 1);
+    this.addRoom(node, amounts, 1);
     this.evicted.add(pod);
+  }
+
+  addRoom(node: number, amounts: readonly number[], sign: 1 | -1): void {
+    addInto(this.freeOn(node), amounts, sign);
+    this.changes.push(node);
   }
 
   closeNode(node: number): void {

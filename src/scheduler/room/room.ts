@@ -10,8 +10,9 @@ import type { Population } from "../../state/population.js";
 import type { HeldRoom } from "../held-room.js";
 import { minimumOf, type Quotas } from "../quotas.js";
 import { placedPods, type Turn } from "../turn.js";
-import { addInto, Occupancy } from "./occupancy.js";
+import { Occupancy } from "./occupancy.js";
 import { VictimSearch } from "./search.js";
+import type { Shortlist } from "./shortlist.js";
 import { ANYONE, Budgets, termsFor } from "./terms.js";
 import { Trials } from "./trials.js";
 
@@ -19,6 +20,8 @@ import { Trials } from "./trials.js";
 const LEAST_AGE_MS = 60_000;
 /** How long a pod without a deadline is expected to go on. */
 const OPEN_ENDED_MS = 3_600_000;
+/** Each takes as much memory as it has domains. */
+const MAX_SHORTLISTS = 64;
 
 export interface Drain {
   readonly placements: readonly Placement[];
@@ -32,6 +35,11 @@ export class RoomMaker {
   private readonly budgets = lazy(() => new Budgets(this.occupancy));
   /** Lone pods for which no victims were found. Until something changes, their like needs no search. */
   private readonly hopeless = new Set<string>();
+  private readonly shortlists = new Map<string, Shortlist>();
+  /** The namespaces that have had work placed since the last search. */
+  private readonly grown = new Set<string>();
+  /** By namespace: what it was borrowing when that was last looked at. */
+  private readonly borrowed = new Map<string, readonly string[]>();
 
   constructor(
     private readonly session: Session,
@@ -74,8 +82,12 @@ export class RoomMaker {
       return allowed && session.layOut(allowed);
     };
     let found: ReturnType<VictimSearch["run"]>;
+    if (this.shortlists.size > MAX_SHORTLISTS || this.hasNewBorrower()) this.shortlists.clear();
+    // A hold changes who borrows and which nodes are closed from turn to turn.
+    const kept = this.held.isEmpty ? this.shortlists : undefined;
     for (const terms of rounds)
-      found ??= new VictimSearch(session, session.layOut(minimum), { occupancy, terms, trials }).run(whole);
+      found ??= new VictimSearch(session, session.layOut(minimum), { occupancy, terms, trials }, kept).run(whole);
+    for (const { pod } of found?.victims ?? []) this.borrowed.delete(pod.namespace);
     if (!found && isLikeOthers) this.hopeless.add(kind);
     if (!found) return undefined;
     if (keep) trials.keep(found.trial);
@@ -118,10 +130,23 @@ export class RoomMaker {
     for (const [pod, { node }] of placedPods(turn))
       this.occupancy.notePlacement(pod, this.session.encoded.indexOf(node) ?? 0, turn.work.gang);
     this.hopeless.clear();
+    this.grown.add(turn.work.first.namespace);
+  }
+
+  /** A namespace that has begun to borrow has pods that no shortlist counts on. */
+  private hasNewBorrower(): boolean {
+    let isNew = false;
+    for (const namespace of this.grown) {
+      const resources = this.quotas.borrowedBy(namespace);
+      isNew ||= resources.some((resource) => !this.borrowed.get(namespace)?.includes(resource));
+      this.borrowed.set(namespace, resources);
+    }
+    this.grown.clear();
+    return isNew;
   }
 
   private following(occupancy: Occupancy): Occupancy {
-    this.held.follow((node, amounts, sign) => addInto(occupancy.freeOn(node), amounts, sign));
+    this.held.follow((node, amounts, sign) => occupancy.addRoom(node, amounts, sign));
     return occupancy;
   }
 }

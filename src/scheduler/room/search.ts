@@ -1,19 +1,17 @@
 // Finds the cheapest pods whose going lets some work start. Estimates choose what to try; only a trial says yes.
-import Heap from "tinyqueue";
-import { at, groupBy } from "../../model/collections.js";
+import { at, getOrCreate, groupBy } from "../../model/collections.js";
 import { levelOf } from "../../model/levels.js";
 import type { Layout, Session } from "../../kernel/session.js";
 import { leastCost } from "./bound.js";
 import { Clearing, type Need, slotsInTotals } from "./clearing.js";
 import { comparePrice, type Cost, type Resident, type Occupancy } from "./occupancy.js";
+import { type Appraiser, type Nodes, Shortlist } from "./shortlist.js";
 import type { Trial, Trials } from "./trials.js";
 import { type Terms, Victims } from "./victims.js";
 
 /** Beyond these, the domains that look dearer are not tried. */
 const MAX_DOMAINS_THAT_FIT = 8;
 const MAX_DOMAINS_THAT_FAIL = 32;
-
-type Nodes = readonly number[];
 
 interface Found extends Cost {
   readonly picks: readonly Resident[];
@@ -22,12 +20,14 @@ interface Found extends Cost {
 export class VictimSearch {
   private readonly victims: Victims;
   private readonly need: Need;
-  private readonly domains: readonly Nodes[];
+  private readonly shortlist: Shortlist;
 
   constructor(
     session: Session,
     private readonly layout: Layout,
     private readonly context: { readonly occupancy: Occupancy; readonly terms: Terms; readonly trials: Trials },
+    /** The shortlists of earlier searches on the same occupancy. */
+    kept?: Map<string, Shortlist>,
   ) {
     const { occupancy, terms } = context;
     const { encoded } = session;
@@ -39,7 +39,13 @@ export class VictimSearch {
     const { allowed } = encoded.shapeOf(shape).filter;
     const isClosed = (node: number): boolean => pods.every((pod) => session.rules.isClosedTo(pod, node));
     this.need = { shape, pods: pods.length, mayUse: (node) => allowed.has(node) && !isClosed(node) };
-    this.domains = domainsFor(layout, encoded.nodes.length);
+    const create = (): Shortlist => new Shortlist(domainsFor(layout, encoded.nodes.length), occupancy.changes);
+    const rules = new Set(pods.map((pod) => session.rules.idOf(pod)));
+    const likeness = [terms.likeness, encoded.shapeOf(shape).id, pods.length, ...rules, scopeOf(layout)].join();
+    const isRunning =
+      layout.kind === "gang" && layout.parts.some(({ anchors, elsewhere }) => anchors.length + elsewhere > 0);
+    this.shortlist =
+      kept && terms.likeness !== undefined && !isRunning ? getOrCreate(kept, likeness, create) : create();
   }
 
   /** On success the terms count the victims as gone. `whole` is the work with its surplus members, as far as allowed. */
@@ -58,7 +64,7 @@ export class VictimSearch {
     let [fitting, failing] = [0, 0];
     const isWorthTrying = (cost: Cost): boolean =>
       !best || (comparePrice(cost, best) < 0 && fitting < MAX_DOMAINS_THAT_FIT);
-    for (const nodes of this.byEstimate(isWorthTrying)) {
+    for (const nodes of this.shortlist.inOrder(this.appraiser(), isWorthTrying)) {
       const found = this.within(nodes);
       if (found) [best, fitting] = [!best || comparePrice(found, best) < 0 ? found : best, fitting + 1];
       else if (++failing === MAX_DOMAINS_THAT_FAIL) return best ?? this.anywhere();
@@ -66,24 +72,18 @@ export class VictimSearch {
     return best;
   }
 
-  /** The domains that could have room by their nodes' totals, cheapest first. One is estimated once its bound leads. */
-  private *byEstimate(isWorthTrying: (cost: Cost) => boolean): Generator<Nodes, void, void> {
+  /** By the nodes' totals alone. */
+  private appraiser(): Appraiser {
     const { occupancy, terms } = this.context;
-    if (this.domains.length === 1) return yield at(this.domains, 0);
-    const bounds = this.domains.flatMap((nodes, index) => {
-      const bound = leastCost(nodes, this.need, occupancy, terms);
-      return bound ? { ...bound, nodes, index, isEstimated: false } : [];
-    });
-    const heap = new Heap(bounds, (a, b) => comparePrice(a, b) || a.index - b.index);
-    for (let next; (next = heap.pop()) && isWorthTrying(next);) {
-      if (next.isEstimated) {
-        yield next.nodes;
-        continue;
-      }
-      const hasRoom = new Clearing(next.nodes, this.need, this.victims, { occupancy, terms }).reach(this.need.pods);
-      if (hasRoom) heap.push({ ...next, ...this.victims.cost, isEstimated: true });
-      this.victims.clear();
-    }
+    return {
+      bound: (nodes) => leastCost(nodes, this.need, occupancy, terms),
+      estimate: (nodes) => {
+        const hasRoom = new Clearing(nodes, this.need, this.victims, { occupancy, terms }).reach(this.need.pods);
+        const { cost } = this.victims;
+        this.victims.clear();
+        return hasRoom ? cost : undefined;
+      },
+    };
   }
 
   private within(nodes: Nodes): Found | undefined {
@@ -104,10 +104,10 @@ export class VictimSearch {
   /** For when the estimates mislead, as they do where rules about other pods are in the way. */
   private anywhere(): Found | undefined {
     const { encoded } = this.context.occupancy;
-    for (const candidate of this.candidatesOn(this.domains.flat())) this.victims.add(candidate);
+    for (const candidate of this.candidatesOn(this.shortlist.domains.flat())) this.victims.add(candidate);
     const node = encoded.indexOf(this.attempt()?.outcome.placements[0]?.node);
     this.victims.clear();
-    const nodes = node === undefined ? undefined : this.domains.find((domain) => domain.includes(node));
+    const nodes = node === undefined ? undefined : this.shortlist.domains.find((domain) => domain.includes(node));
     return nodes && this.within(nodes);
   }
 
@@ -216,4 +216,8 @@ export function domainsFor(layout: Layout, nodeCount: number): Nodes[] {
   return [...groupBy(everyNode, domainOf)].flatMap(([domain, nodes]) =>
     hierarchy.isLabelled(domain) && (anchor === undefined || domain === domainOf(anchor)) ? [nodes] : [],
   );
+}
+
+function scopeOf(layout: Layout): string {
+  return layout.kind === "gang" ? `${layout.hierarchyId} ${layout.gang.root.required}` : "";
 }

@@ -69,8 +69,8 @@ function selects({ selector }: DisruptionBudget, pod: Pod): boolean {
 export function termsFor(minimum: Work, quotas: Quotas, population: Population, budgets: () => Budgets): Terms[] {
   if (!minimum.pending.every(({ preempts }) => preempts) || quotas.obstacleTo(minimum) !== undefined) return [];
   const [entry, nowMs] = [quotas.judged(minimum), population.nowMs()];
-  const termsOf = (mayEvict: Rule, reclaim?: Reclaim): Terms =>
-    new PreemptionTerms(minimum, quotas, budgets, mayEvict, reclaim);
+  const termsOf = (mayEvict: Rule, reclaim?: Reclaim, likeness?: string): Terms =>
+    new PreemptionTerms(minimum, quotas, budgets, mayEvict, reclaim, likeness);
   if (entry) {
     const reclaim = new Reclaim(minimum, entry, quotas, nowMs);
     const rounds = reclaim.rounds(population.lowestPriority());
@@ -79,7 +79,9 @@ export function termsFor(minimum: Work, quotas: Quotas, population: Population, 
   const { namespace } = minimum.first;
   const reclaims = quotas.covers(namespace) && quotas.isWithinMin(namespace, requestOf(minimum.pending));
   if (!reclaims && population.lowestPriority() >= priorityOf(minimum)) return [];
-  return [termsOf(byNamespace(minimum, quotas, reclaims, nowMs))];
+  const isParticular = reclaims ? quotas.borrowedBy(namespace).length > 0 : quotas.covers(namespace);
+  const likeness = `${isParticular ? namespace : ""} ${reclaims ? "reclaims" : priorityOf(minimum)}`;
+  return [termsOf(byNamespace(minimum, quotas, reclaims, nowMs), undefined, likeness)];
 }
 
 export function mayEvictFor(view: ClusterView, work: Work): boolean {
@@ -118,6 +120,7 @@ class PreemptionTerms implements Terms {
     private readonly budgets: () => Budgets,
     private readonly mayEvict: Rule,
     private readonly reclaim: Reclaim | undefined,
+    readonly likeness: string | undefined,
   ) {}
 
   mayTake({ pod, gang, priority }: Resident): boolean {

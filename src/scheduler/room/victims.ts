@@ -7,6 +7,8 @@ import type { Cost, Resident, Occupancy } from "./occupancy.js";
 
 /** Whose pods a search may take. It is told of every change, so that it can keep count. */
 export interface Terms {
+  /** Equal for terms that take the same pods, if no turn lets them take more. */
+  readonly likeness?: string | undefined;
   /** Whether the pod could be a victim at all. */
   mayTake(resident: Resident): boolean;
   /** Counts the pods as gone, unless that would break a rule. `chosen` is the one that the others fall with, if it is to be judged. */
