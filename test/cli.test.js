@@ -45,6 +45,7 @@ const statuses = [
   [`explain lab/train -f ${EXAMPLE} --remove-node example.com/rack=r2`, [], 3, /^$/],
   [`capacity -f ${EXAMPLE} --weights cpu=2,nvidia.com/gpu=10`, [], 0, /^$/],
   ["place --live -f -", [node("n")], 2, /^error: absent-kubeconfig: there is no such kubeconfig\n$/],
+  ["operator --server 127.0.0.1:1 --context a --move-max-per-hour 0", [], 2, /--move-max-per-hour must be a whole/],
   ["place --context a --server 127.0.0.1:1", [], 2, /cannot be used with/],
   [`explain train -n lab -f ${EXAMPLE}`, [], 0, /^$/],
   [`explain job/train -n lab -f ${EXAMPLE}`, [], 0, /^$/],

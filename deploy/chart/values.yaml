@@ -58,6 +58,15 @@ operator:
   requeue: true
   # Ask Cluster Autoscaler for nodes, by a ProvisioningRequest for each gated gang that lacks room.
   provisionNodes: false
+  # Move pods that are labelled topofit.io/movable: "true", to make room for work that has waited. See docs/moves.md.
+  moves:
+    enabled: false
+    after: 10m
+    minRuntime: 10m
+    rest: 1h
+    maxInFlight: 8
+    maxPerHour: 32
+    timeout: 5m
   # Run PodCliqueSets, on a cluster without Grove's operator.
   workloads: false
   extraArgs: []

@@ -14,8 +14,9 @@ import {
   timingOf,
 } from "./daemon.js";
 import { addClientTlsFlags, list } from "./flags.js";
+import { addMoveFlags, type MoveFlags, movesOf } from "./move-flags.js";
 
-type Flags = FollowingFlags & Omit<OperatorOptions, "client"> & { readonly gangTimeout: number };
+type Flags = FollowingFlags & Omit<OperatorOptions, "client"> & MoveFlags & { readonly gangTimeout: number };
 
 const HELP = `
 Pods with the scheduling gate topofit.io/placement are placed by the service, pinned to their nodes and let go.
@@ -42,7 +43,7 @@ export function addOperatorCommand(program: Command): void {
       "topofit's own, for pods that wait for other cliques",
       `topofit:${program.version()}`,
     );
-  addProcessFlags(command)
+  addMoveFlags(addProcessFlags(command))
     .optionsGroup("Webhook:")
     .option("--webhook-listen <host:port>", "serve the admission webhooks")
     .option("--webhook-name <name>", "of its Service, Secret and webhook configurations", "topofit-webhook")
@@ -80,8 +81,8 @@ function parseKinds(text: string): KindRow[] {
 async function run(flags: Flags): Promise<void> {
   if (!hasCluster(flags)) throw new InputError("not in a cluster: give --kubeconfig or --context");
   if (flags.gangTimeout < 1000) throw new InputError("--gang-timeout must be at least 1s");
-  const timing = timingOf(flags);
+  const [timing, moves] = [timingOf(flags), movesOf(flags)];
   const { operate } = await import("../operator/operator.js");
   const client = await (await import("../kube/client.js")).KubeClient.connect(flags.kubeconfig, flags.context);
-  await runUntilSignalled(() => operate({ ...flags, ...timing, client, gangTimeoutMs: flags.gangTimeout }));
+  await runUntilSignalled(() => operate({ ...flags, ...timing, client, moves, gangTimeoutMs: flags.gangTimeout }));
 }

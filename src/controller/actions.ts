@@ -13,7 +13,7 @@ export interface EventSpec {
 
 export interface Write {
   /** A patch applies only while the object is as it was seen, and a deletion while it is the same object. */
-  readonly type: "create" | "patch" | "patch-status" | "delete";
+  readonly type: "create" | "patch" | "patch-status" | "delete" | "evict";
   readonly kind: ApiKind;
   readonly object: ApiObject;
   /** A JSON merge patch. */
@@ -50,6 +50,11 @@ export function patchStatus(kind: ApiKind, object: ApiObject, status: Mapping, e
 
 export function remove(kind: ApiKind, object: ApiObject, event?: EventSpec): Write {
   return { type: "delete", kind, object, event };
+}
+
+/** A disruption budget's refusal counts as stale. */
+export function evict(kind: ApiKind, object: ApiObject): Write {
+  return { type: "evict", kind, object };
 }
 
 export function recordEvent(event: EventSpec): Action {

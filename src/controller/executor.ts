@@ -25,7 +25,7 @@ export interface Dependencies {
 
 const CONNECTIONS = 32;
 /** Writes that make or place pods go before statuses and events. */
-const PRIORITIES = { create: 3, delete: 3, patch: 2, "patch-status": 1, event: 0 };
+const PRIORITIES = { create: 3, delete: 3, evict: 3, patch: 2, "patch-status": 1, event: 0 };
 /** After this many tries, a name is taken by someone else's object and not by one that the cache has yet to show. */
 const STALE_TRIES = 5;
 
@@ -62,10 +62,13 @@ export class Executor {
   }
 
   private async attempt({ type, kind, object, patch }: Write, expectations: Expectations): Promise<Result> {
-    const { namespace, uid, resourceVersion } = object.metadata;
+    const { namespace, name, uid, resourceVersion } = object.metadata;
     const [cache, path, priority] = [this.deps.caches.find(kind), objectPath(kind, object.metadata), PRIORITIES[type]];
-    if (type === "delete") {
-      await this.send("DELETE", path, { preconditions: { uid }, propagationPolicy: "Background" }, priority);
+    if (type === "delete" || type === "evict") {
+      const deleteOptions = { preconditions: { uid }, propagationPolicy: "Background" };
+      const eviction = { apiVersion: "policy/v1", kind: "Eviction", metadata: { namespace, name }, deleteOptions };
+      if (type === "delete") await this.send("DELETE", path, deleteOptions, priority);
+      else await this.send("POST", `${path}/eviction`, eviction, priority);
       if (cache) expectations.deleted(cache, object);
       return "changed";
     }

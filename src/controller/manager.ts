@@ -17,6 +17,8 @@ export interface Controller<Call = never> {
 
 export interface Triggers {
   readonly wake: (key: string, delayMs?: number) => void;
+  /** For a key that stands for no object. */
+  readonly wakeAtStart: (key: string) => void;
   /** A change to an object wakes its keys from before and after. The delay debounces a burst of changes. */
   readonly watch: <T extends ApiObject>(
     cache: Cache<T>,
@@ -58,6 +60,7 @@ export class Manager {
     this.starters.push(() => controller.reset?.());
     const controller = build({
       wake,
+      wakeAtStart: (key) => void this.starters.push(() => wake(key)),
       watch: (cache, keysOf, delayMs, matters = () => true) => {
         const wakeFor = (object: Parameters<typeof keysOf>[0] | undefined): void => {
           for (const key of [(object && keysOf(object)) ?? []].flat()) wake(key, delayMs);

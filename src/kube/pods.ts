@@ -31,6 +31,7 @@ export interface ApiPod extends ApiObject {
     readonly nodeName?: string;
     readonly schedulerName?: string;
     readonly priority?: number;
+    readonly terminationGracePeriodSeconds?: number;
     readonly schedulingGates?: readonly { readonly name: string }[];
     readonly resourceClaims?: readonly ClaimName[];
     readonly volumes?: readonly Mapping[];

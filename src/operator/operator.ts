@@ -19,6 +19,7 @@ import type { KindRow } from "../model/kind-row.js";
 import type { ClientTls } from "../wire/tls.js";
 import { defaultSet, validate } from "../workloads/admission.js";
 import { addWorkloadControllers } from "../workloads/controllers.js";
+import type { MoveSettings } from "./moves/settings.js";
 import { addPlacement } from "./placement/controller.js";
 import { addStatusControllers } from "./status/controllers.js";
 import { Certificate } from "./webhook/certificate.js";
@@ -35,6 +36,7 @@ export interface OperatorOptions extends ClientTls, ProcessOptions {
   readonly status: boolean;
   readonly requeue?: boolean | undefined;
   readonly provisionNodes?: boolean | undefined;
+  readonly moves?: Omit<MoveSettings, "pluginSchedulers"> | undefined;
   readonly workloads?: boolean | undefined;
   readonly initImage: string;
   readonly webhookListen?: string | undefined;
@@ -70,6 +72,8 @@ export async function operate(options: OperatorOptions): Promise<() => Promise<v
     "controller",
     "result",
   ]);
+  const moved = metrics.counter("topofit_operator_moves_total", "Pods that were stopped to be moved.", []);
+  const movePlans = metrics.counter("topofit_operator_move_plans_total", "Plans of moves that ended.", ["result"]);
   const manager = new Manager({
     api: client,
     caches,
@@ -88,6 +92,12 @@ export async function operate(options: OperatorOptions): Promise<() => Promise<v
     requeue: options.requeue,
     kinds: options.kinds,
     provisionNodes: options.provisionNodes,
+    moves: options.moves && {
+      ...options.moves,
+      pluginSchedulers,
+      onMoved: (pods) => moved.inc(pods),
+      onEnded: (result) => movePlans.inc({ result }),
+    },
   });
   if (options.workloads) {
     addWorkloadControllers(manager, { initImage: options.initImage, pluginSchedulers });

@@ -1,6 +1,7 @@
 // A copy of a view in a worker thread, for work that takes many turns or a search for room.
 import { Inventory } from "../formats/inventory.js";
 import { Kernel } from "../kernel/instance.js";
+import type { MoveAdvice, MoveRequest } from "../model/move-plan.js";
 import type { Work } from "../model/queue.js";
 import type { Eviction, Placement, PlaceResult } from "../model/results.js";
 import { checkSettings, type Settings } from "../model/settings.js";
@@ -12,6 +13,7 @@ import { changesIn } from "../state/batch.js";
 import type { Commitments } from "../state/change.js";
 import { ClusterView } from "../state/view.js";
 import { addTextFiles, type Packed, type Returned, returning, type TextFile, Unpacker } from "./crossing.js";
+import { advanceMoves } from "./live-moves/advance.js";
 import { placeQueue } from "./place.js";
 import { answer, type AnswerTo, type Query } from "./query.js";
 
@@ -30,6 +32,7 @@ export type Job =
   /** A query on the view itself, which is of no use afterwards. */
   | { readonly type: "last"; readonly query: Query; readonly warnings: readonly string[] }
   | { readonly type: "turns"; readonly queue: readonly Work[]; readonly avoided: readonly string[] }
+  | { readonly type: "moves"; readonly request: MoveRequest }
   | { readonly type: "room"; readonly work: Work; readonly evicts: boolean; readonly drains: boolean };
 
 export type Room =
@@ -44,7 +47,9 @@ export type ResultOf<J extends Job> = J extends { readonly query: infer Q extend
   ? AnswerTo<Q>
   : J extends { readonly type: "turns" }
     ? PlaceResult
-    : Room | undefined;
+    : J extends { readonly type: "moves" }
+      ? MoveAdvice
+      : Room | undefined;
 
 export interface Message {
   /** Begins a new, empty view. */
@@ -81,6 +86,8 @@ export class Replica {
         return answer(view, job.query, kernel, Warnings.of(job.warnings));
       case "turns":
         return placeQueue(view, job.queue, kernel, { avoided: job.avoided, kernel });
+      case "moves":
+        return advanceMoves(view, job.request, kernel);
       case "room":
         return roomFor(new Cycle(view, [job.work], { kernel }), job);
     }

@@ -39,7 +39,7 @@ export class HeldRoom {
 
   /**
    * Others who have evicted for themselves count as placed. A nominated pod does so only against its priority or lower,
-   * and a seat against all work but that which `evicts` and may preempt it.
+   * and a seat against all work but that which `evicts` and may preempt it. A moved pod's seat counts once the pod has left.
    */
   advanceTo(work: Work, evicts = false): void {
     if (this.open.size === 0) return;
@@ -49,7 +49,9 @@ export class HeldRoom {
         !own.has(hold) &&
         (hold.purpose === "seats"
           ? !(evicts && this.yieldsTo(hold, work))
-          : hold.purpose === "preemption" && (!hold.isNomination || hold.priority >= priorityOf(work)));
+          : hold.purpose === "moves"
+            ? ![...hold.evictions.keys()].some((key) => this.view.occupants.get(key))
+            : hold.purpose === "preemption" && (!hold.isNomination || hold.priority >= priorityOf(work)));
       if (counts !== this.charged.has(hold)) this.charge(hold, counts ? 1 : -1);
     }
   }

@@ -38,8 +38,10 @@ export function withoutPosition(message: string): string {
 export function remarkOnHolds(holds: readonly Hold[]): string {
   const made = holds.filter(({ isNomination }) => !isNomination);
   if (made.length === 0) return "";
-  const until = made.some(({ purpose }) => purpose === "draining") ? "enough pods" : "the evicted pods";
   const nodes = abridge([...new Set(made.flatMap(nodesOf))], NAMES_SHOWN);
+  if (made.some(({ move }) => move)) return ` It replaces what was moved, and waits for its seat on ${nodes}.`;
+  if (made.some(({ purpose }) => purpose === "moves")) return ` Moves are under way to make room for it on ${nodes}.`;
+  const until = made.some(({ purpose }) => purpose === "draining") ? "enough pods" : "the evicted pods";
   if (made.some(({ purpose }) => purpose === "settling"))
     return ` It holds ${nodes} until the zone reports show the pods that have just come or gone.`;
   return ` It holds ${nodes} until ${until} have left.`;

@@ -58,6 +58,7 @@ export class Contention {
     if (!refusal || queue.some(({ pending }) => pending.some(({ id, isLate }) => !isLate && !refused.has(id))))
       return planned;
 
+    if (this.isMoving(work)) return planned;
     const remarkBefore = remarkOnHolds(this.live.view.holds.of(work));
     const prospect = this.prospectOf(work, refusal, wishes);
     const isShortOfRoom = refusal.code === "cannot-fit" || refusal.code === "gave-up";
@@ -87,6 +88,11 @@ export class Contention {
     const remark = wishes.commits ? remarkOnHolds(holds) : remarkBefore;
     if (remark === remarkBefore) return planned;
     return { ...planned, unplaced: reword(({ message }) => ({ message: message.replace(remarkBefore, "") + remark })) };
+  }
+
+  /** A plan of moves is the remedy for its subject and for the replacements. */
+  private isMoving(work: Work): boolean {
+    return this.live.view.holds.of(work).some(({ purpose }) => purpose === "moves");
   }
 
   private prospectOf(work: Work, { code }: Refusal, { preempt, commits }: Wishes): Prospect {
@@ -136,6 +142,8 @@ export class Contention {
   /** Makes these the work's holds, in place of any others. */
   private settle(work: Work, holds: readonly Hold[], { commits }: Wishes): readonly Hold[] {
     const { view } = this.live;
+    // A plan may have begun during the search.
+    if (this.isMoving(work)) return view.holds.of(work);
     const own = view.holds.of(work).filter(({ purpose }) => purpose !== "seats");
     for (const hold of commits ? holds.filter((hold) => hold.purpose !== "seats" && !own.includes(hold)) : []) {
       if (hold.purpose === "draining") view.apply({ type: "end-holds", holds: this.outrankedBy(work) ?? [] });

@@ -71,6 +71,11 @@ export function intake({ pods, pinned, siblingsExcept }: Submission, live: Live,
     else absences.set(gangKey, `Pod ${object.meta.id} is left out: ${reason}.`);
   }
 
+  for (const [pod, node] of live.moves.steer(known)) {
+    const [object, steered] = [known.get(pod), pinned.has(pod.id) ? pod : pin(pod, node)];
+    for (const among of [known, submitted]) if (object && among.delete(pod)) among.set(steered, object);
+  }
+
   const members = [...view.occupants.near([...known.keys()]), ...known.keys()];
   const gated = awaitedFromGrove([...known.keys()], live).map((object) => ({
     ...toMember(object, object.meta, 0, context),

@@ -16,6 +16,7 @@ import { Ledger } from "../state/ledger/ledger.js";
 import { ClusterView } from "../state/view.js";
 import { Waiting } from "../state/waiting.js";
 import type { StarvationSettings } from "./contention.js";
+import { Moves } from "./moves.js";
 import { News } from "./news.js";
 import { Seats } from "./seats.js";
 
@@ -33,6 +34,7 @@ export class Live {
   readonly alignedResources: AlignedResources;
   readonly news = new News();
   readonly seats: Seats;
+  readonly moves: Moves;
   private contested = "";
 
   constructor(
@@ -55,6 +57,7 @@ export class Live {
     this.view = new ClusterView({ ...settingsIn(settings), queues }, { clock: now, ledger: this.ledger });
     this.view.occupants.indexAll();
     this.seats = new Seats(this.view, this.waiting);
+    this.moves = new Moves(this.view, this.news);
     this.view.nodes.topologies.onFault = (cause) =>
       log.error({ cause }, "the HyperNodes form no tree, so they are ignored");
     this.view.observers.add({

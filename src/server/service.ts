@@ -4,6 +4,7 @@ import { isLoadAware } from "../model/settings.js";
 import { qualified } from "../formats/meta.js";
 import * as v1 from "../generated/topofit/v1/service.js";
 import { InputError } from "../model/errors.js";
+import { MAX_LIVE_MOVES, type MoveAdvice, type MoveRequest } from "../model/move-plan.js";
 import type { AnswerTo, Query } from "../queries/query.js";
 import { optionsOf, targetOf } from "../wire/scenario.js";
 import {
@@ -67,6 +68,7 @@ export class Service {
     this.answers.clear();
     this.planner.deferred.clear();
     this.planner.turns.clear();
+    this.live.moves.follow(undefined);
   }
 
   tick(): void {
@@ -74,6 +76,7 @@ export class Service {
     if (this.feed.synced) this.live.seats.settle();
     this.answers.tick();
     this.undecided.tick();
+    this.live.moves.tick();
     this.live.view.apply({ type: "tick" });
     for (const part of [this.planner.deferred, this.planner.turns, this.planner.replica, this.previews]) part.tick();
   }
@@ -158,6 +161,23 @@ export class Service {
   checkGang({ pod }: v1.CheckGangRequest): v1.CheckGangResponse {
     this.requireSynced();
     return findStranded(readPod(pod, "pod"), this.live, this.undecided);
+  }
+
+  /** Only the holds are made here. The search and the rehearsals run on the previews' replica. */
+  async advanceMoves(request: MoveRequest): Promise<MoveAdvice> {
+    this.requireSynced();
+    this.leadership.require();
+    const [{ moves, seats, ledger }, { plan, waiting, maxMoves }] = [this.live, request];
+    if (maxMoves > MAX_LIVE_MOVES) throw new InputError(`max_moves: the limit is ${MAX_LIVE_MOVES}`);
+    if (request.maxInFlight === 0) throw new InputError("max_in_flight: expected at least 1");
+    moves.follow(plan);
+    if (!plan && waiting.length === 0) return { verdict: "none", message: "", plan, fruitless: [] };
+    seats.settle();
+    const advice = await this.previews.use("moves", (run) => run({ type: "moves", request }));
+    // The room that a pod has left in a zone is offered only once a report shows it.
+    const nodes = plan ? [plan, ...plan.parties].flatMap(({ pods }) => pods.map(({ to }) => to)) : [];
+    const isLagging = advice.verdict === "stuck" && nodes.some((node) => ledger.awaitsDepartures(node));
+    return isLagging ? { ...advice, verdict: "wait" } : advice;
   }
 
   standing(): v1.Standing {

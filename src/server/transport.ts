@@ -37,6 +37,7 @@ export class Transport {
       release: this.unary("release", (request) => service.release(request)),
       veto: this.unary("veto", (request, call) => service.veto(request, call)),
       checkGang: this.unary("checkGang", (request) => Promise.resolve(service.checkGang(request))),
+      advanceMoves: this.unary("advanceMoves", (request) => service.advanceMoves(request)),
       preview: this.unary("preview", (request) => service.preview(request)),
       explain: this.unary("explain", (request) => service.explain(request)),
       capacity: this.unary("capacity", (request) => service.capacity(request)),

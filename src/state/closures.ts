@@ -4,7 +4,7 @@ import { getOrCreate } from "../model/collections.js";
 import { pinsAny } from "../model/pinning.js";
 import type { Pod } from "../model/pod.js";
 import { GPU } from "../model/quantity.js";
-import { priorityOf, type Work } from "../model/queue.js";
+import { nameOf, priorityOf, type Work } from "../model/queue.js";
 import { mayPin } from "../model/shape.js";
 import { type Hold, nodesOf } from "./holds.js";
 import type { ClusterView } from "./view.js";
@@ -59,9 +59,11 @@ export function queueOf({ queues }: ClusterView, { first }: Work): string | unde
 export function heldAgainst(view: ClusterView, work: Work, pod: Pod): Closure[] {
   const ownNodes = new Set(view.holds.of(work).flatMap(nodesOf));
   const endsMs = view.now() + (pod.deadlineMs ?? Infinity);
+  // Moved pods get their seats before the work that they have made room for, which could otherwise take those too.
+  const isOwn = (hold: Hold, node: string): boolean => ownNodes.has(node) && hold.move?.subject !== nameOf(work);
   return holdsAgainst(view, work)
     .filter((hold) => (hold.isNomination ? mayTakeItsPlace(view, hold, pod) : endsMs > hold.backfillEndsMs))
-    .flatMap((hold) => nodesOf(hold).flatMap((node) => (ownNodes.has(node) ? [] : { node, hold: hold.holder })));
+    .flatMap((hold) => nodesOf(hold).flatMap((node) => (isOwn(hold, node) ? [] : { node, hold: hold.holder })));
 }
 
 /** A node's totals do not keep a zone, a device or a part of one GPU for a nominated pod. */

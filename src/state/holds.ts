@@ -3,6 +3,7 @@ import type { Pod } from "../model/pod.js";
 import { CPU, isExtended, MEMORY } from "../model/quantity.js";
 import type { Work } from "../model/queue.js";
 import type { Eviction } from "../model/results.js";
+import type { Shape } from "../model/shape.js";
 
 /** Twice the longest that kube-scheduler leaves a waiting pod untried. */
 const LIFETIME_MS = 600_000;
@@ -22,8 +23,11 @@ export interface Hold {
   /**
    * `seats`: the gang has started, and this is the room of its members that have yet to come.
    * `settling`: the work may well fit these nodes now, which their reports have yet to show.
+   * `moves`: the nodes that moves are freeing for the holder, or with `move` the destinations of one party.
    */
-  readonly purpose: "preemption" | "draining" | "seats" | "settling";
+  readonly purpose: "preemption" | "draining" | "seats" | "settling" | "moves";
+  /** The work that the party makes room for, and the ids of the pods that have come to replace it. */
+  readonly move?: { readonly subject: string; readonly heirs: Set<string> };
   /** For seats. */
   readonly gangKey?: string | undefined;
   readonly priority: number;
@@ -58,6 +62,7 @@ export class Holds {
   version = 0;
   private readonly byPod = new Map<string, Hold>();
   private readonly holds = new Set<Hold>();
+  private readonly destinations = new Set<Hold>();
   private readonly seatsByGang = new Map<string, Hold>();
 
   constructor(private readonly onFreed: (node: string) => void) {}
@@ -77,7 +82,8 @@ export class Holds {
   of({ pending, gang }: Work): Hold[] {
     if (this.isEmpty) return [];
     const seats = gang && this.seatsOf(gang.id);
-    return [...new Set(pending.flatMap(({ id }) => this.byPod.get(id) ?? [])), ...(seats ? [seats] : [])];
+    const claimed = [...this.destinations].filter(({ move }) => move?.heirs.size && pending.some(({ id }) => move.heirs.has(id)));
+    return [...new Set(pending.flatMap(({ id }) => this.byPod.get(id) ?? [])), ...(seats ? [seats] : []), ...claimed];
   }
 
   seatsOf(gang: string): Hold | undefined {
@@ -92,6 +98,7 @@ export class Holds {
     for (const pod of hold.seats.keys()) this.drop(pod);
     for (const pod of hold.seats.keys()) this.byPod.set(pod, hold);
     this.holds.add(hold);
+    if (hold.move) this.destinations.add(hold);
     if (hold.purpose === "seats") this.seatsByGang.set(hold.holder, hold);
     this.version++;
   }
@@ -103,7 +110,7 @@ export class Holds {
     if (!hold || !seat) return;
     this.byPod.delete(pod);
     hold.seats.delete(pod);
-    if (hold.seats.size === 0) this.holds.delete(hold);
+    if (hold.seats.size === 0) for (const all of [this.holds, this.destinations]) all.delete(hold);
     if (hold.seats.size === 0 && this.seatsOf(hold.holder) === hold) this.seatsByGang.delete(hold.holder);
     this.version++;
     this.onFreed(seat.node);
@@ -120,12 +127,14 @@ export class Holds {
     this.byPod.clear();
     this.holds.clear();
     this.seatsByGang.clear();
+    this.destinations.clear();
     for (const hold of holds) this.add({ ...hold, seats: new Map(hold.seats) });
   }
 
-  /** A nomination lasts as long as its pod shows it. */
+  /** A nomination lasts as long as its pod shows it, and a hold for moves as long as its plan. */
   tick(nowMs: number): void {
-    this.end(this.all.filter(({ sinceMs, isNomination }) => !isNomination && nowMs - sinceMs > LIFETIME_MS));
+    const mortal = this.all.filter(({ isNomination, purpose }) => !isNomination && purpose !== "moves");
+    this.end(mortal.filter(({ sinceMs }) => nowMs - sinceMs > LIFETIME_MS));
   }
 
   /** What the holders wait for. A scheduler has to ask before it gives any of that to another pod. */
@@ -133,12 +142,13 @@ export class Holds {
     // A scheduler honours a nomination by itself.
     const own = this.all.filter(({ isNomination, purpose }) => !isNomination || purpose === "seats");
     const shapes = new Set(own.flatMap(({ seats }) => [...seats.values()].map(({ pod }) => pod.shape)));
-    const names = [...shapes].flatMap(({ requests }) => {
-      const devices = [...requests.keys()].filter(isExtended);
-      return devices.length > 0 ? devices : [CPU, MEMORY];
-    });
-    return [...new Set(names)].sort();
+    return [...new Set([...shapes].flatMap(contestedBy))].sort();
   }
+}
+
+export function contestedBy({ requests }: Shape): string[] {
+  const devices = [...requests.keys()].filter(isExtended);
+  return devices.length > 0 ? devices : [CPU, MEMORY];
 }
 
 function hasOnlyLatePods({ seats }: Hold): boolean {

@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Metadata, type ServiceError, status } from "@grpc/grpc-js";
 import type { Logger } from "pino";
+import type { AdvanceMovesRequest, AdvanceMovesResponse } from "../generated/topofit/v1/moves.js";
 import * as v1 from "../generated/topofit/v1/service.js";
 import { at } from "../model/collections.js";
 import { type Address, parseAddress } from "./address.js";
@@ -16,6 +17,7 @@ export interface Calls {
   confirm: [v1.ConfirmRequest, v1.ConfirmResponse];
   release: [v1.ReleaseRequest, v1.ReleaseResponse];
   checkGang: [v1.CheckGangRequest, v1.CheckGangResponse];
+  advanceMoves: [AdvanceMovesRequest, AdvanceMovesResponse];
 }
 
 export interface Link {

@@ -38,7 +38,7 @@ export class Network {
     });
     const service = (this.service = new Service(live, feed, leadership, workersOn(), metrics));
     const tell = (news) => time.after(time.lag(), () => this.service === service && this.link?.onNews(news));
-    const ends = FOLLOWED.map((kind) =>
+    const ends = (this.followed ?? FOLLOWED).map((kind) =>
       api.watch(kind.name, (id, object) =>
         object ? feed.put(kind, object) : live.view.apply(put(kind, id, undefined)),
       ),
@@ -86,7 +86,7 @@ export class Network {
       onWrite() {},
       onReconcile() {},
     });
-    addPlacement(manager, link, { namespace: "default", gangTimeoutMs: 10_000 });
+    addPlacement(manager, link, { namespace: "default", gangTimeoutMs: 10_000, ...this.placement });
     addStatusControllers(manager);
     addWorkloadControllers(manager, { initImage: "", pluginSchedulers: [] });
     const ends = caches.all.map((cache) => {

@@ -35,6 +35,9 @@ rules:
   {{- end }}
   {{- end }}
   {{- end }}
+  {{- if ($own.moves).enabled }}
+  - { apiGroups: [""], resources: [pods/eviction], verbs: [create] }
+  {{- end }}
   {{- if $own.provisionNodes }}
   - { apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch, create, patch, delete] }
   - { apiGroups: [""], resources: [podtemplates], verbs: [list, watch, create, delete] }
@@ -93,6 +96,12 @@ rules:
             {{- end }}
             {{- if $own.provisionNodes }}
             - --provision-nodes
+            {{- end }}
+            {{- if ($own.moves).enabled }}
+            - --move-pods
+            {{- range $key, $value := omit $own.moves "enabled" }}
+            - --move-{{ kebabcase $key }}={{ $value }}
+            {{- end }}
             {{- end }}
             {{- if not $own.status }}
             - --no-status

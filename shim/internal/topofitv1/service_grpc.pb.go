@@ -19,22 +19,23 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	PlacementService_Rank_FullMethodName      = "/topofit.v1.PlacementService/Rank"
-	PlacementService_Place_FullMethodName     = "/topofit.v1.PlacementService/Place"
-	PlacementService_Confirm_FullMethodName   = "/topofit.v1.PlacementService/Confirm"
-	PlacementService_Release_FullMethodName   = "/topofit.v1.PlacementService/Release"
-	PlacementService_Veto_FullMethodName      = "/topofit.v1.PlacementService/Veto"
-	PlacementService_Session_FullMethodName   = "/topofit.v1.PlacementService/Session"
-	PlacementService_Watch_FullMethodName     = "/topofit.v1.PlacementService/Watch"
-	PlacementService_CheckGang_FullMethodName = "/topofit.v1.PlacementService/CheckGang"
-	PlacementService_Preview_FullMethodName   = "/topofit.v1.PlacementService/Preview"
-	PlacementService_Explain_FullMethodName   = "/topofit.v1.PlacementService/Explain"
-	PlacementService_Capacity_FullMethodName  = "/topofit.v1.PlacementService/Capacity"
-	PlacementService_Queue_FullMethodName     = "/topofit.v1.PlacementService/Queue"
-	PlacementService_Defrag_FullMethodName    = "/topofit.v1.PlacementService/Defrag"
-	PlacementService_Drain_FullMethodName     = "/topofit.v1.PlacementService/Drain"
-	PlacementService_Push_FullMethodName      = "/topofit.v1.PlacementService/Push"
-	PlacementService_Status_FullMethodName    = "/topofit.v1.PlacementService/Status"
+	PlacementService_Rank_FullMethodName         = "/topofit.v1.PlacementService/Rank"
+	PlacementService_Place_FullMethodName        = "/topofit.v1.PlacementService/Place"
+	PlacementService_Confirm_FullMethodName      = "/topofit.v1.PlacementService/Confirm"
+	PlacementService_Release_FullMethodName      = "/topofit.v1.PlacementService/Release"
+	PlacementService_Veto_FullMethodName         = "/topofit.v1.PlacementService/Veto"
+	PlacementService_Session_FullMethodName      = "/topofit.v1.PlacementService/Session"
+	PlacementService_Watch_FullMethodName        = "/topofit.v1.PlacementService/Watch"
+	PlacementService_CheckGang_FullMethodName    = "/topofit.v1.PlacementService/CheckGang"
+	PlacementService_AdvanceMoves_FullMethodName = "/topofit.v1.PlacementService/AdvanceMoves"
+	PlacementService_Preview_FullMethodName      = "/topofit.v1.PlacementService/Preview"
+	PlacementService_Explain_FullMethodName      = "/topofit.v1.PlacementService/Explain"
+	PlacementService_Capacity_FullMethodName     = "/topofit.v1.PlacementService/Capacity"
+	PlacementService_Queue_FullMethodName        = "/topofit.v1.PlacementService/Queue"
+	PlacementService_Defrag_FullMethodName       = "/topofit.v1.PlacementService/Defrag"
+	PlacementService_Drain_FullMethodName        = "/topofit.v1.PlacementService/Drain"
+	PlacementService_Push_FullMethodName         = "/topofit.v1.PlacementService/Push"
+	PlacementService_Status_FullMethodName       = "/topofit.v1.PlacementService/Status"
 )
 
 // PlacementServiceClient is the client API for PlacementService service.
@@ -65,6 +66,9 @@ type PlacementServiceClient interface {
 	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error)
 	// Says whether a gang is bound only in part.
 	CheckGang(ctx context.Context, in *CheckGangRequest, opts ...grpc.CallOption) (*CheckGangResponse, error)
+	// Finds a plan of moves, or holds the room of the given one for two minutes and says what is next. The client stops
+	// the pods. There is one plan at a time, and a repeat changes nothing more, so it takes no request_id.
+	AdvanceMoves(ctx context.Context, in *AdvanceMovesRequest, opts ...grpc.CallOption) (*AdvanceMovesResponse, error)
 	// `topofit place` on the cluster, with all of its pending pods, and any further objects.
 	Preview(ctx context.Context, in *PreviewRequest, opts ...grpc.CallOption) (*PreviewResponse, error)
 	// `topofit explain`, likewise.
@@ -183,6 +187,16 @@ func (c *placementServiceClient) CheckGang(ctx context.Context, in *CheckGangReq
 	return out, nil
 }
 
+func (c *placementServiceClient) AdvanceMoves(ctx context.Context, in *AdvanceMovesRequest, opts ...grpc.CallOption) (*AdvanceMovesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AdvanceMovesResponse)
+	err := c.cc.Invoke(ctx, PlacementService_AdvanceMoves_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *placementServiceClient) Preview(ctx context.Context, in *PreviewRequest, opts ...grpc.CallOption) (*PreviewResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(PreviewResponse)
@@ -291,6 +305,9 @@ type PlacementServiceServer interface {
 	Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error
 	// Says whether a gang is bound only in part.
 	CheckGang(context.Context, *CheckGangRequest) (*CheckGangResponse, error)
+	// Finds a plan of moves, or holds the room of the given one for two minutes and says what is next. The client stops
+	// the pods. There is one plan at a time, and a repeat changes nothing more, so it takes no request_id.
+	AdvanceMoves(context.Context, *AdvanceMovesRequest) (*AdvanceMovesResponse, error)
 	// `topofit place` on the cluster, with all of its pending pods, and any further objects.
 	Preview(context.Context, *PreviewRequest) (*PreviewResponse, error)
 	// `topofit explain`, likewise.
@@ -340,6 +357,9 @@ func (UnimplementedPlacementServiceServer) Watch(*WatchRequest, grpc.ServerStrea
 }
 func (UnimplementedPlacementServiceServer) CheckGang(context.Context, *CheckGangRequest) (*CheckGangResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method CheckGang not implemented")
+}
+func (UnimplementedPlacementServiceServer) AdvanceMoves(context.Context, *AdvanceMovesRequest) (*AdvanceMovesResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method AdvanceMoves not implemented")
 }
 func (UnimplementedPlacementServiceServer) Preview(context.Context, *PreviewRequest) (*PreviewResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method Preview not implemented")
@@ -508,6 +528,24 @@ func _PlacementService_CheckGang_Handler(srv interface{}, ctx context.Context, d
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(PlacementServiceServer).CheckGang(ctx, req.(*CheckGangRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _PlacementService_AdvanceMoves_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AdvanceMovesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PlacementServiceServer).AdvanceMoves(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PlacementService_AdvanceMoves_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PlacementServiceServer).AdvanceMoves(ctx, req.(*AdvanceMovesRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -686,6 +724,10 @@ var PlacementService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CheckGang",
 			Handler:    _PlacementService_CheckGang_Handler,
+		},
+		{
+			MethodName: "AdvanceMoves",
+			Handler:    _PlacementService_AdvanceMoves_Handler,
 		},
 		{
 			MethodName: "Preview",

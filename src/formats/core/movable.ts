@@ -24,6 +24,10 @@ const OPT_OUTS: readonly (readonly [key: string, value?: string])[] = [
   ["volcano.sh/preemptable", "false"],
 ];
 
+export function hasOptedIn({ labels, annotations }: Pick<Member, "labels" | "annotations">): boolean {
+  return (labelOf(annotations, MOVABLE) ?? labelOf(labels, MOVABLE)) === "true";
+}
+
 /** It goes with its node, and is in nobody's way once that is gone. */
 export function isTiedToNode({ owner }: Pick<Member, "owner">): boolean {
   return owner?.kind === "DaemonSet" || owner?.kind === "Node";

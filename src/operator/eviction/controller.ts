@@ -17,7 +17,7 @@ export function addEviction(
   pods: Cache<ApiPod>,
   requeues: boolean,
   kinds?: readonly KindRow[],
-): void {
+): Owners | undefined {
   const { caches, clock } = manager.deps;
   const owners = requeues ? new Owners(caches, pods, kinds) : undefined;
   const markedAt = new WeakMap<ApiPod, number>();
@@ -54,4 +54,5 @@ export function addEviction(
       },
     };
   });
+  return owners;
 }

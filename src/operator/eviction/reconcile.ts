@@ -12,7 +12,7 @@ const PATIENCE_MS = 20_000;
 /** A pod that is still there this long after it should have gone, as on a dead node, no longer keeps its workload suspended. */
 const OVERDUE_MS = 60_000;
 /** The Job controller counts only the failures of pods that have it, and takes it off those that it deletes itself. */
-const JOB_TRACKING = "batch.kubernetes.io/job-tracking";
+export const JOB_TRACKING = "batch.kubernetes.io/job-tracking";
 
 export interface Observed {
   readonly owner: Owner;
@@ -68,7 +68,7 @@ export function isKueues({ metadata: { labels = {} } }: ApiObject): boolean {
   return ["queue-name", "podset", "cluster-queue-name"].some((name) => `kueue.x-k8s.io/${name}` in labels);
 }
 
-function isRunning(pod: ApiPod): boolean {
+export function isRunning(pod: ApiPod): boolean {
   return !!pod.spec.nodeName && !pod.metadata.deletionTimestamp && !hasEnded(pod);
 }
 

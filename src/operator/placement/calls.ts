@@ -151,6 +151,10 @@ export class Caller {
   }
 }
 
+export function isRetryable(error: unknown): boolean {
+  return RETRYABLE.includes(codeOf(error) ?? status.UNKNOWN);
+}
+
 function codeOf(error: unknown): status | undefined {
   return error instanceof Error && "code" in error && typeof error.code === "number" ? error.code : undefined;
 }

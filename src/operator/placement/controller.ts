@@ -12,6 +12,7 @@ import type { Node } from "../../model/node.js";
 import type { Link } from "../../wire/link.js";
 import { CLAIM, POD_GANG } from "../../workloads/api.js";
 import { addEviction } from "../eviction/controller.js";
+import { addMoves } from "../moves/controller.js";
 import { addProvisioning } from "../provisioning/controller.js";
 import { POD_GROUP } from "../status/pod-group.js";
 import type { ApiClaim } from "./allocations.js";
@@ -68,7 +69,7 @@ export function addPlacement(manager: Manager, link: Link, settings: PlacementSe
     return answer?.epoch === link.epoch ? answer : undefined;
   };
   addClaimController(manager, { pods, claims }, answerFor);
-  addEviction(manager, pods, settings.requeue ?? true, settings.kinds);
+  const owners = addEviction(manager, pods, settings.requeue ?? true, settings.kinds);
   if (settings.provisionNodes) addProvisioning(manager, { pods, answerFor, groupOf });
   manager.add<Call>("placement", ({ wake, watch }) => {
     watch(pods, keyOf, DEBOUNCE_MS);
@@ -107,11 +108,16 @@ export function addPlacement(manager: Manager, link: Link, settings: PlacementSe
           groupOf,
         });
       },
-      perform: (key, call) =>
-        call.type === "place" ? retries.duringPlace(key, () => caller.perform(key, call)) : caller.perform(key, call),
+      perform(key, call) {
+        if (call.type !== "place") return caller.perform(key, call);
+        if (!call.reasserts && awaitsMoves?.()) return Promise.resolve("stale");
+        return retries.duringPlace(key, () => caller.perform(key, call));
+      },
       reset: () => caller.states.clear(),
     };
   });
+  const { moves, namespace } = settings;
+  const awaitsMoves = moves && addMoves(manager, { pods, plans, owners, link, namespace }, moves);
 }
 
 function compareQueueOrder(a: ApiPod, b: ApiPod): number {

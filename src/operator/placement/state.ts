@@ -5,6 +5,8 @@ import type { PodReference, Reservation } from "../../generated/topofit/v1/servi
 import type { Reference } from "../../kube/objects.js";
 import type { KindRow } from "../../model/kind-row.js";
 import type { Node } from "../../model/node.js";
+import type { MoveObserver } from "../moves/controller.js";
+import type { MoveSettings } from "../moves/settings.js";
 import type { ApiClaim } from "./allocations.js";
 import type { Plan, PlanObject } from "./plans.js";
 import type { PodView } from "./pods.js";
@@ -63,6 +65,8 @@ export interface PlacementSettings {
   /** Configured workload kinds, which may have a switch too. */
   readonly kinds?: readonly KindRow[] | undefined;
   readonly provisionNodes?: boolean | undefined;
+  /** Without them, no pod is moved. */
+  readonly moves?: (MoveSettings & MoveObserver) | undefined;
 }
 
 export interface Observed {

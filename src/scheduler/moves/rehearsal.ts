@@ -33,7 +33,7 @@ export interface Plan {
 }
 
 export class Rehearsal {
-  private readonly confined = new Map<Shape, Map<string, Shape>>();
+  private readonly shapes = new Map<Shape, Map<string, Shape>>();
   private readonly open: Confinement | undefined;
 
   constructor(
@@ -76,7 +76,7 @@ export class Rehearsal {
     const { view, residents } = this;
     const arriving = residents.rules.fate === "moved" ? parties.map((party) => this.workOf(party)) : [];
     const originals = work ? [work, ...arriving] : arriving;
-    const queue = originals.map((each) => changed(each, (pod) => this.confine(pod, nodes.get(pod.id))));
+    const queue = originals.map((each) => this.confined(each, nodes));
     return Draft.try(view, async (draft) => {
       const outcomes = draft.remove(podsIn(parties), outcome);
       const turns: Turn[] = [];
@@ -88,8 +88,12 @@ export class Rehearsal {
     });
   }
 
+  confined(work: Work, nodes: Script["nodes"]): Work {
+    return changed(work, (pod) => this.confine(pod, nodes.get(pod.id)));
+  }
+
   /** Every member that runs has to run again. */
-  private workOf({ pods, gang }: Party): Work {
+  workOf({ pods, gang }: Party): Work {
     const { residents } = this;
     const root =
       gang &&
@@ -120,7 +124,7 @@ export class Rehearsal {
     return {
       ...pod,
       shape: getOrCreate(
-        getOrCreate(this.confined, shape, () => new Map<string, Shape>()),
+        getOrCreate(this.shapes, shape, () => new Map<string, Shape>()),
         node ?? "",
         confine,
       ),

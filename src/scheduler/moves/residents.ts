@@ -12,6 +12,8 @@ import type { ClusterView } from "../../state/view.js";
 import { Budgets } from "../room/terms.js";
 import { replacementIn } from "./draft.js";
 
+export const OVER_BUDGET = "a PodDisruptionBudget does not allow it";
+
 /** Running pods that go together. */
 export interface Party {
   readonly pods: readonly Pod[];
@@ -35,6 +37,7 @@ export class Residents {
   readonly population: Population;
   readonly budgets: () => Budgets;
   private readonly parties = new Map<Pod | Gang, Party>();
+  private readonly running = new Map<Gang, readonly Pod[]>();
   private readonly replacements = new Map<Pod, Pod>();
   /** The running members of the waiting work, which is started around them. */
   private anchors = new Set<string>();
@@ -56,9 +59,13 @@ export class Residents {
   partyOf(pod: Pod): Party {
     const gang = this.rules.fate === "moved" && !pod.terminating ? this.population.gangOf(pod) : undefined;
     return getOrCreate(this.parties, gang ?? pod, () => {
-      const pods = gang ? membersOf(gang.root).filter((member) => !isPending(member)) : [pod];
+      const pods = gang ? this.runningIn(gang) : [pod];
       return { pods, gang, obstacle: this.obstacleTo(pods) };
     });
+  }
+
+  runningIn(gang: Gang): readonly Pod[] {
+    return getOrCreate(this.running, gang, () => membersOf(gang.root).filter((member) => !isPending(member)));
   }
 
   replacementOf(pod: Pod): Pod {
@@ -93,7 +100,7 @@ export class Residents {
       if (reason !== undefined)
         return pods.length > 1 ? `its gang moves whole, and ${pod.id} cannot: ${reason}` : reason;
     }
-    return this.isWithinBudgets(pods) ? undefined : "a PodDisruptionBudget does not allow it";
+    return this.isWithinBudgets(pods) ? undefined : OVER_BUDGET;
   }
 
   private whyItStays(pod: Pod): string | undefined {

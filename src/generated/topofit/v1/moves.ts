@@ -111,6 +111,85 @@ export interface StrandedGpus {
   rules: number;
 }
 
+/** Moves that are being carried out for one gang or pod. The client stores it, and sends it with every call. */
+export interface MovePlan {
+  /** The gang or pod that waits. */
+  subject: string;
+  priority: number;
+  /** Its pods, and the nodes that are held for them. */
+  pods: PlannedPod[];
+  /** Those that have yet to run again, in their order. */
+  parties: MovingParty[];
+  /** When the newest kin of the begun parties were created, and the UIDs of those. Any later pod is a replacement. */
+  newestMs: number;
+  newest: string[];
+}
+
+/** Running pods that move together: a gang, or one pod. */
+export interface MovingParty {
+  pods: PlannedPod[];
+  /** Names for its gang and its owners, of which a replacement shares one. */
+  kin: string[];
+  priority: number;
+  /** Its pods may have been told to go. */
+  begun: boolean;
+}
+
+/** A pod, and the node that it or its replacement is to have. */
+export interface PlannedPod {
+  pod: string;
+  /** Empty for a pod that does not exist yet. */
+  uid: string;
+  /** Empty for a pod that waits. */
+  from: string;
+  to: string;
+  requests: { [key: string]: number };
+}
+
+export interface PlannedPod_RequestsEntry {
+  key: string;
+  value: number;
+}
+
+/** A running pod that the client could stop, and whose replacement will be placed by the service. */
+export interface MovablePod {
+  uid: string;
+  workload: string;
+  /** How many running pods end when its workload is suspended; 0 if the pod is evicted by itself. */
+  suspends: number;
+  /** It had no scheduling gate, so its scheduler asks the service only about pods that want what is held. */
+  ungated: boolean;
+}
+
+export interface AdvanceMovesRequest {
+  /** Without one, all room that is held for moves is released. */
+  plan:
+    | MovePlan
+    | undefined;
+  /** No other pod is moved. */
+  movable: MovablePod[];
+  /** Without a plan: the UIDs of the waiting pods for which one is wanted. */
+  waiting: string[];
+  /** For a new plan. */
+  maxMoves: number;
+  maxInFlight: number;
+}
+
+export interface AdvanceMovesResponse {
+  /**
+   * "go": stop the pods of the begun parties. "wait": ask again. "stuck": likewise, but only a change in the cluster
+   * would help. "done": the subject has started. "stop": give the plan up. "none": there is no plan.
+   */
+  verdict: string;
+  message: string;
+  /** If it differs from the client's, the client stores it and asks again before it acts. */
+  plan:
+    | MovePlan
+    | undefined;
+  /** The waiting pods for which no plan was found. */
+  fruitless: string[];
+}
+
 function createBaseMove(): Move {
   return { pod: "", from: "", to: "", for: undefined, numa: {}, devices: [] };
 }
@@ -1104,6 +1183,584 @@ export const StrandedGpus: MessageFns<StrandedGpus> = {
             }
 
             message.rules = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseMovePlan(): MovePlan {
+  return { subject: "", priority: 0, pods: [], parties: [], newestMs: 0, newest: [] };
+}
+
+export const MovePlan: MessageFns<MovePlan> = {
+  encode(message: MovePlan, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.subject !== "") {
+      writer.uint32(10).string(message.subject);
+    }
+    if (message.priority !== 0) {
+      writer.uint32(16).int32(message.priority);
+    }
+    for (const v of message.pods) {
+      PlannedPod.encode(v!, writer.uint32(26).fork()).join();
+    }
+    for (const v of message.parties) {
+      MovingParty.encode(v!, writer.uint32(34).fork()).join();
+    }
+    if (message.newestMs !== 0) {
+      writer.uint32(41).double(message.newestMs);
+    }
+    for (const v of message.newest) {
+      writer.uint32(50).string(v!);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): MovePlan {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseMovePlan();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.subject = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.priority = reader.int32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.pods.push(PlannedPod.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.parties.push(MovingParty.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 5: {
+            if (tag !== 41) {
+              break;
+            }
+
+            message.newestMs = reader.double();
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.newest.push(reader.string());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseMovingParty(): MovingParty {
+  return { pods: [], kin: [], priority: 0, begun: false };
+}
+
+export const MovingParty: MessageFns<MovingParty> = {
+  encode(message: MovingParty, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.pods) {
+      PlannedPod.encode(v!, writer.uint32(10).fork()).join();
+    }
+    for (const v of message.kin) {
+      writer.uint32(18).string(v!);
+    }
+    if (message.priority !== 0) {
+      writer.uint32(24).int32(message.priority);
+    }
+    if (message.begun !== false) {
+      writer.uint32(32).bool(message.begun);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): MovingParty {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseMovingParty();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.pods.push(PlannedPod.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.kin.push(reader.string());
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.priority = reader.int32();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.begun = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBasePlannedPod(): PlannedPod {
+  return { pod: "", uid: "", from: "", to: "", requests: {} };
+}
+
+export const PlannedPod: MessageFns<PlannedPod> = {
+  encode(message: PlannedPod, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.pod !== "") {
+      writer.uint32(10).string(message.pod);
+    }
+    if (message.uid !== "") {
+      writer.uint32(18).string(message.uid);
+    }
+    if (message.from !== "") {
+      writer.uint32(26).string(message.from);
+    }
+    if (message.to !== "") {
+      writer.uint32(34).string(message.to);
+    }
+    globalThis.Object.entries(message.requests).forEach(([key, value]: [string, number]) => {
+      PlannedPod_RequestsEntry.encode({ key: key as any, value }, writer.uint32(42).fork()).join();
+    });
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PlannedPod {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePlannedPod();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.pod = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.uid = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.from = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.to = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            const entry5 = PlannedPod_RequestsEntry.decode(reader, reader.uint32());
+            if (entry5.value !== undefined) {
+              message.requests[entry5.key] = entry5.value;
+            }
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBasePlannedPod_RequestsEntry(): PlannedPod_RequestsEntry {
+  return { key: "", value: 0 };
+}
+
+export const PlannedPod_RequestsEntry: MessageFns<PlannedPod_RequestsEntry> = {
+  encode(message: PlannedPod_RequestsEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.value !== 0) {
+      writer.uint32(17).double(message.value);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PlannedPod_RequestsEntry {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePlannedPod_RequestsEntry();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.value = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseMovablePod(): MovablePod {
+  return { uid: "", workload: "", suspends: 0, ungated: false };
+}
+
+export const MovablePod: MessageFns<MovablePod> = {
+  encode(message: MovablePod, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.uid !== "") {
+      writer.uint32(10).string(message.uid);
+    }
+    if (message.workload !== "") {
+      writer.uint32(18).string(message.workload);
+    }
+    if (message.suspends !== 0) {
+      writer.uint32(24).uint32(message.suspends);
+    }
+    if (message.ungated !== false) {
+      writer.uint32(32).bool(message.ungated);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): MovablePod {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseMovablePod();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.uid = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.workload = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.suspends = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.ungated = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseAdvanceMovesRequest(): AdvanceMovesRequest {
+  return { plan: undefined, movable: [], waiting: [], maxMoves: 0, maxInFlight: 0 };
+}
+
+export const AdvanceMovesRequest: MessageFns<AdvanceMovesRequest> = {
+  encode(message: AdvanceMovesRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.plan !== undefined) {
+      MovePlan.encode(message.plan, writer.uint32(10).fork()).join();
+    }
+    for (const v of message.movable) {
+      MovablePod.encode(v!, writer.uint32(18).fork()).join();
+    }
+    for (const v of message.waiting) {
+      writer.uint32(26).string(v!);
+    }
+    if (message.maxMoves !== 0) {
+      writer.uint32(32).uint32(message.maxMoves);
+    }
+    if (message.maxInFlight !== 0) {
+      writer.uint32(40).uint32(message.maxInFlight);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): AdvanceMovesRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseAdvanceMovesRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.plan = MovePlan.decode(reader, reader.uint32());
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.movable.push(MovablePod.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.waiting.push(reader.string());
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.maxMoves = reader.uint32();
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.maxInFlight = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseAdvanceMovesResponse(): AdvanceMovesResponse {
+  return { verdict: "", message: "", plan: undefined, fruitless: [] };
+}
+
+export const AdvanceMovesResponse: MessageFns<AdvanceMovesResponse> = {
+  encode(message: AdvanceMovesResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.verdict !== "") {
+      writer.uint32(10).string(message.verdict);
+    }
+    if (message.message !== "") {
+      writer.uint32(18).string(message.message);
+    }
+    if (message.plan !== undefined) {
+      MovePlan.encode(message.plan, writer.uint32(26).fork()).join();
+    }
+    for (const v of message.fruitless) {
+      writer.uint32(34).string(v!);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): AdvanceMovesResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseAdvanceMovesResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.verdict = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.message = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.plan = MovePlan.decode(reader, reader.uint32());
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.fruitless.push(reader.string());
             continue;
           }
         }

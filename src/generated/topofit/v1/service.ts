@@ -19,7 +19,17 @@ import {
   type ServiceError,
   type UntypedServiceImplementation,
 } from "@grpc/grpc-js";
-import { DrainRanking, Fix, Freed, Gpus, HeldDomain, Move, MoveVerdict } from "./moves.js";
+import {
+  AdvanceMovesRequest,
+  AdvanceMovesResponse,
+  DrainRanking,
+  Fix,
+  Freed,
+  Gpus,
+  HeldDomain,
+  Move,
+  MoveVerdict,
+} from "./moves.js";
 import { Eviction, GangSummary, Placement, Survey, Unplaced, WorkloadCapacity } from "./results.js";
 
 export interface RankRequest {
@@ -4924,6 +4934,20 @@ export const PlacementServiceService = {
     responseSerialize: (value: CheckGangResponse): Buffer => Buffer.from(CheckGangResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): CheckGangResponse => CheckGangResponse.decode(value),
   },
+  /**
+   * Finds a plan of moves, or holds the room of the given one for two minutes and says what is next. The client stops
+   * the pods. There is one plan at a time, and a repeat changes nothing more, so it takes no request_id.
+   */
+  advanceMoves: {
+    path: "/topofit.v1.PlacementService/AdvanceMoves" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: AdvanceMovesRequest): Buffer => Buffer.from(AdvanceMovesRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): AdvanceMovesRequest => AdvanceMovesRequest.decode(value),
+    responseSerialize: (value: AdvanceMovesResponse): Buffer =>
+      Buffer.from(AdvanceMovesResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): AdvanceMovesResponse => AdvanceMovesResponse.decode(value),
+  },
   /** `topofit place` on the cluster, with all of its pending pods, and any further objects. */
   preview: {
     path: "/topofit.v1.PlacementService/Preview" as const,
@@ -5026,6 +5050,11 @@ export interface PlacementServiceServer extends UntypedServiceImplementation {
   watch: handleServerStreamingCall<WatchRequest, WatchResponse>;
   /** Says whether a gang is bound only in part. */
   checkGang: handleUnaryCall<CheckGangRequest, CheckGangResponse>;
+  /**
+   * Finds a plan of moves, or holds the room of the given one for two minutes and says what is next. The client stops
+   * the pods. There is one plan at a time, and a repeat changes nothing more, so it takes no request_id.
+   */
+  advanceMoves: handleUnaryCall<AdvanceMovesRequest, AdvanceMovesResponse>;
   /** `topofit place` on the cluster, with all of its pending pods, and any further objects. */
   preview: handleUnaryCall<PreviewRequest, PreviewResponse>;
   /** `topofit explain`, likewise. */
@@ -5148,6 +5177,25 @@ export interface PlacementServiceClient extends Client {
     metadata: Metadata,
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: CheckGangResponse) => void,
+  ): ClientUnaryCall;
+  /**
+   * Finds a plan of moves, or holds the room of the given one for two minutes and says what is next. The client stops
+   * the pods. There is one plan at a time, and a repeat changes nothing more, so it takes no request_id.
+   */
+  advanceMoves(
+    request: AdvanceMovesRequest,
+    callback: (error: ServiceError | null, response: AdvanceMovesResponse) => void,
+  ): ClientUnaryCall;
+  advanceMoves(
+    request: AdvanceMovesRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: AdvanceMovesResponse) => void,
+  ): ClientUnaryCall;
+  advanceMoves(
+    request: AdvanceMovesRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: AdvanceMovesResponse) => void,
   ): ClientUnaryCall;
   /** `topofit place` on the cluster, with all of its pending pods, and any further objects. */
   preview(
