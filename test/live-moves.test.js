@@ -223,6 +223,13 @@ test("a replacement whose seat is lost runs elsewhere", async (t) => {
   assert.deepEqual([world.nodesOf("first"), world.nodesOf("second")], [["a0"], ["a1"]]);
 });
 
+test("a plan does not wait long for a workload that is deleted while it moves", async (t) => {
+  const world = worldOf(t, CHAIN, { timeoutMs: 600_000 }, chained);
+  await world.until(() => world.stopped.length > 0);
+  world.remove("second");
+  await world.until(() => world.journal.plan === undefined, 60_000);
+});
+
 test("the room is released if the operator never comes back", async (t) => {
   const world = await refusedMidway(t);
   world.network.stopOperator();

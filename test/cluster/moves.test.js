@@ -16,12 +16,12 @@ const rig = new ChartRig({
 const { plane, release } = rig;
 rig.owners.push(replicated("Deployment", "any", 1));
 rig.isCleared = async () => {
-  const stored = await release.get(JOURNAL).catch(() => undefined);
-  assert.equal(stored && JSON.parse(stored.data["moves.json"]).plan, undefined);
-  if (stored) await plane.delete(JOURNAL);
+  await plane.delete(JOURNAL).catch((error) => assert.equal(error.status, 404));
   assert.deepEqual(await rig.pods(), []);
 };
 
+const endsItsPlan = () =>
+  rig.eventually(async () => assert.equal(JSON.parse((await release.get(JOURNAL)).data["moves.json"]).plan, undefined));
 const nodesWith = (sizes) =>
   Object.entries(sizes).map(([name, gpu]) => node(name, { has: { gpu }, labels: { [RACK]: name[0] } }));
 const server = (name, gpu, fields) =>
@@ -74,6 +74,7 @@ test("a chain of moves outlasts a budget that refuses midway, and a kill -9 of t
   await runsOn("big", "a0");
   await runsOn("first", "a1");
   await runsOn("second", "b0");
+  await endsItsPlan();
   assert.deepEqual(await notesOn("first"), ["Moved from a0 to a1, to make room for default/big."]);
   assert.deepEqual(await notesOn("second"), ["Moved from a1 to b0, to make room for default/big."]);
 });
@@ -91,6 +92,7 @@ test("with the plugin, a gang moves whole and counts no failure, and a lone pod 
   await runsOn("big", "a0", "a1");
   await runsOn("pair", "b0", "b1");
   await runsOn("web", "c0");
+  await endsItsPlan();
   assert.equal((await release.get(pair)).status.failed, undefined);
   assert.deepEqual([(await notesOn("pair")).length, (await notesOn("web")).length], [2, 1]);
 });
@@ -104,4 +106,5 @@ test("a pod is moved out of a NUMA zone, and no kubelet refuses what follows", a
   await rig.create(gang("big", 2, 4));
   await runsOn("big", "a0", "a0");
   await runsOn("aligned", "b0");
+  await endsItsPlan();
 });

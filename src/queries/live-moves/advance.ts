@@ -62,8 +62,10 @@ function whileInFlight(view: ClusterView, plan: MovePlan): MoveAdvice | undefine
     if (party.pods.some((pod) => view.occupants.get(keyOfPlanned(pod))))
       return advice("wait", `Waiting for ${names} to leave.`, plan);
     if (pairs.size === party.pods.length) continue;
-    const isRefused = [...newcomers.values()].some((object) => isWaiting(object) && !view.occupants.get(keyOf(object)));
-    return advice(isRefused ? "stuck" : "wait", `Waiting for what replaces ${names} to start.`, plan);
+    // Otherwise they are refused, or do not come because their workload is gone.
+    const placed = [...newcomers].filter(([pod, one]) => mayReplace(party, pod) && view.occupants.get(keyOf(one)));
+    const isPlaced = placed.length >= party.pods.length && placed.some(([, one]) => one.startedMs === undefined);
+    return advice(isPlaced ? "wait" : "stuck", `Waiting for what replaces ${names} to start.`, plan);
   }
   return undefined;
 }
