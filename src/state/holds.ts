@@ -82,7 +82,9 @@ export class Holds {
   of({ pending, gang }: Work): Hold[] {
     if (this.isEmpty) return [];
     const seats = gang && this.seatsOf(gang.id);
-    const claimed = [...this.destinations].filter(({ move }) => move?.heirs.size && pending.some(({ id }) => move.heirs.has(id)));
+    const claimed = [...this.destinations].filter(
+      ({ move }) => move?.heirs.size && pending.some(({ id }) => move.heirs.has(id)),
+    );
     return [...new Set(pending.flatMap(({ id }) => this.byPod.get(id) ?? [])), ...(seats ? [seats] : []), ...claimed];
   }
 

@@ -14,8 +14,9 @@ const rig = new ChartRig({
   controllers: ["deployment-controller", "replicaset-controller", "disruption-controller"],
 });
 const { plane, release } = rig;
-rig.owners.push(replicated("Deployment", "any", 1));
 rig.isCleared = async () => {
+  for (const one of await plane.list(replicated("Deployment", "any", 1)))
+    if (one.metadata.namespace !== NAMESPACE) await plane.delete(one);
   await plane.delete(JOURNAL).catch((error) => assert.equal(error.status, 404));
   assert.deepEqual(await rig.pods(), []);
 };
