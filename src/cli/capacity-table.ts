@@ -2,6 +2,7 @@ import type { Capacity, CapacityResult } from "../queries/capacity.js";
 import type { DomainGpus, Gpus } from "../queries/gpus.js";
 import { CAUSES } from "../queries/simulate/stranded.js";
 import { CAUSE_NAMES } from "../queries/simulate/tables.js";
+import { plainRefusal } from "../model/plain-refusal.js";
 import { abridge, count } from "../model/words.js";
 import { levelName, page, paragraph, table } from "./table.js";
 
@@ -10,7 +11,7 @@ const DOMAINS_SHOWN = 5;
 export function capacityTable({ workloads, gpus }: CapacityResult): string {
   if (workloads.length === 0) return page(gpus ? gpuTables(gpus) : ["Nothing is pending, and no node has a GPU."]);
   const limits = workloads.flatMap(({ workload, limit }) =>
-    limit ? [paragraph(workload), paragraph(limit.message, "  ")] : [],
+    limit ? [paragraph(workload), ...plainRefusal(limit.message).map((line) => paragraph(line, "  "))] : [],
   );
   return page([
     table(

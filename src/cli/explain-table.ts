@@ -1,4 +1,5 @@
 import type { Explanation } from "../queries/explain.js";
+import { plainRefusal } from "../model/plain-refusal.js";
 import { count } from "../model/words.js";
 import type { NodeFit } from "../kernel/decode/survey.js";
 import { gangTable, podTable, refusals } from "./place-table.js";
@@ -13,7 +14,7 @@ const VERDICTS: Record<Explanation["verdict"], string> = {
   "gave-up": "was not placed, but may fit: the search did not settle it.",
   incomplete: "waits for something that does not exist yet.",
   unsupported: "asks for something that cannot be honoured.",
-  "over-quota": "waits for its namespace's quota.",
+  "over-quota": "waits for room in its queue or quota.",
   preempting: "waits for evicted pods to leave.",
 };
 
@@ -35,7 +36,7 @@ export function explainTable(explanation: Explanation): string {
     gangTable(gangs, placements),
     podTable(placements),
     refusals(unplaced),
-    whenEmpty ? `ON AN EMPTY CLUSTER\n${paragraph(whenEmpty, "  ")}` : "",
+    whenEmpty ? `ON AN EMPTY CLUSTER\n${paragraph(plainRefusal(whenEmpty).join(" "), "  ")}` : "",
     table(
       ["EVICTED", "FROM"],
       evictions.map(({ pod, node }) => [pod, node]),

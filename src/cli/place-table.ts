@@ -1,7 +1,9 @@
 import { abridge, count } from "../model/words.js";
 import type { GangSummary, Placement, PlaceResult, Unplaced } from "../model/results.js";
 import { groupBy } from "../model/collections.js";
-import { levelName, page, paragraph, table } from "./table.js";
+import { plainRefusal } from "../model/plain-refusal.js";
+import { whereabouts } from "../model/whereabouts.js";
+import { page, paragraph, table } from "./table.js";
 
 const NAMES_SHOWN = 4;
 
@@ -29,21 +31,9 @@ export function gangTable(gangs: readonly GangSummary[], placements: readonly Pl
       `${placed}/${placed + unplaced}${running > 0 ? ` (+${running} running)` : ""}`,
       alignmentOf(byGang.get(gang) ?? []),
       score.toFixed(3).replace(/0$/, ""),
-      domainsOf(domains),
+      whereabouts(domains),
     ]);
   return table(["GANG", "PLACED", "NUMA", "SCORE", "WHERE"], rows);
-}
-
-/** The narrowest domain that holds it all, and how it spreads below that. */
-function domainsOf(domains: GangSummary["domains"]): string {
-  const single = Math.max(
-    0,
-    domains.findLastIndex(({ names }) => names.length === 1),
-  );
-  return domains
-    .slice(Math.min(single, Math.max(0, domains.length - 2)))
-    .map(({ level, names }) => `${levelName(level)} ${abridge(names, NAMES_SHOWN)}`)
-    .join("; ");
 }
 
 function alignmentOf(placements: readonly Placement[]): string {
@@ -71,16 +61,13 @@ function zonesOf({ numa = {}, alignment }: Placement): string {
   return [...zones, ...(alignment === "admitted" ? ["only admitted, not aligned"] : [])].join(", ") || "-";
 }
 
-/** Pods that wait for the same reason are named together. */
+/** Each cause comes first. Pods that wait for the same one are named together below it. */
 export function refusals(unplaced: readonly Unplaced[]): string {
-  const entries = [...groupBy(unplaced, ({ message }) => message)].map(
-    ([message, pods]) =>
-      `${paragraph(
-        abridge(
-          pods.map(({ pod }) => pod),
-          NAMES_SHOWN,
-        ),
-      )}\n${paragraph(message, "  ")}`,
-  );
+  const entries = [...groupBy(unplaced, ({ message }) => message)].map(([message, pods]) => {
+    const [cause, ...details] = plainRefusal(message);
+    const names = pods.map(({ pod }) => pod);
+    const below = [...details, `Waiting: ${abridge(names, NAMES_SHOWN)}`];
+    return [paragraph(cause), ...below.map((line) => paragraph(line, "  "))].join("\n");
+  });
   return entries.length > 0 ? ["NOT PLACED", ...entries].join("\n") : "";
 }

@@ -1,3 +1,4 @@
+import { plainRefusal } from "../model/plain-refusal.js";
 import { formatQuantity } from "../model/quantity.js";
 import type { QueueResult } from "../queries/queue.js";
 import { page, paragraph, table } from "./table.js";
@@ -36,7 +37,7 @@ export function queueTable({ queues, waiting, open }: QueueResult): string {
     return rows.length > 0 ? rows : [own];
   });
   const work = waiting.map(({ name, queue = "-", pods, ageSeconds, reason, message }, index) => {
-    return [index + 1, name, queue, pods, ageOf(ageSeconds), reason, message];
+    return [index + 1, name, queue, pods, ageOf(ageSeconds), reason, plainRefusal(message).join(" ")];
   });
   return page([
     table(
