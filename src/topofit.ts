@@ -70,7 +70,11 @@ export class Topofit {
     const timer = progress && setInterval(show, PROGRESS_INTERVAL_MS);
     const query = { type: "place", preempt, progress, ...whatIf } as const;
     const result = await ask(inventory, query, settings, this.pool).finally(() => clearInterval(timer));
-    onReport?.(await (await import("./report/map.js")).placeReport(inventory, settings, whatIf, result));
+    onReport?.(
+      await (
+        await import("./report/map.js")
+      ).placeReport(inventory, settings, { ...whatIf, preempt }, result, this.pool),
+    );
     return result;
   }
 
@@ -101,7 +105,7 @@ export class Topofit {
     const { inventory, settings, whatIf } = await this.read(input, options);
     const { maxMoves, free, onReport } = options;
     const result = await ask(inventory, { type: "defrag", maxMoves, free, ...whatIf }, settings, this.pool);
-    onReport?.(await (await import("./report/map.js")).placeReport(inventory, settings, whatIf, result));
+    onReport?.(await (await import("./report/map.js")).placeReport(inventory, settings, whatIf, result, this.pool));
     return result;
   }
 
@@ -111,7 +115,7 @@ export class Topofit {
     const { nodes, cheapest, onReport } = options;
     if (nodes !== undefined && !Array.isArray(nodes)) throw new InputError("nodes must be a list");
     const result = await ask(inventory, { type: "drain", nodes, cheapest, ...whatIf }, settings, this.pool);
-    onReport?.(await (await import("./report/map.js")).placeReport(inventory, settings, whatIf, result));
+    onReport?.(await (await import("./report/map.js")).placeReport(inventory, settings, whatIf, result, this.pool));
     return result;
   }
 

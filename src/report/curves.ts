@@ -40,7 +40,7 @@ function chart(
   const pointsOf = (curve: readonly number[]): string =>
     curve.map((value, step) => `${x(step / CURVE_STEPS)},${y((value - least) / (most - least))}`).join(" ");
   const ticks = TICKS.map(
-    (share) => html`<path d="M${x(0)} ${y(share)}H${x(1)}" stroke="#e3e7ec"></path>
+    (share) => html`<path d="M${x(0)} ${y(share)}H${x(1)}" stroke="var(--line)"></path>
       <text x="${LEFT - 6}" y="${y(share)}" dy="4" text-anchor="end">${least + share * (most - least)}</text>
       <text x="${x(share)}" y="${HEIGHT - BOTTOM + 16}" text-anchor="middle">${Number((share * axis.end).toPrecision(4))}</text>`,
   );
@@ -50,7 +50,7 @@ function chart(
   );
   return html`<div>
     <h2>${title}</h2>
-    <svg role="img" aria-label="${title}" width="${WIDTH}" height="${HEIGHT}" font-size="12" fill="#4a5563">
+    <svg role="img" aria-label="${title}" width="${WIDTH}" height="${HEIGHT}" font-size="12" fill="var(--soft)">
       ${ticks}${lines}<text x="${x(0.5)}" y="${HEIGHT - 4}" text-anchor="middle">${axis.name}</text>
     </svg>
   </div>`;

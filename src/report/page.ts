@@ -24,7 +24,7 @@ function sourceOf(part: Part): string {
 }
 
 export function colourOf(index: number): string {
-  // The golden angle keeps neighbours apart, and the range leaves red to stranded GPUs.
+  // The golden angle keeps neighbours apart.
   return `hsl(${Math.round(45 + ((170 + index * 103.1) % 270))} 62% ${index % 2 === 0 ? 42 : 52}%)`;
 }
 
@@ -34,10 +34,12 @@ export function tableOf({ header, rows }: Rows): Markup {
 }
 
 const STYLE = `
-body { font: 14px/1.45 system-ui, sans-serif; color: #1d232b; background: #fff; margin: 24px; overflow-wrap: anywhere }
-h1 { font-size: 20px; margin: 0 } h2 { font-size: 15px; margin: 20px 0 6px } p { margin: 4px 0; color: #4a5563 }
+:root { color-scheme: light dark; --paper: #fff; --ink: #1d232b; --soft: #4a5563; --line: #cfd6df }
+@media (prefers-color-scheme: dark) { :root { --paper: #14181d; --ink: #e8ecf1; --soft: #a9b3c0; --line: #3b4450 } }
+body { font: 14px/1.45 system-ui, sans-serif; color: var(--ink); background: var(--paper); margin: 24px; overflow-wrap: anywhere }
+h1 { font-size: 20px; margin: 0 } h2 { font-size: 15px; margin: 20px 0 6px } p { margin: 4px 0; color: var(--soft) }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin: 12px 0 }
-th, td { padding: 3px 12px; text-align: right; border-bottom: 1px solid #e3e7ec } tr > :first-child { text-align: left }
+th, td { padding: 3px 12px; text-align: right; border-bottom: 1px solid var(--line) } tr > :first-child { text-align: left }
 .key { display: inline-block; width: 11px; height: 11px; margin: 0 5px -1px 0; border-radius: 2px; background: var(--colour) }
 .legend > span { margin-right: 16px; white-space: nowrap }`;
 
