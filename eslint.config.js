@@ -19,7 +19,7 @@ const LAYERS = {
   wire: ["model", "formats", "generated", "queries"],
   process: ["model", "kube", "wire"],
   controller: ["model", "formats", "kube"],
-  server: [...ENGINE, "generated", "kube", "process", "wire"],
+  server: [...ENGINE, "report", "generated", "kube", "process", "wire"],
   workloads: CONTROLLERS,
   operator: [...CONTROLLERS, "workloads"],
 };

@@ -89,7 +89,7 @@ async function latencies(call, samples, before) {
 }
 
 async function main(soakMinutes) {
-  const service = await startService("--no-cluster");
+  const service = await startService("--no-cluster", "--no-cluster-metrics");
   try {
     const { objects } = halfFullCluster(NODES);
     const residents = PODS - objects.filter(({ kind }) => kind === "Pod").length;

@@ -39,6 +39,11 @@ export function addServeCommand(program: Command): void {
     .addOption(new Option("--context <name>", "follow this context's cluster").conflicts(["filename", "cluster"]))
     .option("-f, --filename <path...>", "start from these objects instead; clients may push more")
     .option("--no-cluster", "start with no objects; clients push them")
+    .option(
+      "--map-listen <[host:]port>",
+      "serve a live map, which names every tenant's work; a port alone is on loopback",
+    )
+    .option("--no-cluster-metrics", "leave queues and GPUs out of /metrics, which saves a copy of the cluster")
     .option("--max-calls <n>", "calls in progress beyond which more are refused", count, 1024);
   addFollowingFlags(addProcessFlags(command))
     .addOption(durationOption("--grace", "how long a new leader reserves only for plans that clients reassert", "2s"))

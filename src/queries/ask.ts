@@ -11,7 +11,7 @@ import { pack, type Returned, valueOf } from "./crossing.js";
 import { answer, type AnswerTo, type Query } from "./query.js";
 import type { Message } from "./replica.js";
 
-export const REPLICA_WORKER = new URL("../queries/worker.js", import.meta.url);
+const REPLICA_WORKER = new URL("../queries/worker.js", import.meta.url);
 
 /** A command with so few objects takes its turns sooner than a thread could start. */
 const MAX_OBJECTS_IN_THREAD = 200;

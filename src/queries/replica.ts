@@ -14,6 +14,7 @@ import type { Commitments } from "../state/change.js";
 import { ClusterView } from "../state/view.js";
 import { addTextFiles, type Packed, type Returned, returning, type TextFile, Unpacker } from "./crossing.js";
 import { advanceMoves } from "./live-moves/advance.js";
+import { type Overview, overviewOf } from "./overview.js";
 import { placeQueue } from "./place.js";
 import { answer, type AnswerTo, type Query } from "./query.js";
 
@@ -29,6 +30,8 @@ export interface PreviewJob<Q extends Query = Query> {
 
 export type Job =
   | PreviewJob
+  | { readonly type: "overview" }
+  | { readonly type: "map" }
   /** A query on the view itself, which is of no use afterwards. */
   | { readonly type: "last"; readonly query: Query; readonly warnings: readonly string[] }
   | { readonly type: "turns"; readonly queue: readonly Work[]; readonly avoided: readonly string[] }
@@ -49,7 +52,11 @@ export type ResultOf<J extends Job> = J extends { readonly query: infer Q extend
     ? PlaceResult
     : J extends { readonly type: "moves" }
       ? MoveAdvice
-      : Room | undefined;
+      : J extends { readonly type: "overview" }
+        ? Overview
+        : J extends { readonly type: "map" }
+          ? string
+          : Room | undefined;
 
 export interface Message {
   /** Begins a new, empty view. */
@@ -64,6 +71,9 @@ export class Replica {
   private unpacker = new Unpacker();
   /** Keeps the view's nodes between jobs. */
   private readonly kernel = new Kernel();
+
+  /** Queries know nothing of pages, so a thread that is to draw the map is given the means. */
+  constructor(private readonly drawMap?: (view: ClusterView, kernel: Kernel) => Promise<string>) {}
 
   receive({ settings, changes, commitments, job }: Message): Promise<Returned<unknown>> {
     return returning(() => {
@@ -81,6 +91,10 @@ export class Replica {
     switch (job.type) {
       case "preview":
         return preview(view, job, kernel);
+      case "overview":
+        return overviewOf(view.fork(), kernel);
+      case "map":
+        return this.drawMap?.(view.fork(), kernel);
       case "last":
         this.view = undefined;
         return answer(view, job.query, kernel, Warnings.of(job.warnings));

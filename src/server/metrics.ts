@@ -10,6 +10,18 @@ export class Metrics extends MetricSet {
     registers: [this.registry],
   });
   readonly pods = this.counter("topofit_pods_total", "Pods in requests to reserve, by outcome.", ["outcome"]);
+  readonly waits = new Histogram({
+    name: "topofit_wait_seconds",
+    help: "Time from the creation of a gang or lone pod to its placement.",
+    labelNames: ["queue"],
+    buckets: [1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600],
+    registers: [this.registry],
+  });
+  readonly preemptions = this.counter("topofit_preemptions_total", "Decisions to evict for some work.", []);
+  readonly evictions = this.counter("topofit_evicted_pods_total", "Pods chosen for eviction, by their queue.", [
+    "queue",
+  ]);
+  readonly kubeletRefusals = this.counter("topofit_kubelet_refusals_total", "Bound pods that a kubelet refused.", []);
   readonly conflicts = this.counter(
     "topofit_replans_total",
     "Plans made again because their nodes changed meanwhile.",

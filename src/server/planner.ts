@@ -46,6 +46,7 @@ interface Committed {
 export class Planner {
   /** Called when a plan had to be made again. */
   onConflict: () => void = () => {};
+  onCommit: (plan: Plan, submission: Submission) => void = () => {};
   readonly replica: ReplicaFeed;
   readonly deferred: Deferred<Planned>;
   readonly turns: Turns;
@@ -217,7 +218,7 @@ export class Planner {
   private commit(
     plan: Plan,
     { touched }: Meanwhile,
-    { pinned }: Submission,
+    submission: Submission,
     { terms, call, unsure }: { terms: Terms; call: Call; unsure: string[] },
   ): Committed | undefined {
     call.check();
@@ -227,11 +228,12 @@ export class Planner {
       : commit(plan, terms, live, reservations);
     if (typeof granted === "string") unsure.push(granted);
     if (typeof granted !== "object") return undefined;
+    this.onCommit(plan, submission);
     const isTied = [...plan.intake.objects.values()].some((pod) => hasPlannedClaim(pod, live.view));
     return {
       planned: { ...plan.result, reservations: granted },
       queue: plan.intake.queue,
-      isNarrowed: unsure.length + pinned.size > 0 || isTied,
+      isNarrowed: unsure.length + submission.pinned.size > 0 || isTied,
     };
   }
 }

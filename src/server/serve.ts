@@ -12,13 +12,17 @@ import { createLog } from "../process/log.js";
 import type { ProcessOptions } from "../process/options.js";
 import { parseAddress } from "../wire/address.js";
 import { serverCredentials, type ServerTls } from "../wire/tls.js";
+import { addClusterMetrics } from "./cluster-metrics.js";
+import { Decisions } from "./decisions.js";
 import { Feed } from "./feed.js";
 import { Leadership } from "./leadership.js";
 import { listenForGrpc, SERVICE_NAME } from "./listen.js";
 import { Live, type LiveSettings } from "./live.js";
 import { pollLoad } from "./load-poller.js";
+import { listenForMap, mapAddressOf } from "./map-server.js";
 import { Metrics } from "./metrics.js";
 import { PastUseStore } from "./past-use.js";
+import { RunnersUp } from "./runner-up.js";
 import { Service } from "./service.js";
 import { Transport } from "./transport.js";
 import { WorkerThreads } from "./workers.js";
@@ -28,6 +32,10 @@ export interface ServeOptions extends LiveSettings, ProcessOptions, ServerTls {
   /** Follow this API server. Without one, objects come from `paths` and from clients. */
   readonly client?: KubeClient | undefined;
   readonly paths?: readonly string[] | undefined;
+  /** The address of the live map, or only its port on loopback. */
+  readonly mapListen?: string | undefined;
+  /** False saves the memory of a second copy of the cluster. */
+  readonly clusterMetrics?: boolean | undefined;
   readonly graceMs: number;
   readonly maxCalls: number;
   readonly workers?: number | undefined;
@@ -53,6 +61,7 @@ export async function serve(options: ServeOptions): Promise<Running> {
   if (options.levels) checkLevels(options.levels);
   const address = parseAddress(options.listen, "--listen");
   const httpAddress = options.httpListen === undefined ? undefined : parseAddress(options.httpListen, "--http-listen");
+  const mapAddress = options.mapListen === undefined ? undefined : mapAddressOf(options.mapListen);
   const credentials = serverCredentials(address, options);
 
   const log = createLog(options.logLevel);
@@ -77,7 +86,8 @@ export async function serve(options: ServeOptions): Promise<Running> {
   };
   const leadership = new Leadership(election ? () => election.currentTerm : loneTerm, client ? options.graceMs : 0);
   const workers = new WorkerThreads(options.workers);
-  const service = new Service(live, feed, leadership, workers, metrics);
+  const decisions = new Decisions(view, new RunnersUp(view, workers.short), metrics, log);
+  const service = new Service(live, feed, leadership, workers, metrics, decisions);
   const transport = new Transport(service, options.maxCalls, metrics, log);
   leadership.onChange = (leads) => {
     service.forgetPromises();
@@ -101,6 +111,8 @@ export async function serve(options: ServeOptions): Promise<Running> {
     () => view.holds.all.length - view.holds.ofSeats.length,
   );
   metrics.gauge("topofit_held_seats", "Seats that are kept for pods which have yet to come.", () => live.seats.count);
+  if (options.clusterMetrics !== false)
+    addClusterMetrics(metrics, () => service.look({ type: "overview" }), isLeader, log);
   const { load: source, loadIntervalMs: intervalMs = 30_000, loadMaxAgeMs: maxAgeMs = 300_000 } = options;
   if (isLoadAware(options)) {
     const help = "Whether nodes are scored by their requests, for want of fresh measurements.";
@@ -158,7 +170,10 @@ export async function serve(options: ServeOptions): Promise<Running> {
     ]);
     const http = httpAddress && (await listenForHttp(httpAddress, probes, metrics));
     closers.push(() => http?.server.close().closeAllConnections());
-    log.info({ port: grpc.port, httpPort: http?.port }, "listening");
+    const map = mapAddress && (await listenForMap(mapAddress, () => service.look({ type: "map" })));
+    closers.push(() => map?.server.close().closeAllConnections());
+    if (mapAddress && !mapAddress.isLoopback) log.warn("whoever reaches --map-listen sees every tenant's workloads");
+    log.info({ port: grpc.port, httpPort: http?.port, mapPort: map?.port }, "listening");
     return { port: grpc.port, httpPort: http?.port, stop };
   } catch (error) {
     await stop();

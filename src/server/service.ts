@@ -6,6 +6,7 @@ import * as v1 from "../generated/topofit/v1/service.js";
 import { InputError } from "../model/errors.js";
 import { MAX_LIVE_MOVES, type MoveAdvice, type MoveRequest } from "../model/move-plan.js";
 import type { AnswerTo, Query } from "../queries/query.js";
+import type { ResultOf } from "../queries/replica.js";
 import { optionsOf, targetOf } from "../wire/scenario.js";
 import {
   capacityToWire,
@@ -17,6 +18,7 @@ import {
 } from "../wire/results.js";
 import { AllocationGuard } from "./allocation-guard.js";
 import type { Terms } from "./commit.js";
+import type { Decisions } from "./decisions.js";
 import { type Call, RpcError } from "./errors.js";
 import type { Feed } from "./feed.js";
 import { Idempotency } from "./idempotency.js";
@@ -53,6 +55,7 @@ export class Service {
     private readonly leadership: Leadership,
     workers: Workers,
     private readonly metrics: Metrics,
+    private readonly decisions?: Decisions,
   ) {
     this.reservations = new Reservations(live);
     this.undecided = new Undecided(live.view);
@@ -60,6 +63,7 @@ export class Service {
     this.planner = new Planner(live, this.reservations, workers);
     this.previews = new ReplicaFeed(live.view, () => workers.startReplica());
     this.planner.onConflict = () => metrics.conflicts.inc();
+    this.planner.onCommit = (plan, submission) => decisions?.placed(plan, submission);
   }
 
   /** A leader's promises end with its term. */
@@ -218,6 +222,12 @@ export class Service {
     return queuesToWire(await this.onWholeCluster(scenario, { type: "queue" }));
   }
 
+  /** For the metrics and the live map, on the previews' replica, which no placement waits for. */
+  async look<J extends { readonly type: "overview" } | { readonly type: "map" }>(job: J): Promise<ResultOf<J>> {
+    this.requireSynced();
+    return this.previews.use(job.type, (run) => run(job));
+  }
+
   push(request: v1.PushRequest): Promise<v1.PushResponse> {
     if (this.feed.followsApiServer)
       throw new RpcError(status.FAILED_PRECONDITION, "this service follows an API server; change the objects there");
@@ -254,6 +264,7 @@ export class Service {
     this.undecided.record(planned);
     this.metrics.pods.inc({ outcome: "placed" }, planned.placements.length);
     for (const { code } of planned.unplaced) this.metrics.pods.inc({ outcome: code });
+    this.decisions?.answered(planned);
     return this.toWire(planned);
   }
 

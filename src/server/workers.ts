@@ -1,9 +1,10 @@
 // The service's threads. Long work has threads of its own, so that it never stands in the way of short work.
 import { type Solver, WorkerPool } from "../kernel/pool.js";
 import { Threads } from "../kernel/threads.js";
-import { REPLICA_WORKER } from "../queries/ask.js";
 import type { Returned } from "../queries/crossing.js";
 import type { Message } from "../queries/replica.js";
+
+const REPLICA_WORKER = new URL("../server/replica-worker.js", import.meta.url);
 
 /** One thread that holds a replica. */
 export interface ReplicaHost {
