@@ -20,6 +20,17 @@ tls:
   serviceSecret: ""
   clientSecret: ""
 
+monitoring:
+  # These two need the Prometheus Operator's definitions. The alerts use the metrics that the ServiceMonitor collects.
+  serviceMonitor: false
+  alerts: false
+  # For both, if your Prometheus selects them by label.
+  labels: {}
+  # Where your team can read docs/alerts.md. Each alert links to its section.
+  runbookUrl: ""
+  # A ConfigMap for Grafana's sidecar.
+  dashboard: false
+
 service:
   enabled: true
   # HOST:PORT by which the clients reach it, if not through the chart's Service.
@@ -27,6 +38,8 @@ service:
   replicas: 2
   port: 7443
   httpPort: 9090
+  # Serve the live map on this port of the pod's loopback, for `kubectl port-forward`. 0 turns it off.
+  mapPort: 0
   # The configuration file, without apiVersion and kind.
   config: {}
   extraArgs: []

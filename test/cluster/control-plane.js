@@ -18,6 +18,8 @@ const PACKAGES = {
   "kube-controller-manager": SERVER,
   helm: "kubernetes-helm",
   grpcurl: "grpcurl",
+  prometheus: "prometheus",
+  kubectl: "kubernetes-client",
   openssl: "openssl",
 };
 

@@ -73,6 +73,9 @@ spec:
             - --tls-key=/etc/topofit/tls/tls.key
             - --tls-client-ca=/etc/topofit/tls/ca.crt
             - --log-level={{ .Values.logLevel }}
+            {{- with .Values.service.mapPort }}
+            - --map-listen={{ . }}
+            {{- end }}
             {{- range .Values.service.extraArgs }}
             - {{ quote . }}
             {{- end }}
