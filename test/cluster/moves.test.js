@@ -68,6 +68,7 @@ test("a chain of moves outlasts a budget that refuses midway, and a kill -9 of t
   );
   assert.equal((await release.get(first)).metadata.deletionTimestamp, undefined);
   assert.equal(await release.metric("operator", "topofit_operator_moves_total"), 1);
+  assert.equal(release.logOf("operator").match(/"decision":"move","pod":.*"for":"default\//g).length, 1);
 
   await Promise.all([plane.kill("operator"), plane.kill("service")]);
   await plane.delete(budget);

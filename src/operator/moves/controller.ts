@@ -84,7 +84,12 @@ export function addMoves(
   };
 
   const note = (call: Exclude<Call, { type: "ask" }>): void => {
-    if (call.type === "count") return settings.onMoved?.(call.pods);
+    if (call.type === "stopped") {
+      const reason = `${call.subject} has waited for room, and starts once its plan's moves are done.`;
+      for (const { pod, from, to } of call.party.pods)
+        log.info({ decision: "move", pod, from, to, for: call.subject, reason }, "moving");
+      return settings.onMoved?.(call.party.pods.length);
+    }
     if (call.type === "pause") return void Object.assign(memory, { answer: undefined, askAtMs: clock.now() + call.ms });
     const { plan, isDone, message } = call;
     log.info({ subject: plan.subject, cause: message }, isDone ? "moves are done" : "moves are given up");

@@ -29,7 +29,7 @@ export type Call =
   | { readonly type: "ask"; readonly request: MoveRequest }
   /** The advice has been used. */
   | { readonly type: "pause"; readonly ms: number }
-  | { readonly type: "count"; readonly pods: number }
+  | { readonly type: "stopped"; readonly party: MovingParty; readonly subject: string }
   | { readonly type: "ended"; readonly plan: MovePlan; readonly isDone: boolean; readonly message: string };
 
 export interface Memory {
@@ -125,7 +125,7 @@ function stop({ podOf, ownerOf, offers, nowMs }: Observed, party: MovingParty, s
     const [pod, note] = [podOf(planned), `Moved from ${planned.from} to ${planned.to}, to make room for ${subject}.`];
     return pod ? recordEvent(eventOn(pod, "Normal", "Moved", note)) : [];
   });
-  return [owner ? suspend(owner, nowMs) : evict(POD, first), call({ type: "count", pods: pods.length }), ...events];
+  return [owner ? suspend(owner, nowMs) : evict(POD, first), call({ type: "stopped", party, subject }), ...events];
 }
 
 function end(observed: Observed, plan: MovePlan, isDone: boolean, message: string): Action<Call>[] {
