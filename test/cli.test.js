@@ -95,17 +95,16 @@ test("a name from the input cannot control the terminal", () => {
   assert.match(stdout, /^default\/p\\u000aq +n\\u001b\[2J /m);
 });
 
-for (const page of ["README.md", "docs/commands.md", "docs/moves.md", "docs/recipes.md"]) {
+for (const page of ["README.md", "docs/commands.md", "docs/moves.md", "docs/recipes.md", "docs/devices.md"]) {
   const shown = [
     ...readFileSync(`${cwd}/${page}`, "utf8").matchAll(/^```console\n\$ (?:npx )?topofit (.*)\n([^`]*)```/gm),
   ];
   test(`the output that ${page} shows is what the commands print`, () => {
     assert.ok(shown.length > 0);
     for (const [, line, output] of shown) {
-      // A line of dots at either end stands for what is left out there.
-      const [, before, kept, after] = /^(\.\.\.\n)?(.*?)(\.\.\.\n)?$/s.exec(output);
-      const { stdout } = run(line);
-      assert.equal(before ? stdout.slice(-kept.length) : after ? stdout.slice(0, kept.length) : stdout, kept);
+      // A line of dots stands for what is left out there.
+      const parts = output.split(/^\.\.\.\n/m).map((part) => part.replace(/[^\w\s]/g, "\\$&"));
+      assert.match(run(line).stdout, new RegExp(`^${parts.join("(?:.*\\n)+")}$`));
     }
   });
 }

@@ -15,7 +15,7 @@ const objectsIn = (file) => loadAll(readFileSync(`${cwd}/examples/${file}.yaml`,
 const sections = readFileSync(`${cwd}/docs/recipes.md`, "utf8").split(/^## /m).slice(1);
 const [pytorchJob] = objectsIn("recipes/pytorchjob");
 const rig = new ChartRig({
-  controllers: ["resourceclaim-controller"],
+  controllers: ["resource-claim-controller"],
   async prepare(plane) {
     const custom = [podGang("any", { roles: [] })[0], pytorchJob, ...objectsIn("recipes/kueue-queues")];
     for (const example of custom) await plane.define(example);
