@@ -95,7 +95,10 @@ test("a name from the input cannot control the terminal", () => {
   assert.match(stdout, /^default\/p\\u000aq +n\\u001b\[2J /m);
 });
 
-for (const page of ["README.md", "docs/commands.md", "docs/moves.md", "docs/recipes.md", "docs/devices.md"]) {
+for (const page of [
+  "README.md",
+  ..."commands devices input moves placement recipes".split(" ").map((name) => `docs/${name}.md`),
+]) {
   const shown = [
     ...readFileSync(`${cwd}/${page}`, "utf8").matchAll(/^```console\n\$ (?:npx )?topofit (.*)\n([^`]*)```/gm),
   ];
