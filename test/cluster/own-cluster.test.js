@@ -4,7 +4,7 @@ import { execFile } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { after, before, test } from "node:test";
-import { job, node, object, pod, podGroup, RACK, inGroup } from "../support/objects.js";
+import { job, node, object, pod, podGroup, RACK, inGroup, running } from "../support/objects.js";
 import { BIN, eventually, startService } from "../support/service.js";
 import { ControlPlane } from "./control-plane.js";
 
@@ -67,6 +67,8 @@ before(async () => {
     ["a", "b", "c"].map((name) =>
       node(name, { has: { gpu: 8 }, labels: { [RACK]: "r1", "topology.kubernetes.io/zone": "z" } }),
     ),
+    node("d", { has: { gpu: 1 }, labels: { [RACK]: "r7", "topology.kubernetes.io/zone": "z" } }),
+    running("app", "d", 1, { namespace: "lab" }),
   );
   const ownerReferences = [{ apiVersion: "batch/v1", kind: "Job", name: "train", uid: train.metadata.uid }];
   await plane.create(pod("train-x", { namespace: "lab", labels: inGroup("group"), metadata: { ownerReferences } }));

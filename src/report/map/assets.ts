@@ -13,8 +13,8 @@ button { font: inherit; color: inherit; text-align: left; border: 1px solid #000
 button:hover, article button { border-color: var(--line) } button[aria-pressed=true] { border-color: var(--ink) }
 div.legend { display: flex; flex-wrap: wrap; gap: 2px 4px; margin-top: 3px; font-size: 13px } div.legend > span { margin: 0; padding: 2px 6px }
 .key { width: 14px; height: 12px } .key.stranded { background: var(--hatch) }
-.key.placed, .key.moved { background: radial-gradient(circle, #fff 2px, #667080 2.8px) }
-body:has(#map.dense) :is(.key.placed, .key.moved) { background: linear-gradient(#fff 0 0) center / 100% 2px no-repeat var(--others) }
+.key.placed, .key.moved { background: radial-gradient(circle, var(--paper) 2px, #667080 2.8px) }
+body:has(#map.dense) :is(.key.placed, .key.moved) { background: linear-gradient(var(--paper) 0 0) center / 100% 2px no-repeat var(--others) }
 .key.cordoned, .node.cordoned { outline: 1.5px dashed var(--ink); outline-offset: 1px } .node:focus-visible { outline: 3px solid var(--ink); outline-offset: 1px }
 .key.unready, .node.unready::after { --slash: #0000 calc(50% - 1px), var(--ink) 0 calc(50% + 1px), #0000 0;
   background: linear-gradient(to top right, var(--slash)), linear-gradient(to top left, var(--slash)) }

@@ -190,7 +190,7 @@ function drawBar({ size, free, left, parts }: Bar, strandedShare: number, isOfGp
     `;--marks:${stopsOf(
       [
         ["#0000", size - free - fresh],
-        ["#fff", fresh],
+        ["var(--paper)", fresh],
         ["#0000", free],
       ],
       size,
