@@ -6,7 +6,7 @@ import { Manager } from "../dist/controller/manager.js";
 import { addPlacement } from "../dist/operator/placement/controller.js";
 import { pinOf } from "../dist/operator/placement/pods.js";
 import { Api } from "./stress/api.js";
-import { Timeline } from "./stress/timeline.js";
+import { calmTimeline } from "./stress/timeline.js";
 import { inGroup, node, pod } from "./support/objects.js";
 
 const [GANG, POD] = ["default/g", "default/p"];
@@ -19,7 +19,7 @@ const refusal = (code, more, gang = GANG) => ({
 
 /** One gated pod of the gang `default/g`. The service gives `live.answer`, after `live.delayMs`. */
 async function waiting(t, answer) {
-  const time = Object.assign(new Timeline(1), { isStormy: false });
+  const time = calmTimeline();
   const [api, caches, kinds, errors] = [new Api(time), new Caches(), new Map(), []];
   const live = { answer, delayMs: 1, requests: [], writes: [], pass: (ms) => time.pass(ms) };
   const link = {

@@ -6,7 +6,7 @@ import { Manager } from "../dist/controller/manager.js";
 import { timestamp } from "../dist/kube/objects.js";
 import { addPlacement } from "../dist/operator/placement/controller.js";
 import { Api } from "./stress/api.js";
-import { Timeline } from "./stress/timeline.js";
+import { calmTimeline } from "./stress/timeline.js";
 import { inGroup, object, pod, range } from "./support/objects.js";
 
 const REQUEUED = "topofit.io/requeued";
@@ -14,7 +14,7 @@ const TRACKING = "batch.kubernetes.io/job-tracking";
 
 /** An operator whose service refuses every pod with `live.code`. */
 function operating(t, settings) {
-  const time = Object.assign(new Timeline(1), { isStormy: false });
+  const time = calmTimeline();
   const [api, caches, kinds, errors] = [new Api(time), new Caches(), new Map(), []];
   const live = { api, time, code: "cannot-fit" };
   const refuse = (text) => ({ pod: `default/${JSON.parse(text).metadata.name}`, code: live.code, message: live.code });

@@ -6,7 +6,7 @@ import { pinOf } from "../dist/operator/placement/pods.js";
 import { define } from "../dist/workloads/definition.js";
 import { Api } from "./stress/api.js";
 import { Network } from "./stress/processes.js";
-import { Timeline } from "./stress/timeline.js";
+import { calmTimeline } from "./stress/timeline.js";
 import { place } from "./support/engine.js";
 import { container, node, object, pod, range, zoneReport } from "./support/objects.js";
 
@@ -25,7 +25,7 @@ const inOrder = (...cliques) => setOf({ cliqueStartupType: "CliqueStartupTypeInO
 
 /** On one node of eight GPUs. The API server refuses the pods that `isRefused` picks. */
 async function running(t, set, { isRefused = () => false, others = [] } = {}) {
-  const time = Object.assign(new Timeline(1), { isStormy: false });
+  const time = calmTimeline();
   const [api, errors] = [new Api(time), []];
   const create = api.create.bind(api);
   api.create = (made) => {

@@ -66,11 +66,10 @@ export class ChartRig extends Rig {
     });
   }
 
-  /** Waits for a spell in which the operator writes nothing, and then checks that a longer one follows. */
+  /** Waits for three seconds in which the operator writes nothing. A slow machine only makes that later. */
   async writesNothing() {
     const writes = () => this.release.metric("operator", "topofit_operator_writes_total");
-    await this.eventually(async () => assert.equal(await writes(), await sleep(1000).then(writes)));
-    assert.equal(await writes(), await sleep(2000).then(writes));
+    await this.eventually(async () => assert.equal(await writes(), await sleep(3000).then(writes)));
   }
 
   async checkAndClear() {

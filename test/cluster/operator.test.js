@@ -1,7 +1,6 @@
 // Gate placement, the webhook and the statuses, as the chart installs them.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import { Certificate } from "../../dist/operator/webhook/certificate.js";
 import {
   burstable,
@@ -160,9 +159,11 @@ test("kill -9 of the operator or the service at any point leaves no partial gang
     const ungated = random(members.length);
     await rig.create(members);
     const changes = await plane.watch(pod("any"), AbortSignal.timeout(60_000));
+    const placed = () => release.metric("service", 'topofit_pods_total{outcome="placed"');
+    const before = await placed();
     await rig.create(group);
-    // With none ungated yet, the moment is somewhere between the reservation and the first patch.
-    if (ungated < 16) await sleep(50 + random(60));
+    // The earliest moments are just after the reservation.
+    if (ungated < 16) await rig.eventually(async () => assert.ok((await placed()) > before));
     for (let seen = 0; seen < ungated - 16;) seen += Number(!isGated((await changes.next()).value.object));
     await plane.kill(victim);
     await changes.return();

@@ -37,8 +37,8 @@ export class Rig {
   logName = SCHEDULER;
 
   /** Registers the test file's hooks. */
-  constructor({ profile = "default-scheduler", serve = [], fixtures = [] } = {}) {
-    Object.assign(this, { profile, serveFlags: serve, fixtures });
+  constructor({ profile = "default-scheduler", serve = [], fixtures = [], scheduler = shimProgram(SCHEDULER) } = {}) {
+    Object.assign(this, { profile, serveFlags: serve, fixtures, scheduler });
     // The hook may run at once, before a subclass has its fields.
     before(() => Promise.resolve().then(() => this.start()));
     afterEach(() => this.checkAndClear());
@@ -102,7 +102,7 @@ export class Rig {
       plugins: { multiPoint: { enabled: [{ name: "Topofit" }] } },
       pluginConfig: [{ name: "Topofit", args: { address: this.addresses.join(), ...args } }],
     };
-    this.plane.runScheduler(SCHEDULER, { profiles: [profile], ...config }, shimProgram(SCHEDULER));
+    this.plane.runScheduler(SCHEDULER, { profiles: [profile], ...config }, this.scheduler);
     this.isUsual = !args && Object.keys(config).length === 0;
   }
 

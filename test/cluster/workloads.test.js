@@ -249,9 +249,12 @@ test("the init container ends once its parents are ready, with the set's own acc
   ]);
   const exited = once(waiter, "exit");
   await once(waiter.stderr, "data");
-  assert.equal(await Promise.race([exited, sleep(1000, "waiting")]), "waiting");
+  const atExit = exited.then(live);
   await rig.create(nodes);
   assert.deepEqual(await exited, [0, null]);
+  const parents = spec.initContainers[0].args.flatMap((arg) => /([a-z0-9-]+):(\d+)$/.exec(arg)?.[1] ?? []);
+  const awaited = (await atExit).filter(({ metadata }) => parents.includes(metadata.labels["grove.io/podclique"]));
+  assert.deepEqual(new Set(awaited.map(({ status }) => status.phase)), new Set(["Running"]));
 });
 
 test("the webhooks default and refuse; where they do not reach, the status tells", async () => {
@@ -319,11 +322,15 @@ test("nothing is done while Grove's operator holds its Lease", async () => {
   await rig.eventually(async () => assert.match(release.logOf("operator"), /Grove's operator is running/));
   writeFileSync(plane.file("operator.log"), "");
   await rig.create(cluster(), chat());
-  assert.deepEqual(await sleep(1500).then(children), []);
   await running(8);
+  // A Lease counts for twice its duration, and a creation time is cut to the second.
+  const endMs = Date.parse(spec.renewTime) + 2000 * spec.leaseDurationSeconds;
+  const early = (await children()).filter(({ metadata }) => Date.parse(metadata.creationTimestamp) + 1000 <= endMs);
+  assert.deepEqual(early, []);
   await plane.delete(lease);
 });
 
+if (!process.env.GROVE_MANIFESTS) test.skip("Grove's own manifests start, if GROVE_MANIFESTS names their folder");
 for (const set of readFolder(process.env.GROVE_MANIFESTS, /^(?!scale)/)) {
   test(`the manifest ${set.metadata.name} starts as a dry run says`, async () => {
     const labels = (index) => ({

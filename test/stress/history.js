@@ -11,12 +11,12 @@ import { Timeline } from "./timeline.js";
 
 const ZONE_GPUS = 3;
 const [STORM_MS, CALM_MS, QUIET_MS] = [40_000, 120_000, 70_000];
-const NODES = range(6, (index) => `r${index % 2}-${index}`);
+export const NODES = range(6, (index) => `r${index % 2}-${index}`);
 const TOP_PRIORITY = 2;
 const gpusOf = ({ spec }) => spec.containers[0].resources.limits[GPU];
 
-/** A scheduler that checks no room, and kubelets that take the lowest zone that fits. */
-function runNodes(time, api, fail) {
+/** A scheduler that checks no room and binds the pinned pods that `mayBind`, and kubelets that take the lowest zone that fits. */
+export function runNodes(time, api, fail, { mark = "fingerprint", mayBind = () => true } = {}) {
   const zones = new Map();
   const on = (name) =>
     api.list("Pod").filter(({ metadata, spec }) => spec.nodeName === name && zones.has(metadata.uid));
@@ -29,6 +29,8 @@ function runNodes(time, api, fail) {
       name,
       freeOn(name).map((free) => ({ gpu: [ZONE_GPUS, free] })),
     );
+    if (mark === "time") report.metadata.managedFields = [{ time: timestamp(time.now()) }];
+    if (mark !== "fingerprint") return report;
     report.attributes.push({
       name: "nodeTopologyPodsFingerprint",
       value: fingerprintOf(on(name).map((pod) => hashOfPod(idOf(pod)))),
@@ -46,9 +48,10 @@ function runNodes(time, api, fail) {
   const step = (id) => {
     const pod = api.store("Pod").get(id);
     if (!pod || pod.spec.schedulingGates?.length || zones.has(pod.metadata.uid)) return;
-    const name = pinOf(pod);
+    const name = pod.spec.nodeName ?? pinOf(pod);
+    if (!name) return;
     if (!pod.spec.nodeName)
-      return api.find("Node", name).spec?.unschedulable
+      return api.find("Node", name).spec?.unschedulable || !mayBind(pod, name)
         ? time.after(1000, () => step(id))
         : api.patch(pod, { spec: { nodeName: name } });
     const zone = freeOn(name).findIndex((free) => free >= gpusOf(pod));
@@ -61,7 +64,7 @@ function runNodes(time, api, fail) {
   };
   const last = new Map();
   api.observe("Pod", (id, pod) => {
-    if (pod && api.list("Pod").filter(({ spec }) => spec.hostname === pod.spec.hostname).length > 1)
+    if (pod?.spec.hostname && api.list("Pod").filter(({ spec }) => spec.hostname === pod.spec.hostname).length > 1)
       fail(new Error(`${pod.spec.hostname} is there twice`));
     if (pod) time.after(time.lag(), () => step(id));
     else if (last.get(id)) report(last.get(id));
@@ -79,7 +82,7 @@ function policeSharing(api, allowedGpus, fail) {
   });
 }
 
-const isPreempted = (pod) => pod?.status?.conditions?.some(({ reason }) => reason === "PreemptionByScheduler");
+export const isPreempted = (pod) => pod?.status?.conditions?.some(({ reason }) => reason === "PreemptionByScheduler");
 
 function setOf(time, name, priority) {
   const clique = (role) => ({

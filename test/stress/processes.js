@@ -4,6 +4,7 @@ import { pino } from "pino";
 import { Caches } from "../../dist/controller/cache.js";
 import { Manager } from "../../dist/controller/manager.js";
 import { CLUSTER_KINDS } from "../../dist/formats/kinds.js";
+import { ownerKindsToList } from "../../dist/formats/workloads/owners.js";
 import { InputError } from "../../dist/model/errors.js";
 import { addPlacement } from "../../dist/operator/placement/controller.js";
 import { addStatusControllers } from "../../dist/operator/status/controllers.js";
@@ -18,26 +19,33 @@ import { workersOn } from "../support/engine.js";
 
 const [silent, metrics] = [pino({ level: "silent" }), new Metrics()];
 const GRACE_MS = 2000;
-const FOLLOWED = CLUSTER_KINDS.filter(({ name }) =>
-  /^(Node|NodeResourceTopology|Pod|PodGang|ElasticQuota|ClusterTopologyBinding)$/.test(name),
+const FOLLOWED = [...CLUSTER_KINDS, ...ownerKindsToList([])].filter(
+  ({ group, name }) =>
+    /^(Node|NodeResourceTopology|Pod|PodGang|ClusterTopologyBinding|StatefulSet)$/.test(name) ||
+    ["resource.k8s.io", "scheduling.x-k8s.io"].includes(group) ||
+    (group === "batch" && name === "Job"),
 );
 const EVERYTHING = { nodes: [], groups: [], lostReservations: [], everything: true };
 
 export class Network {
-  constructor(time, api) {
-    Object.assign(this, { time, api });
+  /** Those of the clients that are up. */
+  links = new Set();
+
+  constructor(time, api, settleMs = 120_000) {
+    Object.assign(this, { time, api, settleMs });
     time.every(1000, () => this.service?.tick());
   }
 
   startService() {
     const { time, api } = this;
-    const live = new Live({ settleMs: 120_000 }, silent, time.now);
+    const live = new Live({ settleMs: this.settleMs }, silent, time.now);
+    live.view.knowsOwners = true;
     const [feed, startMs] = [new Feed(live.view, metrics, silent), time.now()];
     const leadership = Object.defineProperty(new Leadership(() => 1, 0), "inGrace", {
       get: () => time.now() < startMs + GRACE_MS,
     });
     const service = (this.service = new Service(live, feed, leadership, workersOn(), metrics));
-    const tell = (news) => time.after(time.lag(), () => this.service === service && this.link?.onNews(news));
+    const tell = (news) => time.after(time.lag(), () => this.service === service && this.broadcast(news));
     const ends = (this.followed ?? FOLLOWED).map((kind) =>
       api.watch(kind.name, (id, object) =>
         object ? feed.put(kind, object) : live.view.apply(put(kind, id, undefined)),
@@ -50,17 +58,21 @@ export class Network {
     this.stopService = () => {
       for (const end of ends) end();
       this.service = undefined;
-      this.link?.onNews(EVERYTHING);
+      this.broadcast(EVERYTHING);
     };
   }
 
-  startOperator(onError) {
-    const { time, api } = this;
-    const [caches, kinds, epochOf] = [new Caches(), new Map(), () => this.service?.standing().epoch];
+  broadcast(news) {
+    for (const link of this.links) link.onNews(news);
+  }
+
+  /** A client's way to the service. Once it has left `links`, its calls never return. */
+  connect() {
+    const { time } = this;
     const unavailable = () => Object.assign(new Error("unavailable"), { code: status.UNAVAILABLE });
     const call = async (method, request) => {
       const { service } = this;
-      if (this.link !== link) return new Promise(() => {});
+      if (!this.links.has(link)) return new Promise(() => {});
       await time.pause();
       if (!service || this.service !== service) throw unavailable();
       const answer = await (async () => service[method](request, { check() {} }))().catch((error) =>
@@ -70,7 +82,14 @@ export class Network {
       if (time.rarely(15)) throw unavailable();
       return answer;
     };
-    const link = (this.link = Object.defineProperty({ call }, "epoch", { get: epochOf }));
+    const link = Object.defineProperty({ call }, "epoch", { get: () => this.service?.standing().epoch });
+    this.links.add(link);
+    return link;
+  }
+
+  startOperator(onError) {
+    const { time, api } = this;
+    const [caches, kinds, link] = [new Caches(), new Map(), this.connect()];
     const log = { warn() {}, info() {}, error: ({ err }) => onError(err) };
     const around = {
       api: api.clientFor(kinds),
@@ -103,7 +122,8 @@ export class Network {
     this.stopOperator = () => {
       for (const end of ends) end();
       manager.lead(undefined);
-      this.link = this.manager = undefined;
+      this.links.delete(link);
+      this.manager = undefined;
     };
   }
 }

@@ -40,3 +40,8 @@ export class Timeline {
     }
   }
 }
+
+/** For a scripted test, which must hold whatever its short delays are. `SEED=n` varies them. */
+export function calmTimeline() {
+  return Object.assign(new Timeline(Number(process.env.SEED ?? 1)), { isStormy: false });
+}
