@@ -7,7 +7,7 @@ import { Timeline } from "./timeline.js";
 
 const [first, count] = [Number(process.env.SEED ?? 1), Number(process.env.MOVE_HISTORIES ?? 60)];
 const NODES = ["a0", "a1", "a2", "b0", "b1", "b2"];
-const [NODE_GPUS, STORM_MS, CALM_MS, QUIET_MS] = [4, 70_000, 200_000, 70_000];
+const [NODE_GPUS, STORM_MS, CALM_MS, QUIET_MS] = [4, 60_000, 160_000, 65_000];
 
 /** Leaves some of every node in use, so that only moves can free one. Returns the apps that did not opt in. */
 function scatter(world) {
@@ -50,7 +50,8 @@ async function runHistory(seed) {
     () => world.train(`late${world.made}`, 1, 1),
   ];
   // Faults gather where moves are under way.
-  let faultsLeft = 5;
+  let [faultsLeft, wasCordoned] = [5, false];
+  api.observe("Node", (_, { spec }) => (wasCordoned ||= !!spec?.unschedulable));
   api.observe("ConfigMap", (id) => {
     if (id.endsWith("-moves") && time.isStormy && faultsLeft-- > 0) time.after(time.below(1500), time.pick(faults));
   });
@@ -70,6 +71,12 @@ async function runHistory(seed) {
     assert.equal(world.podsOf(app).length, pods);
     if (kind !== "Job" || nodes.length === 0) continue;
     assert.deepEqual([nodes.length, new Set(nodes.map((name) => name[0])).size], [pods, 1], `${app} is split`);
+  }
+  // A cordon or other work may rightly take the place of a moved pod.
+  if (!wasCordoned && ![...world.apps.keys()].some((app) => app.startsWith("late"))) {
+    assert.ok(world.mostInFlight <= moves.maxInFlight, "too many pods were in flight");
+    for (const { app } of world.stopped)
+      assert.equal(world.nodesOf(app).length, world.apps.get(app)?.count ?? 0, `${app} does not run again`);
   }
   const started = [...world.apps.keys()].filter((app) => app.startsWith("gang") && world.nodesOf(app).length > 0);
   return {
