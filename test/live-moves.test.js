@@ -1,9 +1,10 @@
 // Moving pods live: the real service and operator, on the simulation's clock and API server.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { pod, quota } from "./support/objects.js";
+import { serviceOn } from "./support/in-process.js";
+import { GATE, node, pod, quota, running } from "./support/objects.js";
 import { placing } from "./support/service.js";
-import { MOVES, World } from "./stress/moving-world.js";
+import { MOVABLE, MOVES, World } from "./stress/moving-world.js";
 
 const FOUR = { a0: 4, a1: 4, b0: 4, b1: 2 };
 const LONG_MS = 90_000;
@@ -58,6 +59,14 @@ test("pods are evicted for a gang that has waited, and their replacements get th
   assertSteered(world);
   const notes = eventsIn(world, "Moved").map(({ regarding, note }) => `${regarding.name}: ${note}`);
   assert.match(notes.sort().join("\n"), /^one-\d+: Moved from a0 to b\d, to make room for default\/big.\ntwo-.* a1 /);
+});
+
+test("a replacement gets its seat even where another node would score better", async (t) => {
+  const world = worldOf(t, { a0: 4, b0: 3 }, {}, (own) => (own.serve("one", 1, ["a0"]), own.train("big", 4, 1)));
+  const snug = node("c0", { has: { gpu: 1 } });
+  world.api.observe("ConfigMap", () => world.api.store("Node").has("c0") || world.api.create(snug));
+  await starts(world);
+  assert.deepEqual(world.nodesOf("one"), ["b0"]);
 });
 
 test("a chain is carried out from its free end", async (t) => {
@@ -244,6 +253,39 @@ test("a journal of a later version is left alone, and nothing is moved", async (
   });
   await world.time.pass(LONG_MS);
   assert.deepEqual([world.stopped, world.journal.version], [[], 2]);
+});
+
+/** Asks a service for a plan, as a client that offers `small` would. */
+async function adviceOn({ labels = MOVABLE, queues, ...request } = {}) {
+  const status = { phase: "Running", startTime: "2026-05-31T23:59:00Z" };
+  const objects = [
+    [node("a", { has: { gpu: 2 } }), node("b", { has: { gpu: 1 } })],
+    running("small", "a", 1, { labels, status, metadata: { uid: "s" } }),
+    pod("large", { wants: { gpu: 2 }, metadata: { uid: "l" }, ...GATE }),
+  ];
+  const { service } = await serviceOn(objects.flat(), undefined, { queues });
+  const movable = [{ uid: "s", workload: "small", suspends: 0, ungated: false }];
+  return service.advanceMoves({ movable, waiting: ["l"], maxMoves: 1, maxInFlight: 1, ...request });
+}
+
+test("the service plans only with pods that are offered, labelled, and past their queue's minimum runtime", async () => {
+  const teamWith = (minRuntime) => ({ teams: [{ name: "all", namespaces: ["default"], minRuntime }] });
+  for (const fields of [{}, { queues: teamWith("30s") }])
+    assert.equal((await adviceOn(fields)).message, "default/large starts after 1 move.");
+  for (const fields of [{ movable: [] }, { labels: {} }, { queues: teamWith("10m") }])
+    assert.deepEqual((await adviceOn(fields)).fruitless, ["l"]);
+});
+
+test("a request that makes no sense is refused, with the field at fault", async () => {
+  const { plan } = await adviceOn();
+  for (const [fields, cause] of [
+    [{ maxInFlight: 0 }, /max_in_flight/],
+    [{ maxMoves: 5000 }, /max_moves/],
+    [{ plan: { ...plan, pods: [] } }, /plan\.pods/],
+    [{ plan: { ...plan, parties: [{ ...plan.parties[0], pods: [] }] } }, /plan\.parties/],
+    [{ plan: { ...plan, pods: [{ ...plan.pods[0], pod: "large" }] } }, /"large" needs a namespace/],
+  ])
+    await assert.rejects(adviceOn(fields), cause);
 });
 
 const crashes = {

@@ -99,13 +99,15 @@ test("with the plugin, a gang moves whole and counts no failure, and a lone pod 
   assert.deepEqual([(await notesOn("pair")).length, (await notesOn("web")).length], [2, 1]);
 });
 
-test("a pod is moved out of a NUMA zone, and no kubelet refuses what follows", async () => {
+test("a gated pod leaves its NUMA zone for the plugin's gang, and no kubelet refuses either", async (t) => {
+  await release.launch("scheduler");
+  t.after(() => plane.kill("scheduler"));
   await rig.create(topology([RACK, HOST]));
   await rig.agent.addNode("a0", gpuMachine({ gpus: 4 }), { [RACK]: "a" });
   await rig.create(server("aligned", 1));
   await runsOn("aligned", "a0");
   await rig.agent.addNode("b0", gpuMachine({ gpus: 2 }), { [RACK]: "b" });
-  await rig.create(gang("big", 2, 4));
+  await rig.create(gang("big", 2, 4, { schedulerName: "topofit" }));
   await runsOn("big", "a0", "a0");
   await runsOn("aligned", "b0");
   await endsItsPlan();

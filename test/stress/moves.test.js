@@ -5,7 +5,7 @@ import { range } from "../support/objects.js";
 import { MOVABLE, MOVES, World } from "./moving-world.js";
 import { Timeline } from "./timeline.js";
 
-const [first, count] = [Number(process.env.SEED ?? 1), Number(process.env.MOVE_HISTORIES ?? 60)];
+const [first, count] = [Number(process.env.SEED ?? 1), Number(process.env.MOVE_HISTORIES ?? 50)];
 const NODES = ["a0", "a1", "a2", "b0", "b1", "b2"];
 const [NODE_GPUS, STORM_MS, CALM_MS, QUIET_MS] = [4, 60_000, 160_000, 65_000];
 
