@@ -50,10 +50,17 @@ export interface Explanation extends Partial<Survey> {
   readonly warnings: readonly string[];
 }
 
+interface Inquiry {
+  readonly name: string;
+  readonly preempt?: boolean | undefined;
+  /** Leaves out the fixes that wait for or move running pods. */
+  readonly isBrief?: boolean;
+}
+
 export async function explain(
   view: ClusterView,
   backlog: Backlog,
-  { name: id, preempt }: { readonly name: string; readonly preempt?: boolean | undefined },
+  { name: id, preempt, isBrief }: Inquiry,
   solver: Solver,
   warnings: Warnings,
 ): Promise<Explanation> {
@@ -82,7 +89,7 @@ export async function explain(
     ...(whenEmpty !== undefined && { whenEmpty }),
     ...(evictions.length > 0 && { evictions }),
     ...(held.length > 0 && { heldDomains: held }),
-    fixes: isFixable ? await fixesFor(new Subject(view, queue.slice(0, index), work, solver, preempt)) : [],
+    fixes: isFixable ? await fixesFor(new Subject(view, queue.slice(0, index), work, solver, preempt), isBrief) : [],
   };
 }
 

@@ -28,8 +28,8 @@ import { html, page } from "./page.js";
 
 /** From this many nodes on, they are drawn small and without names. */
 const DENSE = 200;
-/** Each explanation takes the turns ahead of it again, many times over, so a large cluster gets fewer. */
-const [MAX_EXPLAINED, MAX_EXPLAINED_IF_DENSE] = [10, 3];
+/** Each explanation takes the turns ahead of it again, many times over, so a large cluster gets fewer and briefer ones. */
+const [LARGE, MAX_EXPLAINED, MAX_EXPLAINED_IF_LARGE] = [500, 10, 3];
 
 type Result = PlaceResult & Partial<Pick<MoveResult, "moves">>;
 
@@ -76,11 +76,12 @@ async function drawMap(
   const tenants = new Tenants(start, pending, backlog.gangs);
   const { queues } = await listQueues(start, [], undefined, solver, new Warnings());
   const refused = refusedIn(queue, result.unplaced, tenants);
+  const isBrief = nodeCount >= LARGE;
   const explanations = new Map<Refused, Explanation>();
   // Fixes are for the cluster as it is, which is not the one that a plan of moves shows.
-  const explained = result.moves ? 0 : nodeCount < DENSE ? MAX_EXPLAINED : MAX_EXPLAINED_IF_DENSE;
+  const explained = result.moves ? 0 : isBrief ? MAX_EXPLAINED_IF_LARGE : MAX_EXPLAINED;
   for (const entry of refused.slice(0, explained)) {
-    const subject = { name: nameOf(entry.work), preempt };
+    const subject = { name: nameOf(entry.work), preempt, isBrief };
     explanations.set(entry, await explain(start, { ...backlog, queue }, subject, solver, new Warnings()));
   }
 
@@ -111,7 +112,7 @@ async function drawMap(
     ${drawLegend(scene, queues)}
     <main>
       <div id="map" class="${nodeCount >= DENSE ? "dense" : "roomy"}" role="application" aria-label="The nodes. Arrow keys move between them." data-names="${JSON.stringify(tenants.names)}">${before && html`<h2>Before</h2>${before}<h2>After</h2>`}${after}</div>
-      <aside aria-label="The queue">${homeless.length > 0 && drawHomeless(homeless)}${drawWaiting(refused, explanations, tenants)}${changes}</aside>
+      <aside aria-label="The queue">${homeless.length > 0 && drawHomeless(homeless)}${drawWaiting(refused, explanations, tenants, isBrief)}${changes}</aside>
     </main>
     <div id="tip" role="tooltip" aria-live="polite"></div>`;
   return page("topofit map", body, STYLE, SCRIPT);

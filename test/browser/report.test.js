@@ -154,6 +154,10 @@ test("5,000 nodes are all drawn, and a gang is scrolled to", async () => {
   const refused = gang("refused", 200, { wants: worker, required: RACK });
   const page = await open("large", "place -f -", [idleCluster(5000), gangs, hogs, refused].flat(2));
   assert.equal(await page.locator(".node").count(), 5000);
+  assert.match(
+    await page.locator("article").innerText(),
+    /Shrink it from 200 to 128[^]*topofit explain default\/refused/,
+  );
   await page.locator("aside button", { hasText: "default/g119 " }).click();
   const { y } = await page.locator(".node:not(.dim)").first().boundingBox();
   assert.ok(y >= 0 && y < 720);

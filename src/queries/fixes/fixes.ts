@@ -9,9 +9,13 @@ import { shrinkFix, tolerateFix, widenFix } from "./work.js";
 /** The least disruptive first. */
 const KINDS = [waitFix, moveFix, uncordonFix, tolerateFix, widenFix, shrinkFix, raiseQuotaFix, addNodesFix];
 
-export async function fixesFor(subject: Subject): Promise<Fix[]> {
+/** On 5,000 nodes these take seconds, and the others a part of one. */
+const SLOW_KINDS: readonly unknown[] = [waitFix, moveFix];
+
+export async function fixesFor(subject: Subject, isBrief = false): Promise<Fix[]> {
   const fixes: Fix[] = [];
   for (const find of KINDS) {
+    if (isBrief && SLOW_KINDS.includes(find)) continue;
     const fix = await find(subject);
     if (fix) fixes.push(fix);
   }

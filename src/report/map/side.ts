@@ -79,16 +79,16 @@ export function drawWaiting(
   refused: readonly Refused[],
   explanations: ReadonlyMap<Refused, Explanation>,
   tenants: Tenants,
+  isBrief: boolean,
 ): Markup {
   if (refused.length === 0) return html`<h2>Nothing waits</h2>`;
   return html`<h2>Waiting</h2>${listed(refused, (entry) => {
     const { work, name, turn, pods } = entry;
     const [team, explanation] = [tenants.teamOf(work.first), explanations.get(entry)];
     const [cause, ...details] = plainRefusal(at(pods, 0).message);
-    const more = explanation
-      ? drawAdvice(entry, explanation)
-      : explanations.size > 0 &&
-        html`<p><small>For its fixes, run <code>topofit explain ${nameOf(work)}</code>.</small></p>`;
+    const hasMore = explanation ? isBrief : explanations.size > 0;
+    const more = html`${explanation && drawAdvice(entry, explanation)}
+      ${hasMore && html`<p><small>For all its fixes, run <code>topofit explain ${nameOf(work)}</code>.</small></p>`}`;
     return html`<article><h3>${swatch(team.colour)}${name} <small>${count(pods.length, "pod")}, ${team.name}, turn ${turn}</small></h3>
       <p>${cause} <small>${details.join(" ")}</small></p>${more}</article>`;
   })}`;
