@@ -1,10 +1,12 @@
 // topofit beside Kueue and scheduler-plugins, on the same instances: `npm run bench:peers [NODES...]`.
+// With ONLY=kueue, the other peers are left out.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { fileURLToPath } from "node:url";
+import { Kernel } from "../dist/kernel/instance.js";
 import { after } from "../dist/kernel/question.js";
 import { ControlPlane } from "../test/cluster/control-plane.js";
-import { kernel, place, snapshotOf } from "../test/support/engine.js";
+import { place, snapshotOf } from "../test/support/engine.js";
 import { BLOCK, gang, HOST, pod, RACK, range, resources, zoneReport } from "../test/support/objects.js";
 import { inParallel } from "./api-server.js";
 import { halfFullCluster, worker } from "./cluster.js";
@@ -16,6 +18,8 @@ const SIZES = process.argv.length > 2 ? process.argv.slice(2).map(Number) : [500
 /** The plugin reads its nodes from a real API server, which would take minutes to load with more. */
 const MAX_SERVED_NODES = 5000;
 const PLANTED = 500;
+const [ROUNDS, ROUND_SECONDS] = [5, 0.15];
+const ONLY_KUEUE = process.env.ONLY === "kueue";
 const ms = (seconds) => `${Number((1000 * seconds).toPrecision(3))} ms`;
 const race = (theirs, ours) => `${ms(theirs)} against ${ms(ours)}, ${(theirs / ours).toFixed(0)}x`;
 const ofKind = (objects, kind) => objects.filter((object) => object.kind === kind);
@@ -36,13 +40,16 @@ const podSet = (name, count, wants, topologyRequest) => ({
   topologyRequest,
 });
 
-/** From the model to the placements. A cold run knows the nodes but nothing of the pods' shape, so it judges every node. */
-function timeOurs(objects, work) {
+/**
+ * Runs of the work, from the model to its answer. A cold one knows the nodes but nothing of the pods' shape, so it
+ * judges every node. `counted` ends in a count for each node, as Kueue's search does, and `named` in each pod's place.
+ */
+function runsOf(objects, work) {
   const { view, queue } = snapshotOf([objects, work]);
-  const session = view.session(queue);
-  const run = (forget) => () =>
-    session.askNow(kernel, after(forget ? [session.forget()] : [], session.place(session.layOut(queue[0]))));
-  return { nodes: run(true)().placements.map(({ node }) => node), cold: time(run(true)), warm: time(run(false)) };
+  const [session, kernel] = [view.session(queue), new Kernel()];
+  const run = (question, forget) => () =>
+    session.askNow(kernel, after(forget ? [session.forget()] : [], session[question](session.layOut(queue[0]))));
+  return { counted: run("count", false), cold: run("count", true), named: run("place", false) };
 }
 
 async function filterAndScore(objects) {
@@ -70,6 +77,17 @@ async function filterAndScore(objects) {
   }
 }
 
+/** In seconds, timed as the Go side times Kueue. */
+function medianTime(run) {
+  const times = [];
+  for (const end = performance.now() + 1000 * ROUND_SECONDS; performance.now() < end;) {
+    const start = performance.now();
+    run();
+    times.push(performance.now() - start);
+  }
+  return times.sort((a, b) => a - b)[times.length >> 1] / 1000;
+}
+
 function raceKueue(objects) {
   const works = [
     [8, { required: RACK }],
@@ -83,19 +101,30 @@ function raceKueue(objects) {
     spec: { ...one.spec, ...specOf(one.spec.containers[0].resources.limits) },
   }));
   const workloads = works.map(([count, level]) => [podSet("main", count, worker, level)]);
-  const [answers] = peer(
-    "kueue",
-    [],
-    JSON.stringify({ levels: [BLOCK, RACK, HOST], nodes, pods, workloads, seconds: 1 }),
-  );
+  const instance = JSON.stringify({ levels: [BLOCK, RACK, HOST], nodes, pods, workloads, seconds: ROUND_SECONDS });
+  const runs = works.map(([count, level]) => runsOf(objects, gang("g", count, { ...level, wants: worker })));
+  // The two take turns, so that a ratio never spans a change in the machine's load.
+  const rounds = range(ROUNDS, () => {
+    const [answers] = peer("kueue", [], instance);
+    return answers.map((theirs, index) => ({
+      theirs,
+      ...Object.fromEntries(Object.entries(runs[index]).map(([name, run]) => [name, theirs.seconds / medianTime(run)])),
+    }));
+  });
   const labels = new Map(nodes.map(({ metadata }) => [metadata.name, metadata.labels]));
   const domainsOf = (names) =>
     [BLOCK, RACK, HOST].map((key) => new Set(names.map((name) => labels.get(name)[key])).size).join("/");
   works.forEach(([count, level], index) => {
-    const [theirs, ours] = [answers[index], timeOurs(objects, gang("g", count, { ...level, wants: worker }))];
-    const domains = `blocks/racks/nodes ${domainsOf(Object.keys(theirs.pods.main))} against ${domainsOf(ours.nodes)}`;
+    const own = rounds.map((round) => round[index]);
+    const spread = (figure, digits = 0) => {
+      const sorted = own.map(figure).sort((a, b) => a - b);
+      return `${sorted[ROUNDS >> 1].toFixed(digits)} (${sorted[0].toFixed(digits)}-${sorted.at(-1).toFixed(digits)})`;
+    };
+    const ours = runs[index].named().placements.map(({ node }) => node);
+    const ratios = Object.keys(runs[index]).map((name) => `${name} ${spread((round) => round[name], 1)}x`);
     console.log(
-      `  Kueue, ${count} pods, ${Object.entries(level).flat().join(" ")}: ${race(theirs.seconds, ours.warm)} (cold ${(theirs.seconds / ours.cold).toFixed(0)}x); ${domains}`,
+      `  Kueue, ${count} pods, ${Object.entries(level).flat().join(" ")}: ${spread(({ theirs }) => 1000 * theirs.seconds, 2)} ms; ${ratios.join(", ")};`,
+      `blocks/racks/nodes ${domainsOf(Object.keys(own[0].theirs.pods.main))} against ${domainsOf(ours)}`,
     );
   });
 }
@@ -134,18 +163,19 @@ async function racePlanted() {
   console.log(`Of Kueue's admitted plans, topofit takes fewer nodes in ${fewer}, as many in ${equal}, more in ${more}`);
 }
 
-for (const name of ["kueue", "plugins"])
+for (const name of ONLY_KUEUE ? ["kueue"] : ["kueue", "plugins"])
   execFileSync("go", ["build", "-o", "../bin/", "."], { cwd: at(`peers/${name}`), stdio: "inherit" });
 for (const size of SIZES) {
   const { objects } = halfFullCluster(size);
   console.log(`${size} nodes`);
-  if (size <= MAX_SERVED_NODES)
+  if (size <= MAX_SERVED_NODES && !ONLY_KUEUE)
     console.log(
-      `  NodeResourceTopologyMatch: ${race(await filterAndScore(objects), timeOurs(objects, pod("p", { wants: worker })).cold)}`,
+      `  NodeResourceTopologyMatch: ${race(await filterAndScore(objects), time(runsOf(objects, pod("p", { wants: worker })).cold))}`,
     );
   raceKueue(objects);
 }
 await racePlanted();
+if (ONLY_KUEUE) process.exit();
 await import("./devices.js");
 execFileSync(process.execPath, [at("binding.js"), "1024", "3"], {
   env: { ...process.env, ONLY: "gangs", PEER: at("peers/bin/plugins") },

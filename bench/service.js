@@ -1,4 +1,5 @@
 // The service's latency and memory on 5,000 nodes and 150,000 pods: `npm run bench:service [SOAK_MINUTES]`.
+// NODES and PODS set other sizes.
 // Pods come and go through Push, which feeds the same model as a watch does.
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
@@ -10,7 +11,7 @@ import { burstable, node, pod, range } from "../test/support/objects.js";
 import { Client, placing, startService } from "../test/support/service.js";
 import { halfFullCluster, worker } from "./cluster.js";
 
-const [NODES, PODS] = [5000, 150_000];
+const [NODES, PODS] = [Number(process.env.NODES ?? 5000), Number(process.env.PODS ?? 150_000)];
 const [EVENTS_PER_PUSH, PUSH_INTERVAL_MS] = [10, 10];
 const NODE_CHANGE_INTERVAL_MS = 10;
 const SAMPLES = 5000;
@@ -85,7 +86,8 @@ async function latencies(call, samples, before) {
   }
   const quantile = (list, share) => list.toSorted((a, b) => a - b)[Math.floor(share * list.length)];
   const mean = places.reduce((sum, time) => sum + time) / samples;
-  return { ping: quantile(pings, 0.5), mean, median: quantile(places, 0.5), p99: quantile(places, 0.99) };
+  const longestMs = [...pings, ...places].reduce((most, time) => Math.max(most, time)) / 1000;
+  return { longestMs, ping: quantile(pings, 0.5), mean, median: quantile(places, 0.5), p99: quantile(places, 0.99) };
 }
 
 async function main(soakMinutes) {
@@ -126,7 +128,7 @@ async function main(soakMinutes) {
     await sleep(3000);
     const busy = await latencies(call, 2 * SAMPLES);
     console.log(
-      `while pods come and go: median ${show(busy.median)}, p99 ${show(busy.p99)}; resident memory ${await memory()}`,
+      `while pods come and go: median ${show(busy.median)}, p99 ${show(busy.p99)}, longest ${busy.longestMs.toFixed(0)} ms; resident memory ${await memory()}`,
     );
     for (let minute = 1; minute <= soakMinutes; minute++) {
       for (const endMs = Date.now() + 60_000; Date.now() < endMs; await sleep(100)) await latencies(call, 20);

@@ -19,6 +19,8 @@ class Assigner {
   private goal: Goal = Goal.First;
   private draft: Draft = changetype<Draft>(0);
   private found: bool = false;
+  /** Any but 0 has each scope begin at some other domain than its first. */
+  private order: i32 = 0;
   /** By domain and measure: what the scopes assigned within the domain need. Loads are zero between searches. */
   private loads: StaticArray<f64> = new StaticArray<f64>(0);
   private totals: StaticArray<f64> = new StaticArray<f64>(0);
@@ -32,7 +34,8 @@ class Assigner {
   }
 
   /** Placed means that the draft was made or bettered, CannotFit that nothing (better) exists in the domain. */
-  search(domain: i32, goal: Goal, draft: Draft): Verdict {
+  search(domain: i32, goal: Goal, draft: Draft, order: i32 = 0): Verdict {
+    this.order = order;
     const root = plan.problem.root;
     room.survey(domain, true);
     this.layOutLoads(domain);
@@ -82,7 +85,10 @@ class Assigner {
     const twin = previousTwin(scope);
     // Interchangeable scopes take their domains in ascending order.
     const first = twin ? twin.domain : tree.firstAt(region, scope.level);
-    for (let domain = first, end = tree.endAt(region, scope.level); domain < end; domain++) {
+    const count = tree.endAt(region, scope.level) - first;
+    const start = this.order == 0 ? 0 : <i32>(combine(combine(0, this.order), index) % <u64>count);
+    for (let turn = 0; turn < count; turn++) {
+      const domain = first + ((start + turn) % count);
       if (!budget.spend(1)) return true;
       if (!scope.mayTake(domain) || this.isTakenByExclusivePeer(scope, domain)) continue;
       let stop = false;

@@ -14,6 +14,9 @@ import { room } from "./room";
 import { Goal } from "./sweep";
 
 const FIRST_SLICE_STEPS = 1024;
+const RESTART_STEPS = 8192;
+/** The steps that go to restarts, for each that goes to the first order. */
+const RESTART_SHARE = 2;
 /** The sweep recurses once for each pod. */
 const MAX_EXACT_PODS = 16384;
 
@@ -79,11 +82,16 @@ function searchExactly(draft: Draft): Verdict {
   if (undecided.length > 0 && problem.root.pods > MAX_EXACT_PODS) return Verdict.GaveUp;
 
   let proved = true;
-  for (let slice: i64 = FIRST_SLICE_STEPS; undecided.length > 0; slice *= 3) {
+  // An early choice that is wrong can take the whole budget to undo, so between the turns come short ones in other orders.
+  const mayRestart = problem.scopes.length > 3;
+  let restartsEnd: i64 = 0;
+  for (let slice: i64 = FIRST_SLICE_STEPS, round = 0; undecided.length > 0; round++) {
+    const isRestart = budget.spent < restartsEnd;
+    const before = budget.spent;
     let kept = 0;
     for (let i = 0; i < undecided.length; i++) {
-      const outer = budget.limit(undecided.length == 1 ? budget.left : slice);
-      const verdict = assigner.search(undecided[i], Goal.First, draft);
+      const outer = budget.limit(isRestart ? RESTART_STEPS : undecided.length == 1 && !mayRestart ? budget.left : slice);
+      const verdict = assigner.search(undecided[i], Goal.First, draft, isRestart ? round : 0);
       const ranOut = budget.exhausted;
       budget.resume(outer);
       if (verdict == Verdict.Placed) return verdict;
@@ -93,6 +101,9 @@ function searchExactly(draft: Draft): Verdict {
       else proved = false;
     }
     undecided.length = kept;
+    if (isRestart) continue;
+    if (mayRestart && slice > RESTART_STEPS) restartsEnd = budget.spent + RESTART_SHARE * (budget.spent - before);
+    slice *= 3;
   }
   return proved ? Verdict.CannotFit : Verdict.GaveUp;
 }

@@ -6,7 +6,7 @@ import type { Refusal } from "../model/results.js";
 import type { Shape } from "../model/shape.js";
 import type { Warnings } from "../model/warnings.js";
 import { NONE, Op } from "./codes.js";
-import { type Outcome, OutcomeReader } from "./decode/outcome.js";
+import { type Counts, type Outcome, OutcomeReader } from "./decode/outcome.js";
 import { type NodeRanking, readRanking } from "./decode/rank.js";
 import { readCensus } from "./decode/reasons.js";
 import { Surveyor } from "./decode/survey.js";
@@ -98,6 +98,11 @@ export class Session {
     return { write: (tape) => this.encoder.write(tape, layout), read: (answer) => this.outcomes.read(answer, layout) };
   }
 
+  /** Places the work, and says only how many pods each node gets. */
+  count(layout: Layout): Question<Counts> {
+    return { ...this.place(layout), read: (answer) => this.outcomes.readCounts(answer, layout) };
+  }
+
   /** Places copies of the work until one is refused or there are `most`. */
   fill(layout: Layout, most: number): Question<Filled> {
     const { first } = layout.work;
@@ -106,21 +111,17 @@ export class Session {
   }
 
   private fillTurnByTurn(layout: Layout, most: number): Question<Filled> {
-    const isTried = layout.kind !== "blocked" && most > 0;
+    const [turn, isTried] = [this.count(layout), layout.kind !== "blocked" && most > 0];
     return {
-      write: (tape) => isTried && this.encoder.write(tape.put(Op.Repeat).put(most), layout),
+      write: (tape) => isTried && turn.write(tape.put(Op.Repeat).put(most)),
       read: (answer) => {
         const byNode = new Float64Array(this.encoded.nodes.length);
         let [copies, limit] = [0, undefined as Refusal | undefined];
         for (let turns = isTried ? answer.next() : Math.min(most, 1); turns > 0; turns--) {
-          const {
-            placements,
-            unplaced: [refusal],
-          } = this.outcomes.read(answer, layout);
-          if (refusal)
-            limit = { code: refusal.code, message: refusal.message, ...(refusal.causes && { causes: refusal.causes }) };
+          const { runs, refusal } = turn.read(answer);
+          if (refusal) limit = refusal;
           else copies++;
-          for (const { node } of refusal ? [] : placements) byNode[this.encoded.indexOf(node) ?? 0]!++;
+          for (const { node, count } of refusal ? [] : runs) byNode[node] = at(byNode, node) + count;
         }
         return { byNode, copies, limit };
       },

@@ -22,6 +22,13 @@ export interface Outcome {
   readonly steps: number;
 }
 
+export interface Counts {
+  /** Pods of one role that one node admits alike. */
+  readonly runs: readonly { readonly node: number; readonly count: number }[];
+  /** The first, if any pod is refused. */
+  readonly refusal: Refusal | undefined;
+}
+
 /** A node that the kernel has given to some pods of a role, which it admits alike. */
 interface Seats {
   readonly role: Part;
@@ -83,7 +90,20 @@ export class OutcomeReader {
     return outcome;
   }
 
-  private readGang(answer: TapeReader, layout: GangLayout): Outcome {
+  /** The same answer without the pods' names. */
+  readCounts(answer: TapeReader, layout: Layout): Counts {
+    if (layout.kind !== "gang") {
+      const { placements, unplaced: [refused] } = this.read(answer, layout);
+      const runs = placements.map(({ node }) => ({ node: this.encoded.indexOf(node) ?? 0, count: 1 }));
+      const { code = "cannot-fit", message = "", causes } = refused ?? {};
+      return { runs, refusal: refused && { code, message, ...(causes && { causes }) } };
+    }
+    this.allocations.nextTurn();
+    const { all, refusals } = this.readRecords(answer, layout);
+    return { runs: all, refusal: refusals[0]?.refusal };
+  }
+
+  private readRecords(answer: TapeReader, layout: GangLayout): { all: Seats[]; refusals: GangRefusal[]; score: number; steps: number } {
     const all: Seats[] = [];
     const refusals: GangRefusal[] = [];
     for (let record: GangRecord = answer.next(); record !== GangRecord.End; record = answer.next()) {
@@ -105,8 +125,11 @@ export class OutcomeReader {
         });
       }
     }
-    const [score, steps] = [answer.next(), answer.next()];
+    return { all, refusals, score: answer.next(), steps: answer.next() };
+  }
 
+  private readGang(answer: TapeReader, layout: GangLayout): Outcome {
+    const { all, refusals, score, steps } = this.readRecords(answer, layout);
     const refused = new Map(refusals.map(({ subject, refusal }) => [subject, refusal]));
     const seatsByRole = groupBy(all, (seats) => seats.role);
     const unplaced = layout.parts.flatMap((role) => {
