@@ -90,7 +90,9 @@ function searchExactly(draft: Draft): Verdict {
     const before = budget.spent;
     let kept = 0;
     for (let i = 0; i < undecided.length; i++) {
-      const outer = budget.limit(isRestart ? RESTART_STEPS : undecided.length == 1 && !mayRestart ? budget.left : slice);
+      const outer = budget.limit(
+        isRestart ? RESTART_STEPS : undecided.length == 1 && !mayRestart ? budget.left : slice,
+      );
       const verdict = assigner.search(undecided[i], Goal.First, draft, isRestart ? round : 0);
       const ranOut = budget.exhausted;
       budget.resume(outer);

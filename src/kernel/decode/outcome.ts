@@ -93,7 +93,10 @@ export class OutcomeReader {
   /** The same answer without the pods' names. */
   readCounts(answer: TapeReader, layout: Layout): Counts {
     if (layout.kind !== "gang") {
-      const { placements, unplaced: [refused] } = this.read(answer, layout);
+      const {
+        placements,
+        unplaced: [refused],
+      } = this.read(answer, layout);
       const runs = placements.map(({ node }) => ({ node: this.encoded.indexOf(node) ?? 0, count: 1 }));
       const { code = "cannot-fit", message = "", causes } = refused ?? {};
       return { runs, refusal: refused && { code, message, ...(causes && { causes }) } };
@@ -103,7 +106,10 @@ export class OutcomeReader {
     return { runs: all, refusal: refusals[0]?.refusal };
   }
 
-  private readRecords(answer: TapeReader, layout: GangLayout): { all: Seats[]; refusals: GangRefusal[]; score: number; steps: number } {
+  private readRecords(
+    answer: TapeReader,
+    layout: GangLayout,
+  ): { all: Seats[]; refusals: GangRefusal[]; score: number; steps: number } {
     const all: Seats[] = [];
     const refusals: GangRefusal[] = [];
     for (let record: GangRecord = answer.next(); record !== GangRecord.End; record = answer.next()) {
