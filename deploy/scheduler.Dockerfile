@@ -6,9 +6,9 @@ COPY shim/go.mod shim/go.sum ./
 RUN go mod download
 COPY shim .
 RUN CGO_ENABLED=0 go build -trimpath -ldflags="-s -X k8s.io/component-base/version.gitVersion=$(go list -m -f '{{.Version}}' k8s.io/kubernetes)+topofit" \
-  -o /topofit-scheduler ./cmd/topofit-scheduler
+  -o topofit-scheduler ./cmd/topofit-scheduler
 
 FROM gcr.io/distroless/static:nonroot
-COPY --from=build /topofit-scheduler /topofit-scheduler
+COPY --from=build /shim/topofit-scheduler /topofit-scheduler
 USER 65532:65532
 ENTRYPOINT ["/topofit-scheduler"]

@@ -14,6 +14,19 @@ logLevel: info
 nodeSelector: {}
 tolerations: []
 priorityClassName: ""
+# Each component's replicas are spread over these node labels. Add topology.kubernetes.io/zone if every node has it.
+spreadKeys: [kubernetes.io/hostname]
+# A drain takes one replica of a component at a time.
+disruptionBudgets: true
+
+# Install the definitions of PodGroup, ElasticQuota and NodeResourceTopology where they are missing.
+installDefinitions: true
+
+# A Job that runs `topofit clean-up` after an uninstall.
+cleanUp:
+  enabled: true
+  # Also take the gate out of the templates of running Deployments and the like, which replaces their pods.
+  restartWorkloads: false
 
 tls:
   # Secrets with ca.crt, tls.crt and tls.key, as cert-manager writes them. Without them, the chart makes its own.

@@ -70,7 +70,7 @@ export function addOperatorCommand(program: Command): void {
     );
 }
 
-function parseKinds(text: string): KindRow[] {
+export function parseKinds(text: string): KindRow[] {
   try {
     return within("--kinds", () => readKindRows(new Field(JSON.parse(text))));
   } catch (error) {

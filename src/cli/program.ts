@@ -1,6 +1,7 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { InputError, UnreachableError } from "../model/errors.js";
+import { addCleanUpCommand } from "./clean-up.js";
 import { addCompletionCommand, COMPLETE, complete } from "./completion.js";
 import { addDryRunCommands } from "./dry-run.js";
 import { Exit } from "./exit.js";
@@ -22,6 +23,7 @@ export async function run(name: string, words: readonly string[]): Promise<void>
   addSimulateCommand(program);
   addServeCommand(program);
   addOperatorCommand(program);
+  addCleanUpCommand(program);
   addCompletionCommand(program);
 
   // A reader such as `head` may leave before the output ends.

@@ -23,10 +23,12 @@ const PACKAGES = {
   openssl: "openssl",
 };
 
-/** From KUBEBUILDER_ASSETS or PATH, or else installed from conda-forge. */
-export function program(name) {
-  const prefix = path.join(CACHE, PACKAGES[name]);
-  const folders = [process.env.KUBEBUILDER_ASSETS, ...process.env.PATH.split(path.delimiter), path.join(prefix, "bin")];
+/** From KUBEBUILDER_ASSETS or PATH, or else installed from conda-forge, as another `release` of Kubernetes always is. */
+export function program(name, release) {
+  const source = release ? `kubernetes-server=${release}` : PACKAGES[name];
+  const prefix = path.join(CACHE, source);
+  const given = release ? [] : [process.env.KUBEBUILDER_ASSETS, ...process.env.PATH.split(path.delimiter)];
+  const folders = [...given, path.join(prefix, "bin")];
   const find = () =>
     folders
       .filter(Boolean)
@@ -36,7 +38,7 @@ export function program(name) {
     if (!find())
       execFileSync(
         "micromamba",
-        ["create", "-y", "-q", "-p", prefix, "--override-channels", "-c", "conda-forge", PACKAGES[name]],
+        ["create", "-y", "-q", "-p", prefix, "--override-channels", "-c", "conda-forge", source],
         { stdio: "ignore" },
       );
   } catch (cause) {
@@ -86,6 +88,11 @@ export class ControlPlane {
   tokens = { admin: randomUUID(), tenant: randomUUID(), scheduler: randomUUID() };
   children = {};
 
+  /** `release` is an older Kubernetes, such as "1.30". */
+  constructor(release) {
+    this.release = release;
+  }
+
   async start() {
     const [port, client, peer] = await freePorts(3);
     [this.port, this.etcd] = [port, `http://127.0.0.1:${client}`];
@@ -124,7 +131,7 @@ export class ControlPlane {
       "service-account-signing-key-file": "sa.key",
       "service-account-issuer": "https://localhost",
       // The gate needs watch progress requests, which etcd 3.4 lacks.
-      "feature-gates": "SizeBasedListCostEstimate=false",
+      ...(!this.release && { "feature-gates": "SizeBasedListCostEstimate=false" }),
       "enable-admission-plugins": "OwnerReferencesPermissionEnforcement",
       // No kubelet or controller runs to lift the not-ready taint or to make service accounts.
       "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
@@ -279,7 +286,7 @@ export class ControlPlane {
     return items.map((item) => ({ apiVersion: example.apiVersion, kind: example.kind, ...item }));
   }
 
-  run(name, flags, file = program(name)) {
+  run(name, flags, file = program(name, name.startsWith("kube-") ? this.release : undefined)) {
     this.spawn(
       name,
       file,

@@ -81,6 +81,30 @@ export class Release {
     return text.replaceAll(MOUNTS, this.root);
   }
 
+  /** Runs the pod of the Job that follows an uninstall, and returns what it printed. */
+  async uninstall() {
+    const { plane } = this;
+    const uninstalling = this.helm("uninstall", "topofit");
+    const isCleanUp = ({ metadata }) => metadata.labels?.["app.kubernetes.io/component"] === "clean-up";
+    const cleanUpPod = async () =>
+      (await plane.list(object("v1", "Pod", "any"))).find(isCleanUp) ?? assert.fail("no pod");
+    const pod = await Promise.race([eventually(cleanUpPod, 120_000), uninstalling.then(cleanUpPod)]);
+    const kubeconfig = await this.kubeconfigOf("clean-up", pod.spec.serviceAccountName);
+    const args = [BIN, ...pod.spec.containers[0].args, `--kubeconfig=${kubeconfig}`];
+    const printed = await promisify(execFile)(process.execPath, args);
+    await plane.request("PATCH", `${plane.urlOf(pod)}/status`, { status: { phase: "Succeeded" } });
+    await uninstalling;
+    return printed;
+  }
+
+  /** This stands in for a pod's own credentials. */
+  async kubeconfigOf(component, serviceAccountName) {
+    const { plane } = this;
+    const account = `/api/v1/namespaces/${NAMESPACE}/serviceaccounts/${serviceAccountName}`;
+    plane.tokens[component] = (await plane.request("POST", `${account}/token`, { spec: {} })).status.token;
+    return plane.kubeconfig(plane.port, component, NAMESPACE);
+  }
+
   async launch(component) {
     const { plane } = this;
     await plane.kill(component);
@@ -89,10 +113,7 @@ export class Release {
       volumes,
       serviceAccountName,
     } = (await this.get(this.named("apps/v1", "Deployment", component))).spec.template.spec;
-    const account = `/api/v1/namespaces/${NAMESPACE}/serviceaccounts/${serviceAccountName}`;
-    plane.tokens[component] = (await plane.request("POST", `${account}/token`, { spec: {} })).status.token;
-    // This stands in for a pod's own credentials.
-    const kubeconfig = plane.kubeconfig(plane.port, component, NAMESPACE);
+    const kubeconfig = await this.kubeconfigOf(component, serviceAccountName);
     this.root = plane.file(`${component}-files`);
     for (const { name, mountPath } of volumeMounts) {
       mkdirSync(this.relocate(mountPath), { recursive: true });

@@ -92,24 +92,34 @@ spec:
       labels: {{- include "topofit.selector" . | nindent 8 }}
       annotations: { topofit.io/config-checksum: {{ index . 3 | sha256sum | quote }} }
     spec:
-      serviceAccountName: {{ include "topofit.name" . }}
-      priorityClassName: {{ $root.Values.priorityClassName | quote }}
-      nodeSelector: {{ toJson $root.Values.nodeSelector }}
-      tolerations: {{ toJson $root.Values.tolerations }}
-      imagePullSecrets: {{ toJson $root.Values.image.pullSecrets }}
       topologySpreadConstraints:
+        {{- range $key := $root.Values.spreadKeys }}
         - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
+          topologyKey: {{ quote $key }}
           whenUnsatisfiable: ScheduleAnyway
+          # Replicas that a rollout is about to replace do not count.
+          matchLabelKeys: [pod-template-hash]
           labelSelector:
-            matchLabels: {{- include "topofit.selector" . | nindent 14 }}
-      securityContext: { runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, seccompProfile: { type: RuntimeDefault } }
-      containers:
-        - name: {{ index . 1 }}
-          image: {{ include "topofit.image" (list $root (index . 2)) | quote }}
-          imagePullPolicy: {{ $root.Values.image.pullPolicy }}
-          resources: {{ toJson $own.resources }}
-          securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: [ALL] } }
+            matchLabels: {{- include "topofit.selector" $ | nindent 14 }}
+        {{- end }}
+      {{- include "topofit.pod" (list $root (index . 1) (index . 2) $own.resources) | nindent 6 }}
+{{- end }}
+
+{{/* A pod's spec up to its one container's own fields. Then come the image's name, and the container's resources. */}}
+{{- define "topofit.pod" -}}
+{{- $root := first . -}}
+serviceAccountName: {{ include "topofit.name" . }}
+priorityClassName: {{ $root.Values.priorityClassName | quote }}
+nodeSelector: {{ toJson $root.Values.nodeSelector }}
+tolerations: {{ toJson $root.Values.tolerations }}
+imagePullSecrets: {{ toJson $root.Values.image.pullSecrets }}
+securityContext: { runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, seccompProfile: { type: RuntimeDefault } }
+containers:
+  - name: {{ index . 1 }}
+    image: {{ include "topofit.image" (list $root (index . 2)) | quote }}
+    imagePullPolicy: {{ $root.Values.image.pullPolicy }}
+    resources: {{ toJson (index . 3) }}
+    securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: [ALL] } }
 {{- end }}
 
 {{- define "topofit.probes" -}}

@@ -31,6 +31,19 @@ roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system
 {{ include "topofit.subjects" $it }}
 {{- end }}
 ---
+# What this release of kube-scheduler watches, and an older cluster's role for it lacks.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "topofit.clusterMetadata" $it | nindent 2 }}
+rules:
+  - { apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get, list, watch] }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {{- include "topofit.clusterMetadata" $it | nindent 2 }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "topofit.name" $it }} }
+{{ include "topofit.subjects" $it }}
+---
 {{ include "topofit.role" $it }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -16,6 +16,7 @@ import (
 func main() {
 	topofit.RegisterDefaults()
 	command := app.NewSchedulerCommand(app.WithPlugin(topofit.Name, topofit.New))
+	command.PreRunE = followServedAPIs
 	command.Use = "topofit-scheduler"
 	command.Long = `kube-scheduler with the Topofit plugin, which has gangs and NUMA-aligned pods placed by "topofit serve".
 Without --config, it schedules the pods whose schedulerName is "topofit", and asks the service at 127.0.0.1:7443.`

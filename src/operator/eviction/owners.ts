@@ -35,7 +35,7 @@ export class Owners {
     const cacheOf = (row: KindRow): Cache<Owner> =>
       caches.of<Owner>(apiKind(`${row.group}/v1`, row.kind, row.plural), {
         optional: true,
-        slim: (object, managedFields) => slim(row, object, managedFields),
+        slim: (object, managedFields) => ownerOf(row, object, managedFields),
       });
     this.caches = new Map(this.table.filter(({ suspend }) => suspend).map((row) => [row, cacheOf(row)]));
     this.children = [...this.caches.values()].map((cache) => cache.index((owner) => controllerOf(owner)?.uid));
@@ -99,7 +99,7 @@ export function resume(owner: Owner): Write {
   return { type: "patch", kind: owner.apiKind, object: owner, patch };
 }
 
-function slim(row: KindRow, raw: ApiObject & { apiVersion?: string }, managedFields: unknown): Owner {
+export function ownerOf(row: KindRow, raw: ApiObject & { apiVersion?: string }, managedFields: unknown): Owner {
   const [object, { annotations = {}, ...metadata }] = [new Field(raw), raw.metadata];
   const path = `fieldsV1.${row.suspend?.replace(/^|(?<=\.)/g, "f:")}`;
   const known = {
