@@ -31,6 +31,8 @@ export class Node {
   preferClosest: bool = false;
   /** 0 unless the kubelet hands out whole cores only. */
   threadsPerCore: i32 = 0;
+  /** Each core is known to have two threads. */
+  hasSiblings: bool = false;
   zones: i32 = 0;
   /** The zone count rounded up to whole vectors. The spare lane holds -1, which nothing fits. */
   lanes: i32 = 0;
@@ -162,6 +164,7 @@ export class Node {
     this.policy = input.int();
     this.podScope = input.flag();
     this.preferClosest = input.flag();
+    this.hasSiblings = input.flag();
     this.sizes = new StaticArray<f64>(this.groupStart);
     this.state.fill(-1, this.zoneStart, this.groupStart);
     for (let resource = 0; resource < this.pinned.length; resource++) {

@@ -28,6 +28,7 @@ export type { DefragOptions, DrainOptions, ExplainOptions };
 export type { Explanation } from "./queries/explain.js";
 export type { Eviction, GangSummary, NodeCount, Placement, PlaceResult, Refusal, Unplaced } from "./model/results.js";
 export type { QueueResource, QueueResult, QueueStanding, WaitingWork } from "./queries/queue.js";
+export type { KubeletPool, KubeletSettings } from "./model/settings.js";
 export type { QueueSettings, Team } from "./model/queue-tree.js";
 export type { SimulateOptions, Simulation };
 export type { AllocatedDevice } from "./model/claims.js";

@@ -3,6 +3,7 @@ import { ContainerKind, MAX_ZONES, ResourceKind } from "../../src/kernel/codes";
 import { bit, largestOf, lowestZone, sumOver, widthOf } from "./masks";
 import { unit } from "./unit";
 
+const THREAD: f64 = 1000;
 const taken = new StaticArray<f64>(MAX_ZONES);
 
 export function isCountedHint(demand: i32, mask: u64): bool {
@@ -19,6 +20,9 @@ export function allocateCounted(demand: i32, mask: u64): bool {
 
   for (let zone = 0; zone < node.zones; zone++) taken[zone] = 0;
   const isCpu = unit.shape.kindOf(demand) == ResourceKind.Cpu;
+  // The thread is set aside while the container is served, and is then there to be reused as before.
+  const skipsThread = isCpu && skipsLoneThread(demand, mask);
+  if (skipsThread) addReusable(demand, lowestZone(mask), -THREAD);
   for (let rest = unit.reusableZones(demand) & (isCpu ? mask : node.allZones); rest != 0; rest &= rest - 1) {
     const zone = lowestZone(rest);
     owed -= take(start, zone, min(owed, unit.reusable[demand * MAX_ZONES + zone]));
@@ -26,7 +30,28 @@ export function allocateCounted(demand: i32, mask: u64): bool {
   owed = takeWithin(start, mask, owed, isCpu);
   takeWithin(start, node.allZones & ~mask, owed, isCpu);
   updateReusable(demand);
+  if (skipsThread) addReusable(demand, lowestZone(mask), THREAD);
   return true;
+}
+
+/**
+ * In a zone with an odd number free, an init container's odd CPU is a thread whose sibling is taken. The CPU manager
+ * gives out whole cores first, so a container with an even number of CPUs does not reuse it.
+ */
+function skipsLoneThread(demand: i32, mask: u64): bool {
+  if (!unit.node.hasSiblings || !unit.hasReusable || widthOf(mask) != 1) return false;
+  const free = unit.node.state[unit.start(demand) + lowestZone(mask)];
+  const wanted = unit.wanted(demand);
+  return isOdd(unit.reusable[demand * MAX_ZONES + lowestZone(mask)]) && isOdd(free) && !isOdd(wanted) && wanted < free;
+}
+
+function isOdd(milliCpus: f64): bool {
+  return ((<i64>(milliCpus / THREAD)) & 1) != 0;
+}
+
+function addReusable(demand: i32, zone: i32, amount: f64): void {
+  unit.reusable[demand * MAX_ZONES + zone] += amount;
+  unit.node.state[unit.start(demand) + zone] += amount;
 }
 
 function take(start: i32, zone: i32, amount: f64): f64 {

@@ -1,7 +1,8 @@
 // The file that `--config` names. Flags override it.
 import { readFile } from "node:fs/promises";
 import path from "node:path";
-import { checkSettings, LOAD_RANGES, MANAGER_POLICIES, STRATEGIES } from "../model/settings.js";
+import { checkSettings, LOAD_RANGES, STRATEGIES } from "../model/settings.js";
+import { readKubelets } from "../formats/core/kubelet-settings.js";
 import { rejectUnknown } from "../formats/core/selectors.js";
 import { Field } from "../formats/field.js";
 import { readSharing } from "../formats/sharing/teams.js";
@@ -37,13 +38,6 @@ function read(root: Field, folder: string): Configuration {
   root.get("kind").choice(["Configuration"]);
   const own = ["strategy", "weights", "levels", "searchBudget", "kubelet", "preemption", "starvation", "load"];
   rejectUnknown(root, ["apiVersion", "kind", "queues", "kinds", ...own]);
-  const kubelet = section("kubelet", [
-    "cpuManagerPolicy",
-    "memoryManagerPolicy",
-    "fullPcpusOnly",
-    "threadsPerCore",
-    "preferClosestNumaNodes",
-  ]);
   const starvation = section("starvation", ["after", "minPods", "maxGangs", "backfill"]);
   const load = section("load", ["source", "interval", "maxAge", ...Object.keys(LOAD_RANGES)]);
   const source = load.get("source").optionalName();
@@ -55,11 +49,7 @@ function read(root: Field, folder: string): Configuration {
     levels: root.get("levels").present ? root.get("levels").texts() : undefined,
     kinds: readKindRows(root.get("kinds")),
     searchBudget: root.get("searchBudget").optionalInteger(),
-    cpuManagerPolicy: kubelet.get("cpuManagerPolicy").optionalChoice(MANAGER_POLICIES),
-    memoryManagerPolicy: kubelet.get("memoryManagerPolicy").optionalChoice(MANAGER_POLICIES),
-    fullPcpusOnly: optionalFlag(kubelet.get("fullPcpusOnly")),
-    threadsPerCore: kubelet.get("threadsPerCore").optionalInteger(1, 64),
-    preferClosestNumaNodes: optionalFlag(kubelet.get("preferClosestNumaNodes")),
+    ...readKubelets(root.get("kubelet")),
     preemption: optionalFlag(section("preemption", ["enabled"]).get("enabled")),
     starvation: {
       afterMs: duration(starvation.get("after")),

@@ -3,6 +3,7 @@ import { at, getOrCreate } from "../model/collections.js";
 import { InputError } from "../model/errors.js";
 import { Hierarchy } from "../model/hierarchy.js";
 import { Levels } from "../model/levels.js";
+import { filterRulesOf } from "../model/node-refusal.js";
 import { type Node, placeOf } from "../model/node.js";
 import type { Pod } from "../model/pod.js";
 import { GPU, MEMORY } from "../model/quantity.js";
@@ -306,7 +307,8 @@ export class EncodedCluster {
     return known;
   }
 
-  filterOf({ nodeRules }: Shape): Filter & { id: number } {
+  filterOf(shape: Shape): Filter & { id: number } {
+    const nodeRules = filterRulesOf(shape);
     return getOrCreate(this.knownFilters, JSON.stringify(nodeRules), () => {
       const filter = { ...this.filters.judge(nodeRules), id: this.knownFilters.size };
       this.log

@@ -7,7 +7,7 @@ import { Op, Orders } from "./codes.js";
 import { writeNode } from "./encode/node.js";
 import { resourceList, shapeOperands, writeCluster } from "./encode/shape.js";
 import { Kernel } from "./instance.js";
-import type { KubeletSettings } from "../model/settings.js";
+import type { Kubelets } from "../model/settings.js";
 import { TapeReader, TapeWriter } from "./tape.js";
 
 /** A kubelet does not judge claims. */
@@ -27,7 +27,7 @@ export interface Arrival {
 export class OrderFollower {
   private readonly kernel = new Kernel();
 
-  constructor(private readonly kubelet: KubeletSettings) {}
+  constructor(private readonly kubelets: Kubelets) {}
 
   /** Pods of one batch arrive in any order, after all those of the batches before. `least` is the worst case for each zone. */
   follow(
@@ -42,7 +42,7 @@ export class OrderFollower {
     writeCluster(tape, 1, resources);
     // The node's totals come out the same in any order, so they are left out of it.
     const allocatable = new Map(resources.map((resource) => [resource, MAX_AMOUNT]));
-    writeNode(tape, 0, { ...node, allocatable, numa }, { used: [], pods: residents }, resources, this.kubelet);
+    writeNode(tape, 0, { ...node, allocatable, numa }, { used: [], pods: residents }, resources, this.kubelets);
     tape.put(Op.Orders).put(0).put(batches.length);
     for (const batch of batches) {
       const kinds = [...groupBy(batch, ({ shape }) => shape)].flatMap(([shape, alike]) => {

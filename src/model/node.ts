@@ -23,6 +23,8 @@ export interface Node {
   readonly numa: NumaLayout | undefined;
   /** The node's NodeResourceTopology cannot be read, so nothing is sure to start there. */
   readonly hasUnreadableReport?: boolean | undefined;
+  /** Devices that the node has and its report has yet to list, so that no pod that asks for one is sure to start. */
+  readonly awaitedDevices?: readonly string[] | undefined;
 }
 
 export const NUMA_POLICIES = ["none", "best-effort", "restricted", "single-numa-node"] as const;
@@ -38,6 +40,8 @@ export interface NumaLayout {
   readonly fingerprint?: { readonly value: string; readonly exclusiveOnly: boolean } | undefined;
   /** For a report without a fingerprint: when the API server last stored a change to it, to the second. */
   readonly writtenMs?: number;
+  /** What running pods' init containers have left over is no longer counted as available, as it is in a report. */
+  readonly countsLeftovers?: boolean;
 }
 
 export interface Zone {

@@ -2,6 +2,7 @@ import { InputError } from "./errors.js";
 import type { KindRow } from "./kind-row.js";
 import type { LoadReport } from "./load.js";
 import type { QueueSettings } from "./queue-tree.js";
+import { type Labels, matches, type Selector } from "./selector.js";
 
 /** Each with what it needs beside the nodes: the mix of work to expect, or the nodes' measured load. */
 export const STRATEGIES = {
@@ -18,6 +19,7 @@ export const STRATEGIES = {
 } as const;
 
 export const MANAGER_POLICIES = ["auto", "static", "none"] as const;
+export const UNLISTED_DEVICE_POLICIES = ["auto", "wait", "allow"] as const;
 
 /** What a NodeResourceTopology cannot tell about its kubelet. */
 export interface KubeletSettings {
@@ -27,10 +29,48 @@ export interface KubeletSettings {
   readonly memoryManagerPolicy?: (typeof MANAGER_POLICIES)[number] | undefined;
   /** The CPU manager's option `full-pcpus-only`. */
   readonly fullPcpusOnly?: boolean | undefined;
-  /** The threads of a core, for `fullPcpusOnly`. 2 by default. */
+  /** The threads of a core. `fullPcpusOnly` takes it to be 2 by default. */
   readonly threadsPerCore?: number | undefined;
   /** The topology manager's option `prefer-closest-numa-nodes`. */
   readonly preferClosestNumaNodes?: boolean | undefined;
+  /** Whether a pod waits for a device that the node's report lacks. `auto`: if the device is known to have a zone. */
+  readonly unlistedDevices?: (typeof UNLISTED_DEVICE_POLICIES)[number] | undefined;
+  /** Extended resources that belong to no zone, so that no report is expected to list them. */
+  readonly devicesWithoutNuma?: readonly string[] | undefined;
+}
+
+export interface KubeletPool {
+  readonly selector: Selector;
+  /** What differs from the settings of the nodes in no pool. */
+  readonly kubelet: KubeletSettings;
+}
+
+export interface Kubelets extends KubeletSettings {
+  /** A node is in the first pool that its labels match. */
+  readonly kubeletPools?: readonly KubeletPool[] | undefined;
+}
+
+/** The settings of the kubelet on a node with these labels. */
+export function kubeletOf(kubelets: Kubelets, { labels }: { readonly labels: Labels }): KubeletSettings {
+  const pool = kubelets.kubeletPools?.find(({ selector }) => matches(selector, labels));
+  return pool ? inPool(kubelets, pool) : kubelets;
+}
+
+/** The settings that any node can have. */
+export function everyKubelet(kubelets: Kubelets): KubeletSettings[] {
+  return [kubelets, ...(kubelets.kubeletPools ?? []).map((pool) => inPool(kubelets, pool))];
+}
+
+function inPool(common: KubeletSettings, { kubelet }: KubeletPool): KubeletSettings {
+  return {
+    cpuManagerPolicy: kubelet.cpuManagerPolicy ?? common.cpuManagerPolicy,
+    memoryManagerPolicy: kubelet.memoryManagerPolicy ?? common.memoryManagerPolicy,
+    fullPcpusOnly: kubelet.fullPcpusOnly ?? common.fullPcpusOnly,
+    threadsPerCore: kubelet.threadsPerCore ?? common.threadsPerCore,
+    preferClosestNumaNodes: kubelet.preferClosestNumaNodes ?? common.preferClosestNumaNodes,
+    unlistedDevices: kubelet.unlistedDevices ?? common.unlistedDevices,
+    devicesWithoutNuma: kubelet.devicesWithoutNuma ?? common.devicesWithoutNuma,
+  } satisfies Record<keyof KubeletSettings, unknown>;
 }
 
 /** Trimaran's defaults. */
@@ -59,7 +99,7 @@ export const LOAD_RANGES: Record<keyof LoadSettings, readonly [least: number, mo
   memoryLimitWeight: [0, 1],
 };
 
-export interface Settings extends KubeletSettings {
+export interface Settings extends Kubelets {
   /** `most-allocated` by default. */
   readonly strategy?: keyof typeof STRATEGIES | undefined;
   /** Each resource's weight in the strategy's score; 1 unless given. */
@@ -82,10 +122,12 @@ export interface Settings extends KubeletSettings {
 export function settingsIn(options: Settings): Settings {
   const { strategy, weights, searchBudget, levels, loadScoring, loadReport, queues } = options;
   const { cpuManagerPolicy, memoryManagerPolicy, fullPcpusOnly, threadsPerCore, preferClosestNumaNodes } = options;
+  const { unlistedDevices, devicesWithoutNuma, kubeletPools } = options;
   return {
     ...{ strategy, weights, searchBudget, levels, loadReport, queues, loadScoring: { ...loadScoring } },
     kinds: options.kinds,
     ...{ cpuManagerPolicy, memoryManagerPolicy, fullPcpusOnly, threadsPerCore, preferClosestNumaNodes },
+    ...{ unlistedDevices, devicesWithoutNuma, kubeletPools },
   } satisfies Record<keyof Settings, unknown>;
 }
 
@@ -103,10 +145,13 @@ export const DEFAULT_THREADS_PER_CORE = 2;
 
 export function checkSettings(settings: Settings): void {
   checkChoice("strategy", settings.strategy, Object.keys(STRATEGIES));
-  checkChoice("cpuManagerPolicy", settings.cpuManagerPolicy, MANAGER_POLICIES);
-  checkChoice("memoryManagerPolicy", settings.memoryManagerPolicy, MANAGER_POLICIES);
+  for (const kubelet of everyKubelet(settings)) {
+    checkChoice("cpuManagerPolicy", kubelet.cpuManagerPolicy, MANAGER_POLICIES);
+    checkChoice("memoryManagerPolicy", kubelet.memoryManagerPolicy, MANAGER_POLICIES);
+    checkChoice("unlistedDevices", kubelet.unlistedDevices, UNLISTED_DEVICE_POLICIES);
+    checkCount("threadsPerCore", kubelet.threadsPerCore, 1, 64);
+  }
   checkCount("searchBudget", settings.searchBudget, 0, 2 ** 31 - 1);
-  checkCount("threadsPerCore", settings.threadsPerCore, 1, 64);
   for (const [name, [least, most]] of Object.entries(LOAD_RANGES)) {
     const value = settings.loadScoring?.[name as keyof LoadSettings] ?? least;
     if (!(value >= least && value <= most))

@@ -43,6 +43,8 @@ export interface NodeRules {
   readonly preferred: readonly { readonly weight: number; readonly term: NodeTerm }[];
   readonly tolerations: readonly Toleration[];
   readonly confinements?: readonly Confinement[];
+  /** The extended resources that it asks for, which `filterRulesOf` fills in. */
+  readonly devices?: readonly string[];
 }
 
 export interface HostPort {

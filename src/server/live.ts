@@ -13,6 +13,7 @@ import { type Settings, settingsIn } from "../model/settings.js";
 import { AlignedResources } from "../state/aligned-resources.js";
 import type { ObjectChange } from "../state/change.js";
 import { Ledger } from "../state/ledger/ledger.js";
+import { awaitedOf, type UnlistedDevice } from "../state/unlisted-devices.js";
 import { ClusterView } from "../state/view.js";
 import { Waiting } from "../state/waiting.js";
 import type { StarvationSettings } from "./contention.js";
@@ -35,6 +36,8 @@ export class Live {
   readonly news = new News();
   readonly seats: Seats;
   readonly moves: Moves;
+  /** By node, for those that have any. */
+  readonly unlistedDevices = new Map<string, readonly UnlistedDevice[]>();
   private contested = "";
 
   constructor(
@@ -70,6 +73,7 @@ export class Live {
 
   private objectChanged(change: ObjectChange, before: unknown): void {
     const [{ kind, id, value }, { news }] = [change, this];
+    if (kind === nodeKind || kind === zoneReportKind) this.followUnlistedDevices(id);
     if (kind === podKind) {
       const memberOf = (pod: PodObject): ReturnType<typeof toMember> => toMember(pod, pod.meta, 0, this.view.context());
       for (const gangKey of this.waiting.replace(
@@ -84,6 +88,21 @@ export class Live {
     } else if (LIVE_OWNER_KINDS.some((owner) => owner === kind)) this.ownerChanged(kind, id, !before);
     else if (GANG_KINDS.includes(kind)) news.announce("groups", id);
     else if (kind !== nodeKind && kind !== resourceQuotaKind && this.view.devices.isNews(change)) news.announce();
+  }
+
+  private followUnlistedDevices(node: string): void {
+    const [before, devices] = [this.unlistedDevices.get(node) ?? [], this.view.nodes.unlisted.on(node)];
+    if (devices.length > 0) this.unlistedDevices.set(node, devices);
+    else this.unlistedDevices.delete(node);
+    // The plugin asks about a lone pod only if it wants an aligned resource.
+    if (this.alignedResources.replaceNames(awaitedOf(before), awaitedOf(devices))) this.news.announce();
+    for (const { resource } of devices) {
+      if (before.some((known) => known.resource === resource)) continue;
+      this.log.warn(
+        { node, resource },
+        "no zone lists a device of the node: restart its exporter, or name the device in kubelet.devicesWithoutNuma",
+      );
+    }
   }
 
   /** A Job's status changes with each of its pods, so only one that has pods waiting is news. */

@@ -110,6 +110,11 @@ export async function serve(options: ServeOptions): Promise<Running> {
     "Gangs and pods for which nodes are being cleared.",
     () => view.holds.all.length - view.holds.ofSeats.length,
   );
+  metrics.gauge(
+    "topofit_nodes_with_unlisted_devices",
+    "Nodes that have a device which their NodeResourceTopology does not list.",
+    () => live.unlistedDevices.size,
+  );
   metrics.gauge("topofit_held_seats", "Seats that are kept for pods which have yet to come.", () => live.seats.count);
   if (options.clusterMetrics !== false)
     addClusterMetrics(metrics, () => service.look({ type: "overview" }), isLeader, log);

@@ -10,7 +10,7 @@ import { isPending, type Pod } from "../model/pod.js";
 import { queueOf, type Work } from "../model/queue.js";
 import type { Warnings } from "../model/warnings.js";
 import { type Change, put } from "./change.js";
-import { warnOfCluster, warnOfGangs } from "./doubts.js";
+import { warnOfCluster, warnOfDevices, warnOfGangs } from "./doubts.js";
 import { keyOf } from "./occupants.js";
 import { restoreSeats } from "./seats.js";
 import { uncreatedAmong, withoutUncreated } from "./uncreated.js";
@@ -52,6 +52,7 @@ export function backlogOf(view: ClusterView, warnings: Warnings): Backlog {
   const backlog = { gangs, queue: queueIn(view, created.lone, [...created.gangs, ...leaving]) };
   view.apply({ type: "gangs", gangs }, { type: "expect", ...backlog });
   warnOfGangs(view, gangs, warnings);
+  warnOfDevices(view, backlog.queue, warnings);
   return backlog;
 }
 

@@ -8,6 +8,7 @@ import { nameOf, priorityOf, type Work } from "../model/queue.js";
 import { mayPin } from "../model/shape.js";
 import { type Hold, nodesOf } from "./holds.js";
 import type { ClusterView } from "./view.js";
+import { kubeletOn } from "./zone-use.js";
 
 /** Undefined if no node is closed to anyone. */
 export function closuresFor(
@@ -74,7 +75,7 @@ function mayTakeItsPlace(view: ClusterView, { seats }: Hold, rival: Pod): boolea
       numa !== undefined &&
       numa.policy !== "none" &&
       numa.policy !== "best-effort" &&
-      pinsAny(numa, shape, view.settings);
+      pinsAny(numa, shape, kubeletOn(view, node));
     if (shape.claims && rival.shape.claims) return true;
     return (needsZone && mayPin(rival.shape)) || (shape.gpuShare !== undefined && usesGpus(rival));
   });

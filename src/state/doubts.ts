@@ -14,8 +14,11 @@ import { HOSTNAME, type Node } from "../model/node.js";
 import { isListed } from "../model/pinning.js";
 import { isPending } from "../model/pod.js";
 import { CPU, MEMORY } from "../model/quantity.js";
-import type { Settings } from "../model/settings.js";
+import type { Work } from "../model/queue.js";
+import { matches } from "../model/selector.js";
+import { everyKubelet, kubeletOf, type Settings } from "../model/settings.js";
 import type { Warnings } from "../model/warnings.js";
+import { resourcesOf } from "./nodes.js";
 import type { ClusterView } from "./view.js";
 
 const NO_LEVELS =
@@ -71,6 +74,20 @@ export function warnOfGangs(view: ClusterView, gangs: readonly Gang[], warnings:
   }
 }
 
+/** Only of the devices that the work asks for, since many clusters have some that belong to no zone. */
+export function warnOfDevices({ objects, nodes }: ClusterView, queue: readonly Work[], warnings: Warnings): void {
+  let wanted: ReadonlySet<string> | undefined;
+  for (const name of objects.all(zoneReportKind).keys()) {
+    for (const { resource, isAwaited } of nodes.unlisted.on(name)) {
+      if (!(wanted ??= resourcesOf(queue)).has(resource)) continue;
+      const outcome = isAwaited
+        ? "until the exporter is restarted (or see kubelet.unlistedDevices), no pod that asks for it is placed on"
+        : "it is judged by the totals (see kubelet.devicesWithoutNuma) on";
+      warnings.add(`No zone lists ${resource}, so ${outcome}`, name);
+    }
+  }
+}
+
 /** Without levels, nothing says which racks are near each other, or that two racks of one name are different. */
 function warnOfLevels({ nodes }: ClusterView, gangs: readonly Gang[], warnings: Warnings): void {
   if (gangs.length === 0 || nodes.topologies.of(nodes.all()).some((keys) => keys.length > 0)) return;
@@ -100,16 +117,20 @@ function warnOfSettings(nodes: readonly Node[], settings: Settings, warnings: Wa
   if (settings.levels) checkLevels(settings.levels);
   for (const key of settings.levels ?? [])
     if (!nodes.some(({ labels }) => Object.hasOwn(labels, key))) warnings.add("No node has the label of level", key);
-  const forced = [
-    ...(settings.cpuManagerPolicy === "static" ? [CPU] : []),
-    ...(settings.memoryManagerPolicy === "static" ? [MEMORY] : []),
-  ];
-  for (const resource of forced) {
-    for (const { name, numa } of nodes) {
-      if (numa && !isListed(numa, resource))
-        warnings.add(`No zone reports allocatable ${resource}, so its alignment is not checked on`, name);
+  const managers = [
+    [CPU, "cpuManagerPolicy"],
+    [MEMORY, "memoryManagerPolicy"],
+  ] as const;
+  for (const [resource, policy] of managers) {
+    for (const node of everyKubelet(settings).some((kubelet) => kubelet[policy] === "static") ? nodes : []) {
+      if (node.numa && kubeletOf(settings, node)[policy] === "static" && !isListed(node.numa, resource))
+        warnings.add(`No zone reports allocatable ${resource}, so its alignment is not checked on`, node.name);
     }
   }
+  settings.kubeletPools?.forEach(({ selector }, index) => {
+    if (!nodes.some(({ labels }) => matches(selector, labels)))
+      warnings.add("No node matches the selector of", `kubelet.pools[${index}]`);
+  });
   for (const resource of Object.keys(settings.weights ?? {})) {
     if (!nodes.some(({ allocatable }) => allocatable.has(resource)))
       warnings.add("No node has the weighted resource", resource);

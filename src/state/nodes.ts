@@ -18,6 +18,7 @@ import type { Shape } from "../model/shape.js";
 import type { ObjectChange } from "./change.js";
 import type { DeviceTable } from "./devices/table.js";
 import { Topologies } from "./topologies.js";
+import { awaitedOf, UnlistedDevices } from "./unlisted-devices.js";
 
 /** A log may grow by this many numbers, or to several times its first length, before it is begun anew. */
 const MIN_GROWTH = 2 ** 21;
@@ -36,6 +37,7 @@ export interface NodeSource {
 
 export class NodeTable {
   readonly topologies: Topologies;
+  readonly unlisted: UnlistedDevices;
   private encoded: EncodedCluster | undefined;
   private resources: ReadonlySet<string> = new Set();
   private maxLength = 0;
@@ -49,6 +51,7 @@ export class NodeTable {
     private readonly source: NodeSource,
   ) {
     this.topologies = new Topologies(store, () => source.settings().levels);
+    this.unlisted = new UnlistedDevices(store, () => source.settings());
   }
 
   /** The node with its report as the exporter wrote it. */
@@ -68,11 +71,11 @@ export class NodeTable {
   }
 
   objectChanged({ kind, id, value }: ObjectChange, before: unknown): void {
-    const faultOf = (report: unknown): string | undefined => (report as ZoneReport | undefined)?.fault;
-    const reachesOthers = kind === nodeKind && this.source.devices.dependsOnLabels;
+    const [was, is] = (kind === zoneReportKind ? [before, value] : []) as (ZoneReport | undefined)[];
+    const devicesOf = this.encoded || this.unlisted.isCounting ? this.unlisted.reportChanged(was, is) : undefined;
+    const reachesOthers = devicesOf === "any" || (kind === nodeKind && this.source.devices.dependsOnLabels);
     if (this.topologies.objectChanged(kind) || reachesOthers) this.startAfresh();
-    else if (this.encoded && (kind === nodeKind || (kind === zoneReportKind && faultOf(before) !== faultOf(value))))
-      this.altered.add(id);
+    else if (this.encoded && (kind === nodeKind || devicesOf || was?.fault !== is?.fault)) this.altered.add(id);
   }
 
   touch(name: string): void {
@@ -110,10 +113,10 @@ export class NodeTable {
     const numa = this.store.all(zoneReportKind).get(node.name);
     if (numa?.fault !== undefined) return { ...node, hasUnreadableReport: true };
     if (!numa || numa.zones.length === 0) return node;
-    return {
-      ...node,
-      numa: numa.isKoordinators ? koordinatorZones(node, numa, () => this.source.podsOn(node.name)) : numa,
-    };
+    if (numa.isKoordinators)
+      return { ...node, numa: koordinatorZones(node, numa, () => this.source.podsOn(node.name)) };
+    const unlisted = this.unlisted.of(bare, numa);
+    return unlisted.length > 0 ? { ...node, numa, awaitedDevices: awaitedOf(unlisted) } : { ...node, numa };
   }
 
   private current(nodes: readonly Node[]): Node[] {

@@ -37,12 +37,14 @@ for (const policy of POLICIES) {
   }
 }
 
-test("where a report cannot tell, the verdict is still right 49 times in 50", (t) => {
+test("where a report cannot tell, under 1 in 200 is wrongly accepted and under 1 in 50 wrongly refused", (t) => {
   for (const [unknown, outcomes] of groupBy(everything, ({ unknown }) => unknown || "nothing")) {
     const counts = [...groupBy(outcomes, ({ difference }) => difference ?? "agree")];
     t.diagnostic(`unknown: ${unknown}; ${counts.map(([name, { length }]) => `${name} ${length}`).join(", ")}`);
   }
   const guessed = everything.filter(({ unknown }) => unknown);
+  const accepted = guessed.filter(({ difference }) => difference === "false accept");
+  assert.ok(accepted.length < guessed.length / 200, `${accepted.length} of ${guessed.length}`);
   const wrong = guessed.filter(({ difference }) => difference?.startsWith("false"));
   assert.ok(wrong.length < guessed.length / 50, `${wrong.length} of ${guessed.length}`);
 });

@@ -36,7 +36,7 @@ export function readRanking(
     const byHost =
       index === undefined
         ? "node(s) were not known"
-        : -rank === Cause.Filtered && filterRefusal(at(encoded.nodes, index), pod.shape.nodeRules);
+        : -rank === Cause.Filtered && filterRefusal(at(encoded.nodes, index), pod.shape);
     getOrCreate(refused, byHost || rank, () => ({
       reasons: byHost ? [byHost] : reasonsOf(-rank, pod.shape, encoded),
       nodes: [],

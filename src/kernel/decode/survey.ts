@@ -135,9 +135,7 @@ export class Surveyor {
     const node = at(this.encoded.nodes, index);
     const refusal = Math.max(0, -at(slots, index));
     const reasons =
-      refusal === Cause.Filtered
-        ? [filterRefusal(node, pod.shape.nodeRules)]
-        : reasonsOf(refusal, pod.shape, this.encoded);
+      refusal === Cause.Filtered ? [filterRefusal(node, pod.shape)] : reasonsOf(refusal, pod.shape, this.encoded);
     const requested = this.encoded.resources
       .map((resource, i) => ({ resource, ...at(at(this.free, index), i) }))
       .filter(

@@ -34,13 +34,13 @@ const AFFINITY_PENALTY = 240;
 const NAME = "";
 
 /** Equal for nodes that only their labels can tell apart. */
-export function conditionOf({ ready, cordoned, taints, hasUnreadableReport = false }: Node): string {
-  if (ready && !cordoned && !hasUnreadableReport && taints.length === 0) return "";
-  return JSON.stringify([ready, cordoned, hasUnreadableReport, taints]);
+export function conditionOf({ ready, cordoned, taints, hasUnreadableReport = false, awaitedDevices }: Node): string {
+  if (ready && !cordoned && !hasUnreadableReport && taints.length === 0 && !awaitedDevices?.length) return "";
+  return JSON.stringify([ready, cordoned, hasUnreadableReport, taints, awaitedDevices]);
 }
 
 export class Filters {
-  /** Nodes that are alike in readiness, cordon and taints. */
+  /** Nodes that are alike in all but their labels. */
   private readonly conditions: number[][];
   private readonly byValue = new Map<string, Map<string | undefined, number[]>>();
 
@@ -52,7 +52,7 @@ export class Filters {
     const allowed = NodeSet.all(this.nodes.length);
     const refusals = new Map<string, number>();
     for (const alike of this.conditions) {
-      const reason = conditionRefusal(at(this.nodes, at(alike, 0)), rules.tolerations);
+      const reason = conditionRefusal(at(this.nodes, at(alike, 0)), rules);
       if (reason) refusals.set(reason, (refusals.get(reason) ?? 0) + allowed.setEach(alike, false));
     }
     const before = allowed.size;

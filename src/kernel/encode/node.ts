@@ -1,11 +1,11 @@
+import { lessLeftovers, type Resident } from "../../model/leftovers.js";
+import { memoryGroups } from "../../model/memory-groups.js";
 import type { Node, NumaLayout, Zone, ZoneResource } from "../../model/node.js";
-import type { Pod } from "../../model/pod.js";
 import { entryOf, isListed, isPinned } from "../../model/pinning.js";
-import { type Amounts, CPU, isMemoryType, MAX_AMOUNT } from "../../model/quantity.js";
-import { containerTotal, type Shape } from "../../model/shape.js";
+import { CPU, isMemoryType, MAX_AMOUNT } from "../../model/quantity.js";
 import { gpuMemoryOf } from "../../model/shared-gpus.js";
 import { NONE, Op, Policy } from "../codes.js";
-import { DEFAULT_THREADS_PER_CORE, type KubeletSettings } from "../../model/settings.js";
+import { DEFAULT_THREADS_PER_CORE, kubeletOf, type Kubelets } from "../../model/settings.js";
 import type { TapeWriter } from "../tape.js";
 
 const POLICIES: Record<NumaLayout["policy"], Policy> = {
@@ -22,7 +22,7 @@ const UNLISTED: ZoneResource = { name: "", capacity: 0, allocatable: 0, availabl
 export interface Load {
   /** In the order of the encoded cluster's resources. */
   readonly used: ArrayLike<number>;
-  readonly pods: readonly Pick<Pod, "shape">[];
+  readonly pods: readonly Resident[];
   /** By GPU, if any pod may ask for a share: what is left of it, or undefined if it is not shared. */
   readonly shares?: readonly (number | undefined)[] | undefined;
 }
@@ -33,13 +33,14 @@ export function writeNode(
   node: Node,
   load: Load,
   resources: readonly string[],
-  kubelet: KubeletSettings,
+  kubelets: Kubelets,
 ): void {
+  const kubelet = kubeletOf(kubelets, node);
   const { numa } = node;
   const pinned = resources.map((resource) => numa !== undefined && isPinned(numa, resource, kubelet));
   const hasStaticCpus =
     kubelet.cpuManagerPolicy === "static" || (kubelet.cpuManagerPolicy !== "none" && (!numa || isListed(numa, CPU)));
-  const zones = numa && pinned.includes(true) ? numa.zones : [];
+  const zones = numa && pinned.includes(true) ? lessLeftovers(numa, load.pods, kubelet).zones : [];
   tape
     .put(Op.Node)
     .put(id)
@@ -57,12 +58,13 @@ export function writeNode(
   tape
     .put(POLICIES[numa.policy])
     .flag(numa.scope === "pod")
-    .flag(kubelet.preferClosestNumaNodes);
+    .flag(kubelet.preferClosestNumaNodes)
+    .flag(kubelet.threadsPerCore === 2);
   for (let index = 0; index < resources.length; index++) {
     tape.flag(pinned[index]);
     if (pinned[index]) writeZones(tape, zones, resources[index] ?? "");
   }
-  for (const group of memoryGroups(numa, load)) tape.mask(group);
+  for (const group of memoryGroups(numa, load.pods)) tape.mask(group);
   const hasDistances = numa.policy !== "single-numa-node" && zones.some(({ distances }) => distances);
   tape.flag(hasDistances);
   for (const from of hasDistances ? zones : [])
@@ -79,31 +81,4 @@ function writeZones(tape: TapeWriter, zones: readonly Zone[], resource: string):
       .put(Math.min(allocatable, MAX_AMOUNT))
       .put(Math.min(available, MAX_AMOUNT));
   }
-}
-
-/** The report does not show groups. A zone in use is taken to be a group alone, unless a resident cannot fit in one. */
-function memoryGroups(numa: NumaLayout, { pods }: Load): number[][] {
-  const { policy, zones } = numa;
-  const inUse = zones.map(({ resources }) =>
-    resources.some(({ name, available, allocatable }) => available < allocatable && isMemoryType(name)),
-  );
-  const isWide = policy !== "single-numa-node" && pods.some(({ shape }) => hasWideMemory(shape, numa));
-  const all = isWide ? zones.flatMap((_, index) => (inUse[index] ? [index] : [])) : undefined;
-  return inUse.map((used, index) => (used ? (all ?? [index]) : []));
-}
-
-function hasWideMemory({ exclusive, containers }: Shape, { policy, scope, zones }: NumaLayout): boolean {
-  if (!exclusive) return false;
-  // An init container's memory is freed when it ends, and its group with it.
-  const units = containers.flatMap(({ kind, requests }) => (kind === "init" ? [] : [requests]));
-  const isHinted = (name: string): boolean =>
-    containers.some(({ kind, requests }) => kind === "app" && requests.has(name));
-  if (scope === "pod" && policy !== "none")
-    units.push(new Map([...containerTotal(containers)].filter(([name]) => isHinted(name))));
-  const holds = (zone: Zone, amounts: Amounts): boolean =>
-    [...amounts].every(([name, amount]) => {
-      if (!isMemoryType(name) || !zones.some((other) => entryOf(other, name))) return true;
-      return amount <= (entryOf(zone, name)?.allocatable ?? 0);
-    });
-  return units.some((amounts) => !zones.some((zone) => holds(zone, amounts)));
 }

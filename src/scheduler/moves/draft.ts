@@ -11,7 +11,7 @@ import { sharedGpusIn } from "../../model/shared-gpus.js";
 import { type Change, put } from "../../state/change.js";
 import { referredBy } from "../../state/devices/holdings.js";
 import type { ClusterView } from "../../state/view.js";
-import { type Charge, chargesOf, reportWith, zonesOf } from "../../state/zone-use.js";
+import { type Charge, chargesOf, kubeletOn, reportWith, zonesOf } from "../../state/zone-use.js";
 import { ZoneResidents } from "../room/zone-credit.js";
 
 export class Draft {
@@ -86,9 +86,9 @@ export class Draft {
   }
 
   private creditsOn(node: string, numa: NumaLayout, going: ReadonlySet<Pod>): Charge[][] {
-    const { occupants, settings } = this.view;
+    const [pods, kubelet] = [this.view.occupants.podsOn(node), kubeletOn(this.view, node)];
     const resources = [...new Set(numa.zones.flatMap((zone) => zone.resources.map(({ name }) => name)))];
-    return new ZoneResidents(numa, occupants.podsOn(node), resources, settings, new Map())
+    return new ZoneResidents(numa, pods, resources, kubelet, new Map())
       .creditsFor((pod) => going.has(pod))
       .map((credit) =>
         credit.map((amount, index) => [

@@ -5,6 +5,7 @@ import { entryOf, isPinned } from "../../model/pinning.js";
 import type { Pod } from "../../model/pod.js";
 import { pinnedAmount, type Shape, usageOf } from "../../model/shape.js";
 import type { ClusterView } from "../../state/view.js";
+import { kubeletOn } from "../../state/zone-use.js";
 import { type Matching, ZoneResidents } from "../room/zone-credit.js";
 import type { Demand } from "./board.js";
 
@@ -85,12 +86,13 @@ export class Sites {
   }
 
   private zone(node: number): Zoning | null {
-    const [{ numa }, { settings }] = [at(this.encoded.nodes, node), this.view];
+    const { name, numa } = at(this.encoded.nodes, node);
     if (numa?.policy !== "single-numa-node") return null;
-    const residents = new ZoneResidents(numa, at(this.sites, node).pods, this.resources, settings, this.matchings);
+    const kubelet = kubeletOn(this.view, name);
+    const residents = new ZoneResidents(numa, at(this.sites, node).pods, this.resources, kubelet, this.matchings);
     const zoneOf = residents.likelyZones();
     const free = numa.zones.map((zone) =>
-      this.resources.map((name) => (isPinned(numa, name, settings) ? (entryOf(zone, name)?.available ?? 0) : Infinity)),
+      this.resources.map((name) => (isPinned(numa, name, kubelet) ? (entryOf(zone, name)?.available ?? 0) : Infinity)),
     );
     return zoneOf ? { free, zoneOf } : null;
   }

@@ -4,6 +4,7 @@ import { after, inOrder, type Question, type Step } from "../../kernel/question.
 import type { Layout, Outcome, Session } from "../../kernel/session.js";
 import { at, getOrCreate, groupBy, lazy } from "../../model/collections.js";
 import type { Pod } from "../../model/pod.js";
+import { kubeletOf } from "../../model/settings.js";
 import { DEFAULT_SEARCH_BUDGET } from "../../model/settings.js";
 import type { Shape } from "../../model/shape.js";
 import { sharedGpusOn } from "../../model/shared-gpus.js";
@@ -149,20 +150,21 @@ export class Trials {
       const question = after([this.session.vacate(node, { totals, zones: credit })], this.session.admit(node, shapes));
       return JSON.stringify(this.session.askNow(this.untouched(), question));
     };
-    const promised = admissionsAfter(leastOf(zones.creditsFor((pod) => evicted.has(pod))));
+    const promised = admissionsAfter(leastOf(zones.creditsWithLeftoversFor((pod) => evicted.has(pod))));
     const going = new Set(victims.map(({ pod }) => pod));
     return zones
-      .creditsFor((pod) => going.has(pod) || evicted.has(pod))
+      .creditsWithLeftoversFor((pod) => going.has(pod) || evicted.has(pod))
       .some((credit) => admissionsAfter(credit) !== promised);
   }
 
   private zonesOf(node: number): ZoneResidents | undefined {
     const { nodes, resources, settings } = this.session.encoded;
     const { name, numa } = at(nodes, node);
-    const pods = (): readonly Pod[] => this.occupancy.population.podsOn(name);
-    return (
-      numa && getOrCreate(this.zones, node, () => new ZoneResidents(numa, pods(), resources, settings, this.matchings))
-    );
+    if (!numa) return undefined;
+    return getOrCreate(this.zones, node, () => {
+      const [pods, kubelet] = [this.occupancy.population.podsOn(name), kubeletOf(settings, at(nodes, node))];
+      return new ZoneResidents(numa, pods, resources, kubelet, this.matchings);
+    });
   }
 
   private vacancyOf(node: number, victims: readonly Resident[]): Vacancy {
@@ -170,10 +172,10 @@ export class Trials {
     if (!zones) return { node, victims, credits: [] };
     const { evicted } = this.occupancy;
     const going = new Set<Pod>(victims.map(({ pod }) => pod));
-    const credits = zones.creditsFor((pod) => going.has(pod) || evicted.has(pod));
+    const credits = zones.creditsWithLeftoversFor((pod) => going.has(pod) || evicted.has(pod));
     if (evicted.size === 0) return { node, victims, credits };
     // Earlier turns have had their part. It was certain, or the node would have been closed.
-    const given = leastOf(zones.creditsFor((pod) => evicted.has(pod)));
+    const given = leastOf(zones.creditsWithLeftoversFor((pod) => evicted.has(pod)));
     const rest = credits.map((credit) => credit.map((amount, index) => Math.max(0, amount - at(given, index))));
     return { node, victims, credits: rest };
   }

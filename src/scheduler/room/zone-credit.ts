@@ -1,10 +1,11 @@
 // What evicting some pods frees in each zone. A report says how much of a zone is in use, but not by whom.
 import { at, getOrCreate, groupBy } from "../../model/collections.js";
+import { lessLeftovers } from "../../model/leftovers.js";
 import type { NumaLayout } from "../../model/node.js";
 import type { Pod } from "../../model/pod.js";
 import { isMemoryType } from "../../model/quantity.js";
 import { type Container, pinnedAmount } from "../../model/shape.js";
-import { isPinned } from "../../model/pinning.js";
+import { entryOf, isPinned } from "../../model/pinning.js";
 import type { KubeletSettings } from "../../model/settings.js";
 
 /** By zone and then by resource, flat. */
@@ -41,7 +42,7 @@ export class ZoneResidents {
 
   constructor(
     private readonly numa: NumaLayout,
-    pods: readonly Pod[],
+    private readonly pods: readonly Pod[],
     private readonly resources: readonly string[],
     private readonly kubelet: KubeletSettings,
     matchings: Map<string, Matching>,
@@ -72,6 +73,20 @@ export class ZoneResidents {
   creditsFor(goes: (pod: Pod) => boolean): readonly Credit[] {
     const leaving = this.kinds.map(({ pods }) => pods.filter(goes).length);
     return getOrCreate(this.matching.credits, leaving.join(), () => this.creditsOf(leaving));
+  }
+
+  /** As `creditsFor`, with what the pods' init containers have left over, which a kernel counts and a report does not. */
+  creditsWithLeftoversFor(goes: (pod: Pod) => boolean): readonly Credit[] {
+    const { numa, pods, kubelet, resources } = this;
+    const before = lessLeftovers(numa, pods, kubelet);
+    if (before === numa) return this.creditsFor(goes);
+    const freeIn = ({ zones }: NumaLayout): number[] =>
+      zones.flatMap((zone) => resources.map((resource) => entryOf(zone, resource)?.available ?? 0));
+    const staying = pods.filter((pod) => !goes(pod));
+    const [was, is] = [freeIn(before), freeIn(lessLeftovers(numa, staying, kubelet))];
+    return this.creditsFor(goes).map((credit) =>
+      credit.map((amount, index) => amount + at(is, index) - at(was, index)),
+    );
   }
 
   /** By pod: the index of its zone, in one way that they may lie. Undefined if no way is known. */

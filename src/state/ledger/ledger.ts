@@ -1,10 +1,12 @@
 // A node's report lags behind its pods. Until it shows a pod, the pod is charged here to every zone that it could get.
 import { getOrCreate, groupBy } from "../../model/collections.js";
+import { lessLeftovers } from "../../model/leftovers.js";
 import { emptied, type Node, type NumaLayout } from "../../model/node.js";
 import type { Pod } from "../../model/pod.js";
 import { mayPin, pinnedAmount } from "../../model/shape.js";
 import { isPinned, pinsAny } from "../../model/pinning.js";
-import type { KubeletSettings } from "../../model/settings.js";
+import type { Labels } from "../../model/selector.js";
+import { kubeletOf, type Kubelets } from "../../model/settings.js";
 import { type Arrival, OrderFollower } from "../../kernel/orders.js";
 import { type Event, PodHistory, type Trace } from "./pod-history.js";
 
@@ -34,8 +36,8 @@ interface Account {
   /** By the pod's key. */
   readonly charges: Map<string, Charge>;
   readonly history: PodHistory;
-  /** The node's zones under these charges, for the report that it was worked out from. */
-  least: { readonly report: NumaLayout; readonly layout: NumaLayout } | undefined;
+  /** The node's zones under these charges, for the report and the labels that it was worked out from. */
+  least: { readonly report: NumaLayout; readonly labels: Labels; readonly layout: NumaLayout } | undefined;
 }
 
 /** What the ledger needs to know of the cluster. */
@@ -56,10 +58,10 @@ export class Ledger {
   /** `settleMs` is how long after a pod's start its node's report is trusted to show it, without a fingerprint. */
   constructor(
     private readonly nodes: Nodes,
-    private readonly kubelet: KubeletSettings,
+    private readonly kubelets: Kubelets,
     private readonly settleMs: number,
   ) {
-    this.orders = new OrderFollower(kubelet);
+    this.orders = new OrderFollower(kubelets);
   }
 
   get unsettledPods(): number {
@@ -71,7 +73,9 @@ export class Ledger {
   charged(node: Node): Node {
     const account = this.accounts.get(node.name);
     if (!node.numa || !account || arrivalsIn(account) === 0) return node;
-    if (account.least?.report !== node.numa) this.follow(node, account);
+    const { least } = account;
+    const isInOtherPool = this.kubelets.kubeletPools !== undefined && least?.labels !== node.labels;
+    if (least?.report !== node.numa || isInOtherPool) this.follow(node, account);
     return { ...node, numa: account.least?.layout };
   }
 
@@ -109,7 +113,9 @@ export class Ledger {
    */
   promise(name: string, pods: readonly (readonly [key: string, pod: Pod])[]): boolean {
     const node = this.nodes.reported(name);
-    const pinning = pods.filter(([, { shape }]) => node?.numa && pinsAny(node.numa, shape, this.kubelet));
+    const pinning = pods.filter(
+      ([, { shape }]) => node?.numa && pinsAny(node.numa, shape, kubeletOf(this.kubelets, node)),
+    );
     if (!node || pinning.length === 0) return true;
     const account = this.accountOf(name);
     for (const [key, pod] of pinning) this.charge(account, key, pod, true);
@@ -249,26 +255,33 @@ export class Ledger {
       leaves,
     });
     const batches = [...groupBy(account.charges.values(), ({ batch }) => batch)].sort(([a], [b]) => a - b);
+    const residents = this.nodes.startedOn(node.name);
+    // The arrival of an unsettled pod is followed with its leftovers.
+    const unsettled = new Set(
+      [...account.charges.values()].flatMap(({ pod, gone, leaves }) => (gone || leaves ? [] : pod.id)),
+    );
+    const settled = residents.filter(({ id }) => !unsettled.has(id));
     const { allFit, least } = this.orders.follow(
       node,
-      node.numa,
-      this.nodes.startedOn(node.name),
+      { ...lessLeftovers(node.numa, settled, kubeletOf(this.kubelets, node)), countsLeftovers: true },
+      residents,
       batches.map(([, charges]) => charges.map(arrivalOf)),
     );
-    account.least = { report: node.numa, layout: least };
+    account.least = { report: node.numa, labels: node.labels, layout: least };
     return allFit;
   }
 
   private settleByFingerprint(name: string, account: Account): void {
-    const numa = this.nodes.reported(name)?.numa;
-    if (!numa?.fingerprint || account.history.isEmpty) return;
+    const node = this.nodes.reported(name);
+    const numa = node?.numa;
+    if (!node || !numa?.fingerprint || account.history.isEmpty) return;
     const { value, exclusiveOnly } = numa.fingerprint;
     const counts = ({ shape }: Trace): boolean =>
       !exclusiveOnly ||
       pinsAny(
         numa,
         shape,
-        this.kubelet,
+        kubeletOf(this.kubelets, node),
         shape.containers.filter(({ kind }) => kind !== "init"),
       );
     const later = account.history.eventsAfter(value, this.nodes.startedOn(name), counts);
@@ -297,7 +310,8 @@ export class Ledger {
 
   /** For each pinned resource, how much more the node's started pods have than its report shows in use. */
   private unshown(name: string): number[] {
-    const numa = this.nodes.reported(name)?.numa;
+    const node = this.nodes.reported(name);
+    const numa = node?.numa;
     const unexplained = new Map<string, number>();
     const add = (resource: string, amount: number): void =>
       void unexplained.set(resource, (unexplained.get(resource) ?? 0) + amount);
@@ -309,7 +323,7 @@ export class Ledger {
       }
     }
     return [...unexplained].flatMap(([resource, amount]) =>
-      numa && isPinned(numa, resource, this.kubelet) ? amount : [],
+      node && numa && isPinned(numa, resource, kubeletOf(this.kubelets, node)) ? amount : [],
     );
   }
 }
