@@ -28,8 +28,10 @@ async function binds(name, fields) {
 }
 
 before(async () => {
-  topofit = build("deploy/Dockerfile", path.join(folder, "topofit")).entryPoint;
-  [scheduler] = build("deploy/scheduler.Dockerfile", path.join(folder, "scheduler"), quickly).entryPoint;
+  [topofit, [scheduler]] = await Promise.all([
+    build("deploy/Dockerfile", path.join(folder, "topofit")),
+    build("deploy/scheduler.Dockerfile", path.join(folder, "scheduler"), quickly),
+  ]);
   // What a last stage needs has to be in it.
   for (const image of ["topofit", "scheduler"]) rmSync(path.join(folder, image, "stage-0"), { recursive: true });
   await plane.start();
