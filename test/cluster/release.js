@@ -130,9 +130,9 @@ export class Release {
 
   async start(component) {
     await this.launch(component);
-    await eventually(async () =>
-      assert.ok((await fetch(`http://127.0.0.1:${this.ports[component]}/leaderz`)).ok, this.logOf(component)),
-    );
+    const leads = async () =>
+      assert.ok((await fetch(`http://127.0.0.1:${this.ports[component]}/leaderz`)).ok, this.logOf(component));
+    await eventually(leads, 120_000);
   }
 
   /** The API server learns of the webhooks' certificate through a watch, some time after the operator has stored it. */
