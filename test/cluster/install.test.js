@@ -17,8 +17,17 @@ const release = new Release(plane);
 const definitions = () => plane.list(object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "any"));
 const podsOf = async (prefix) =>
   (await plane.list(pod("any"))).filter(({ metadata }) => metadata.name.startsWith(prefix));
+/** Without their status, which the API server is still writing when they are first read. */
 const foreignDefinitions = async () =>
-  (await definitions()).filter(({ spec }) => ["PodGroup", "NodeResourceTopology"].includes(spec.names.kind));
+  (await definitions())
+    .filter(({ spec }) => ["PodGroup", "NodeResourceTopology"].includes(spec.names.kind))
+    .map(({ metadata: { uid, generation, labels, annotations }, spec }) => ({
+      uid,
+      generation,
+      labels,
+      annotations,
+      spec,
+    }));
 let others;
 
 const areBound = (prefix, count) =>
