@@ -97,7 +97,7 @@ test("a name from the input cannot control the terminal", () => {
 
 for (const page of [
   "README.md",
-  ..."commands devices input moves placement recipes".split(" ").map((name) => `docs/${name}.md`),
+  ..."commands devices input moves numa placement recipes".split(" ").map((name) => `docs/${name}.md`),
 ]) {
   const shown = [
     ...readFileSync(`${cwd}/${page}`, "utf8").matchAll(/^```console\n\$ (?:npx )?topofit (.*)\n([^`]*)```/gm),

@@ -1,4 +1,4 @@
-// The recipes' kubectl commands, against the installed chart. Kubeflow's and Kueue's own controllers do not run here.
+// The recipes' commands for a cluster, against the installed chart. Kubeflow's and Kueue's own controllers do not run here.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
@@ -6,7 +6,8 @@ import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { loadAll } from "js-yaml";
-import { job, pod, podGang, RACK } from "../support/objects.js";
+import { job, node, pod, podGang, RACK, topology } from "../support/objects.js";
+import { BIN } from "../support/service.js";
 import { ChartRig } from "./chart-rig.js";
 import { program } from "./control-plane.js";
 
@@ -37,7 +38,7 @@ const runsOn = (wanted) =>
     );
   }, 60_000);
 
-/** By heading. `run` runs the section's commands. */
+/** By heading. `run` runs the section's commands, and repeats one until it prints what is given for its verb. */
 const recipes = {
   async "A PyTorchJob in one rack"(run) {
     await run();
@@ -71,15 +72,30 @@ const recipes = {
     await run();
     await runsOn(/^gpu-a.$/);
   },
+  async "Finding out why a gang waits"(run) {
+    const inRack = (name, spec) => node(name, { has: { gpu: 10 }, labels: { [RACK]: "r1" }, spec });
+    await rig.create(topology([RACK]), inRack("gpu-a1", { unschedulable: true }), inRack("gpu-a2"));
+    await run({ get: /default\/my-job needs 10 pods in one/, explain: /^- Uncordon .*gpu-a1/m });
+    await runsOn(/^(gpu-a. ?){10}$/);
+  },
 };
 
 for (const section of sections) {
   const [heading] = section.split("\n");
   test(heading, () =>
-    recipes[heading](async () => {
+    recipes[heading](async (outputs = {}) => {
       const env = { HOME: plane.folder, KUBECONFIG: plane.kubeconfig(plane.port) };
-      for (const [, line] of section.matchAll(/^kubectl (.*)$/gm))
-        await promisify(execFile)(program("kubectl"), line.split(" "), { cwd, env });
+      for (const [, name, line] of section.matchAll(/^(kubectl|npx topofit) (.*)$/gm)) {
+        const args = line.split(" ");
+        const [file, ...first] = name === "kubectl" ? [program(name)] : [process.execPath, BIN];
+        const run = () =>
+          promisify(execFile)(file, [...first, ...args], { cwd, env }).catch((error) =>
+            // That is the status of work which is not placed.
+            error.code === 3 ? error : Promise.reject(error),
+          );
+        const wanted = outputs[args[0]];
+        await (wanted ? rig.eventually(async () => assert.match((await run()).stdout, wanted), 60_000) : run());
+      }
     }),
   );
 }
