@@ -69,6 +69,13 @@ test("a scrape does not wait for the overview, and only a leader's scrape asks f
   assert.equal(looks, 1);
 });
 
+test("--no-cluster-metrics leaves only the metrics about the service", async (t) => {
+  const service = await serving(t, [], "--no-cluster-metrics");
+  const text = await (await service.get("/metrics")).text();
+  assert.match(text, /topofit_leader 1/);
+  assert.doesNotMatch(text, /topofit_(gpus|waiting|overview)/);
+});
+
 test("a costly job rests for longer than it took", async () => {
   let [nowMs, jobs] = [0, 0];
   const latest = new Latest(
