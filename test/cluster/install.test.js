@@ -45,7 +45,7 @@ before(async () => {
   plane.runScheduler("kube-scheduler", {}, program("kube-scheduler", plane.release));
   await plane.create(node("n", { has: { gpu: 8 }, labels: { [RACK]: "a" } }));
   await release.launch("scheduler");
-  await Promise.all(["service", "operator"].map((component) => release.start(component)));
+  for (const component of ["service", "operator"]) await release.start(component);
   await release.isTrusted([job("any", 1, { required: RACK })]);
 });
 after(() => plane.stop());

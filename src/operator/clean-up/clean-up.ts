@@ -49,23 +49,23 @@ async function takeStep(
     throw new UnreachableError(`cannot list ${step.kind.name}: ${(error as Error).message}`);
   }
   let isSettled = true;
-  await new PQueue({ concurrency: CONNECTIONS }).addAll(
-    needed.map(({ name, write }) => async () => {
-      const what = `${name} ${step.remainder}`;
-      if (typeof write === "string") return void left.set(what, write);
-      try {
-        await send(client, write);
-        done.add(`${step.deed} ${name}`);
-        left.delete(what);
-      } catch (error) {
-        if (hasStatus(error, 404)) left.delete(what);
-        else left.set(what, (error as Error).message);
-        // A refusal would only be repeated.
-        if (hasStatus(error, 400, 403, 404, 422)) return;
-      }
-      isSettled = false;
-    }),
-  );
+  const carryOut = async ({ name, write }: (typeof needed)[number]): Promise<void> => {
+    const what = `${name} ${step.remainder}`;
+    if (typeof write === "string") return void left.set(what, write);
+    try {
+      await send(client, write);
+      done.add(`${step.deed} ${name}`);
+      left.delete(what);
+    } catch (error) {
+      if (hasStatus(error, 404)) left.delete(what);
+      else left.set(what, (error as Error).message);
+      // A refusal would only be repeated.
+      if (hasStatus(error, 400, 403, 404, 422)) return;
+    }
+    isSettled = false;
+  };
+  const requests = new PQueue({ concurrency: CONNECTIONS });
+  await Promise.all(needed.map((one) => requests.add(() => carryOut(one))));
   return isSettled;
 }
 
