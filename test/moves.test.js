@@ -215,6 +215,12 @@ test("drain names what may not move, and what has no place", async () => {
   assert.match(result.unplaced[0].message, /no controller would make it again/);
 });
 
+test("drain does not count as stuck what was waiting already, and knows a level by its last part", async () => {
+  const nodes = ["a", "b"].map((name) => gpuNode(name, 4, { labels: { [RACK]: name } }));
+  const { stuck, unplaced, ranking } = await drain([...nodes, running("p", "a", 1), big], { cheapest: "rack" });
+  assert.deepEqual([stuck, unplaced.length, ranking.level], [0, 1, RACK]);
+});
+
 test("drain packs jointly what does not fit one by one", async () => {
   const pods = [4, 3, 3, 2, 2].map((gpu, index) => running(`p${index}`, "a", gpu));
   const result = await drain([gpuNode("a", 14), gpuNode("b", 6), gpuNode("c", 8), ...pods], { nodes: ["a"] });

@@ -10,7 +10,7 @@ const VERDICTS: Record<Explanation["verdict"], string> = {
   "partly-placed": "starts with its minimum, but some further members wait.",
   queued: "would fit now, but work ahead of it in the queue takes the room.",
   "full-now": "does not fit now. It is the pods on the nodes that are in the way, not the nodes.",
-  "never-fits": "can never fit: not even an empty cluster holds it.",
+  "never-fits": "would not fit even if every running pod left. It is the nodes that fall short.",
   "gave-up": "was not placed, but may fit: the search did not settle it.",
   incomplete: "waits for something that does not exist yet.",
   unsupported: "asks for something that cannot be honoured.",

@@ -23,7 +23,8 @@ export function defragTable({ placements, unplaced, gangs, moves, plans, freed }
   ]);
 }
 
-export function drainTable({ placements, unplaced, moves, drained, ranking }: DrainResult): string {
+export function drainTable({ placements, unplaced, moves, drained, stuck, ranking }: DrainResult): string {
+  const pending = placements.length + unplaced.length - stuck;
   const hidden = (ranking?.domains.length ?? 0) - DOMAINS_SHOWN;
   return page([
     ranking
@@ -36,8 +37,8 @@ export function drainTable({ placements, unplaced, moves, drained, ranking }: Dr
     refusals(unplaced),
     paragraph(
       `Draining ${abridge(drained, NAMES_SHOWN) || "no node"} takes ${count(moves.length, "move")}, and leaves ` +
-        `${count(unplaced.length, "pod")} without a place.` +
-        (placements.length > 0 ? ` There is still room for ${count(placements.length, "pending pod")}.` : ""),
+        `${count(stuck, "pod")} without a place.` +
+        (pending > 0 ? ` There is then room for ${placements.length} of ${count(pending, "pending pod")}.` : ""),
     ),
   ]);
 }

@@ -13,13 +13,21 @@ export interface NamedDomain {
   readonly nodes: readonly string[];
 }
 
-/** `level` is a label key, the last part of a known one as in `rack`, or `node`. Without it, the narrowest above the host. */
+/** `level` is a label key, the last part of one as in `rack`, or `node`. Without it, the narrowest above the host. */
 export function domainsOf(view: ClusterView, level: string | undefined): { level: string; domains: NamedDomain[] } {
   const encoded = view.nodes.encodedFor(new Set());
   const known = [...encoded.levels.defaultKeys, HOSTNAME];
   const isNamed = (key: string): boolean => key === level || key.endsWith(`/${level}`);
+  const onNodes = (): string | undefined => {
+    const keys = new Set(encoded.nodes.flatMap(({ labels }) => Object.keys(labels).filter(isNamed)));
+    return keys.size === 1 ? [...keys][0] : undefined;
+  };
   const key =
-    level === undefined ? (known.at(-2) ?? HOSTNAME) : level === "node" ? HOSTNAME : (known.find(isNamed) ?? level);
+    level === undefined
+      ? (known.at(-2) ?? HOSTNAME)
+      : level === "node"
+        ? HOSTNAME
+        : (known.find(isNamed) ?? onNodes() ?? level);
   if (!known.includes(key) && !encoded.levels.isPresent(key))
     throw new InputError(
       `level ${key} is unknown: no node has that label, and the known levels are ${known.join(", ")}`,

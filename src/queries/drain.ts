@@ -38,6 +38,8 @@ export interface DrainCost {
 /** `unplaced` also has the running pods that may not move, or would have no place. */
 export interface DrainResult extends MoveResult {
   readonly drained: readonly string[];
+  /** How many of `unplaced` are running pods. They come first. */
+  readonly stuck: number;
   /** For `cheapest`, cheapest first. */
   readonly ranking?: { readonly level: string; readonly domains: readonly DrainCost[] };
 }
@@ -81,7 +83,14 @@ export async function drain(
   for (const turn of await plans.turnsOf(queue)) plans.addTurn(turn);
   const { result } = plans;
   const unplaced = [...stuck, ...result.unplaced];
-  return { ...result, unplaced, drained: [...nodes], ...(ranking && { ranking }), warnings: warnings.list() };
+  return {
+    ...result,
+    unplaced,
+    drained: [...nodes],
+    stuck: stuck.length,
+    ...(ranking && { ranking }),
+    warnings: warnings.list(),
+  };
 }
 
 /** Only the pods on these nodes move, with their gangs. `steps` are for packing them jointly, if one by one some are left over. */

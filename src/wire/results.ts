@@ -64,7 +64,7 @@ export function defragToWire(result: DefragResult): v1.DefragResponse {
 
 export function drainToWire(result: DrainResult): v1.DrainResponse {
   const [drained, ranking] = [[...result.drained], result.ranking as moves.DrainRanking | undefined];
-  return { result: resultToWire(result), moves: movesToWire(result.moves), drained, ranking };
+  return { result: resultToWire(result), moves: movesToWire(result.moves), drained, stuck: result.stuck, ranking };
 }
 
 export function capacityToWire({ workloads, gpus, warnings }: CapacityResult): v1.CapacityResponse {

@@ -521,6 +521,8 @@ export interface DrainResponse {
   result: PreviewResponse | undefined;
   moves: Move[];
   drained: string[];
+  /** How many of the unplaced pods are running ones. They come first. */
+  stuck: number;
   ranking: DrainRanking | undefined;
 }
 
@@ -4423,7 +4425,7 @@ export const DrainRequest: MessageFns<DrainRequest> = {
 };
 
 function createBaseDrainResponse(): DrainResponse {
-  return { result: undefined, moves: [], drained: [], ranking: undefined };
+  return { result: undefined, moves: [], drained: [], stuck: 0, ranking: undefined };
 }
 
 export const DrainResponse: MessageFns<DrainResponse> = {
@@ -4436,6 +4438,9 @@ export const DrainResponse: MessageFns<DrainResponse> = {
     }
     for (const v of message.drained) {
       writer.uint32(26).string(v!);
+    }
+    if (message.stuck !== 0) {
+      writer.uint32(40).uint32(message.stuck);
     }
     if (message.ranking !== undefined) {
       DrainRanking.encode(message.ranking, writer.uint32(34).fork()).join();
@@ -4478,6 +4483,14 @@ export const DrainResponse: MessageFns<DrainResponse> = {
             }
 
             message.drained.push(reader.string());
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.stuck = reader.uint32();
             continue;
           }
           case 4: {
