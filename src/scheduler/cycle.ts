@@ -40,8 +40,8 @@ export interface CycleOptions {
   readonly progress?: Int32Array | undefined;
   /** No kernel knows the cluster yet, so one can read the nodes while the queue is being encoded. */
   readonly isNewCluster?: boolean;
-  /** A kernel in this thread that knows the cluster already. */
-  readonly kernel?: Kernel | undefined;
+  /** A kernel in this thread that knows the cluster already, or a way to get one that cycles share in turn. */
+  readonly kernel?: Kernel | (() => Kernel) | undefined;
 }
 
 /** Some work at its turn, before the kernel has seen it. */
@@ -101,7 +101,8 @@ export class Cycle {
     this.guess = isQueued ? { isPlaced: true, turns: FIRST_RUN_LENGTH } : undefined;
     this.order = (isQueued && fair) || new GivenOrder(queue);
     this.held = new HeldRoom(view, this.session, this.quotas);
-    this.kernel = lazy(() => options.kernel ?? new Kernel());
+    const { kernel } = options;
+    this.kernel = typeof kernel === "function" ? kernel : lazy(() => kernel ?? new Kernel());
     this.room = lazy(
       () => new RoomMaker(this.session, populationOf(view, queue, options.spares), this.quotas, this.held, this.kernel),
     );

@@ -1,6 +1,7 @@
 // The work that is to be fixed, and the one test of every fix: whether the cycle then starts it, in its turn.
 import type { Solver } from "../../kernel/pool.js";
 import { inOrder } from "../../kernel/question.js";
+import { spareFor } from "../../kernel/spare.js";
 import { at, groupBy } from "../../model/collections.js";
 import type { Node } from "../../model/node.js";
 import type { Pod } from "../../model/pod.js";
@@ -46,7 +47,11 @@ export class Subject {
   /** The turns up to that of the work, which is the last. */
   async turns(work = this.work): Promise<Turn[]> {
     const turns: Turn[] = [];
-    const cycle = new Cycle(this.view, [...this.ahead, work], { preempt: this.preempt, inGivenOrder: true });
+    const cycle = new Cycle(this.view, [...this.ahead, work], {
+      preempt: this.preempt,
+      inGivenOrder: true,
+      kernel: spareFor(this.view),
+    });
     await cycle.run(this.solver, (turn) => turns.push(turn));
     return turns;
   }

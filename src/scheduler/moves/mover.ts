@@ -1,10 +1,10 @@
 // Finds the fewest running pods whose going lets some work start, or some nodes be emptied. Boards propose, and a
 // rehearsal decides.
-import { Kernel } from "../../kernel/instance.js";
 import type { Solver } from "../../kernel/pool.js";
 import { inOrder } from "../../kernel/question.js";
 import type { Session } from "../../kernel/session.js";
-import { at, groupBy, lazy } from "../../model/collections.js";
+import { spareFor } from "../../kernel/spare.js";
+import { at, groupBy } from "../../model/collections.js";
 import type { Pod } from "../../model/pod.js";
 import type { Work } from "../../model/queue.js";
 import type { ClusterView } from "../../state/view.js";
@@ -42,8 +42,6 @@ export interface Found {
 }
 
 export class Mover {
-  private readonly kernel = lazy(() => new Kernel());
-
   constructor(
     private readonly view: ClusterView,
     readonly residents: Residents,
@@ -146,7 +144,7 @@ export class Mover {
       false,
     );
     const terms = { ...ANYONE, mayTake: ({ pod }: { pod: Pod }) => !population.isSpared(pod) };
-    const context = { occupancy, terms, trials: new Trials(session, occupancy, this.kernel) };
+    const context = { occupancy, terms, trials: new Trials(session, occupancy, spareFor(view)) };
     const found = new VictimSearch(session, session.layOut(work), context).run(() => undefined);
     const parties = [...new Set(found?.victims.map(({ pod }) => residents.partyOf(pod)))];
     return found && residents.isWithinBudgets(podsIn(parties)) ? parties : undefined;

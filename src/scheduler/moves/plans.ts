@@ -1,5 +1,6 @@
 // Plans that follow one another on a view, gathered into one result that holds in the order in which it is listed.
 import type { Solver } from "../../kernel/pool.js";
+import { spareFor } from "../../kernel/spare.js";
 import type { Pod } from "../../model/pod.js";
 import { nameOf, type Work } from "../../model/queue.js";
 import type { MoveResult, Placement } from "../../model/results.js";
@@ -54,7 +55,12 @@ export class Plans {
   /** What would become of the work now, without moves. */
   async turnsOf(queue: readonly Work[]): Promise<Turn[]> {
     const turns: Turn[] = [];
-    const options = { warnings: this.warnings, avoided: [...this.closed], inGivenOrder: true };
+    const options = {
+      warnings: this.warnings,
+      avoided: [...this.closed],
+      inGivenOrder: true,
+      kernel: spareFor(this.view),
+    };
     await new Cycle(this.view, queue, options).run(this.solver, (turn) => turns.push(turn));
     return turns;
   }

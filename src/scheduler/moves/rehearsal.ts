@@ -1,6 +1,7 @@
 // Carries a plan out on a draft of the view, through the cycle. Only a plan that passes here is ever reported.
 import { termForNode } from "../../formats/core/node-rules.js";
 import type { Solver } from "../../kernel/pool.js";
+import { spareFor } from "../../kernel/spare.js";
 import { at, getOrCreate } from "../../model/collections.js";
 import { mapGroups, membersOf } from "../../model/gang.js";
 import { isPending, type Pod } from "../../model/pod.js";
@@ -80,7 +81,7 @@ export class Rehearsal {
     return Draft.try(view, async (draft) => {
       const outcomes = draft.remove(podsIn(parties), outcome);
       const turns: Turn[] = [];
-      await new Cycle(view, queue, { isAdmitted: true }).run(this.solver, (turn) => {
+      await new Cycle(view, queue, { isAdmitted: true, kernel: spareFor(view) }).run(this.solver, (turn) => {
         const own = at(originals, turns.length);
         turns.push({ ...turn, work: own, tried: own });
       });
