@@ -136,7 +136,11 @@ export class Session {
         const byNode = answer.take(this.encoded.nodes.length);
         const copies = byNode.reduce((sum, count) => sum + count, 0);
         const census = copies < most ? readCensus(answer, first.shape, this.encoded) : undefined;
-        return { byNode, copies, limit: census && { code: "cannot-fit", ...census } };
+        return {
+          byNode,
+          copies,
+          limit: census && { code: "cannot-fit", message: census.message, causes: census.causes },
+        };
       },
     };
   }

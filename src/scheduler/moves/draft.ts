@@ -29,7 +29,7 @@ export class Draft {
     }
   }
 
-  /** Only for changes of objects, of occupants and of the limits of queues. */
+  /** Only for changes of objects, of occupants and of the limits of queues, and for the end of holds. */
   apply(changes: Iterable<Change>): void {
     const { view, undoing } = this;
     for (const change of changes) {
@@ -40,6 +40,7 @@ export class Draft {
       if (change.type === "queues")
         undoing.push({ type: "queues", records: { overrides: view.queues.records.overrides } });
       if (change.type === "occupy") undoing.push({ type: "vacate", key: change.occupant.key });
+      if (change.type === "end-holds") for (const hold of change.holds) undoing.push({ type: "hold", hold });
       if (change.type === "object")
         undoing.push(put(change.kind, change.id, view.objects.all(change.kind).get(change.id)));
       view.apply(change);

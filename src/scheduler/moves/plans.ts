@@ -69,7 +69,7 @@ export class Plans {
     addTurn(this.result, turn);
     for (const [pod, placement] of placedPods(turn)) this.arrive(pod, placement);
     if (turn.outcome.placements.length > 0)
-      this.view.apply({ type: "end-holds", holds: this.view.holds.of(turn.work) });
+      this.draft.apply([{ type: "end-holds", holds: this.view.holds.of(turn.work) }]);
   }
 
   add({ leaving, turn, arrivals }: Plan): void {
