@@ -24,10 +24,14 @@ describe("a flavor", () => {
     tolerant: { nodeLabels: { model: "c" }, nodeTaints: [reserved], tolerations },
     racked: { nodeLabels: { model: "b" }, topologyName: "default" },
   };
-  const queues = (names, coveredResources = [GPU]) => [
+  const queues = (names, coveredResources = [GPU], more = {}) => [
     Object.entries(FLAVORS).map(([name, spec]) => kueue("ResourceFlavor", name, { spec })),
     kueue("ClusterQueue", "all", {
-      spec: { namespaceSelector: {}, resourceGroups: [{ coveredResources, flavors: names.map((name) => ({ name })) }] },
+      spec: {
+        namespaceSelector: {},
+        resourceGroups: [{ coveredResources, flavors: names.map((name) => ({ name })) }],
+        ...more,
+      },
     }),
     kueue("LocalQueue", "team", { spec: { clusterQueue: "all" } }),
   ];
@@ -78,7 +82,13 @@ describe("a flavor", () => {
 
   const WARNINGS = [
     ["a resource without one", queues(["a"], ["cpu"]), /does not cover nvidia.com\/gpu/],
-    ["one that is missing", queues(["d"]), /ResourceFlavor d is not in the input/],
+    ["an admission check", queues(["a"], [GPU], { admissionChecks: ["c"] }), /has AdmissionChecks/],
+    [
+      "one in a strategy",
+      queues(["a"], [GPU], { admissionChecksStrategy: { admissionChecks: [{ name: "c" }] } }),
+      /has AdmissionChecks/,
+    ],
+    ["a flavor that is missing", queues(["d"]), /ResourceFlavor d is not in the input/],
     ["a queue that is missing", [], /LocalQueue default\/team is not in the input/],
   ];
   for (const [name, objects, wanted] of WARNINGS)

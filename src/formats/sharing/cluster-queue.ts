@@ -16,7 +16,13 @@ export interface ResourceGroup {
 
 const POLICIES = { LowerPriority: "lower", LowerOrNewerEqualPriority: "newer", Any: "any" } as const;
 
-export const clusterQueueKind: Kind<Queue & { readonly groups: readonly ResourceGroup[] }> = {
+interface ClusterQueue extends Queue {
+  readonly groups: readonly ResourceGroup[];
+  /** Other controllers have a say in what it admits. */
+  readonly hasChecks: boolean;
+}
+
+export const clusterQueueKind: Kind<ClusterQueue> = {
   ...KUEUE_API,
   name: CLUSTER_QUEUE,
   read(object, { name }) {
@@ -32,6 +38,7 @@ export const clusterQueueKind: Kind<Queue & { readonly groups: readonly Resource
       isStrict: spec.get("queueingStrategy").optionalName() === "StrictFIFO",
       borrowsLast: spec.get("flavorFungibility").get("whenCanBorrow").optionalName() === "TryNextFlavor",
       evicts: policyIn(spec),
+      hasChecks: [spec, spec.get("admissionChecksStrategy")].some((at) => at.get("admissionChecks").items().length > 0),
       groups: spec
         .get("resourceGroups")
         .items()

@@ -110,7 +110,7 @@ export class Kueue {
     });
     const name = this.store.all(localQueueKind).get(queue)?.clusterQueue;
     if (name === undefined) return lacking(`LocalQueue ${queue}`);
-    const groups = this.store.all(clusterQueueKind).get(name)?.groups;
+    const { groups, hasChecks } = this.store.all(clusterQueueKind).get(name) ?? {};
     if (!groups) return lacking(`ClusterQueue ${name}`);
     const known = this.store.all(flavorKind);
     const named = groups.flatMap(({ flavors }) => flavors);
@@ -124,6 +124,7 @@ export class Kueue {
     const doubts: string[] = [];
     if (uncovered.length > 0)
       doubts.push(`ClusterQueue ${name} does not cover ${uncovered.join(", ")}, so Kueue may never admit`);
+    if (hasChecks) doubts.push(`ClusterQueue ${name} has AdmissionChecks, which are not judged for`);
     // A queue with only topology flavors takes any pod set as asking for a topology.
     const isTopological = wantsTopology || named.every((flavor) => known.get(flavor)?.hasTopology);
     let choices: Assignment[] = [{ shape: given, flavors: new Map() }];
