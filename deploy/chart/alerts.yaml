@@ -30,6 +30,13 @@ service:
     annotations:
       summary: Kubelets keep refusing pods that were bound to them.
       description: The service's log names the nodes. Check their NodeResourceTopologies.
+  - alert: TopofitUnlistedDevices
+    expr: max by (namespace) (topofit_nodes_with_unlisted_devices{SERVICE}) > 0
+    for: 15m
+    labels: { severity: warning }
+    annotations:
+      summary: "{{ $value }} nodes have a device that their NodeResourceTopology does not list."
+      description: The service's log names the nodes. Restart their exporters.
   - alert: TopofitWorkNotStarting
     expr: max by (namespace, queue) (topofit_longest_wait_seconds{SERVICE,reason="starts"}) > 300
     for: 15m
