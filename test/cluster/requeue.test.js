@@ -1,7 +1,11 @@
 // Preemption that fails no Job, and requests for nodes: the chart beside Kubernetes' own Job controller.
 import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
 import { test } from "node:test";
+import { promisify } from "node:util";
+import * as dra from "../support/devices.js";
 import { job, object, podGang, RACK, racks } from "../support/objects.js";
+import { BIN } from "../support/service.js";
 import { ChartRig } from "./chart-rig.js";
 
 const REQUEST = object("autoscaling.x-k8s.io/v1", "ProvisioningRequest", "any");
@@ -125,4 +129,30 @@ test("a gang that lacks room gets one ProvisioningRequest, which goes when the g
   await rig.create(last);
   await running("train", 3);
   await rig.eventually(async () => assert.deepEqual([await plane.list(REQUEST), await plane.list(TEMPLATE)], [[], []]));
+});
+
+test("clean-up withdraws topofit's requests for nodes, and frees only the devices that it planned for no pod", async (t) => {
+  await rig.create(racks({ x: { a: [1] } }), fragile("train", 3));
+  await rig.eventually(async () => assert.equal((await plane.list(REQUEST)).length, 1));
+  await plane.kill("operator");
+  const planned = { "topofit.io/allocated-by": "operator" };
+  const claims = {
+    abandoned: { annotations: planned },
+    used: { annotations: planned, reservedFor: [{ resource: "pods", name: "p", uid: "1" }] },
+    foreign: {},
+  };
+  for (const [name, { annotations, reservedFor }] of Object.entries(claims)) {
+    const { status, metadata, ...rest } = dra.claim(name, [dra.wants("gpu")], [`n/${name}`]);
+    const [claim] = await plane.create({ ...rest, metadata: { ...metadata, annotations } });
+    t.after(() => plane.delete(claim));
+    await plane.update(claim, { status: { ...status, reservedFor } }, "/status");
+  }
+
+  await promisify(execFile)(process.execPath, [BIN, "clean-up", `--kubeconfig=${plane.kubeconfig(plane.port)}`]);
+  assert.deepEqual([await plane.list(REQUEST), await plane.list(TEMPLATE)], [[], []]);
+  const allocated = (await plane.list(dra.claim("any"))).filter(({ status }) => status.allocation);
+  assert.deepEqual(
+    allocated.map(({ metadata }) => metadata.name),
+    ["foreign", "used"],
+  );
 });
