@@ -31,7 +31,7 @@ class Devices {
   wasUndecided: bool = false;
   private entries: Array<Entry> = new Array<Entry>();
   private length: i32 = 0;
-  private verdicts: Memo | null = null;
+  private verdicts: Memo = new Memo(1 << 16);
 
   /** No node may have undecided claims. */
   nextTurn(): void {
@@ -40,7 +40,7 @@ class Devices {
   }
 
   forget(): void {
-    if (this.verdicts) this.verdicts!.clear();
+    this.verdicts.clear();
   }
 
   @inline stockOf(head: i32): Stock {
@@ -127,9 +127,8 @@ class Devices {
 
   private judge(head: i32): i32 {
     if (head > 0) return 0;
-    if (!this.verdicts) this.verdicts = new Memo(1 << 16);
     const hash = this.hashOf(head);
-    let known = this.verdicts!.get(hash);
+    let known = this.verdicts.get(hash);
     if (known == Infinity) {
       this.prepare(head);
       let verdict = search.run() ? 0 : search.gaveUp ? UNDECIDED : REFUSED;
@@ -137,7 +136,7 @@ class Devices {
         const isFirst = p == 0 || search.picks[p].request != search.picks[p - 1].request;
         if (isFirst) verdict = min(REFUSED - 1, verdict + search.picks[p].alternative);
       }
-      this.verdicts!.set(hash, (known = <f64>search.steps * VERDICTS + verdict));
+      this.verdicts.set(hash, (known = <f64>search.steps * VERDICTS + verdict));
     }
     const verdict = <i32>(<i64>known % VERDICTS);
     this.steps += <i32>(known / VERDICTS);

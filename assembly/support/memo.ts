@@ -11,16 +11,14 @@ export function combine(hash: u64, value: i32): u64 {
 
 /** Values by 64-bit hash in a table of fixed size. A collision forgets the older entry, which only costs time. */
 export class Memo {
-  private keys: StaticArray<u64>;
-  private values: StaticArray<f64>;
-  private generations: StaticArray<u32>;
+  // Most kernels never search, so the table is made by its first entry.
+  private keys: StaticArray<u64> = new StaticArray<u64>(1);
+  private values: StaticArray<f64> = new StaticArray<f64>(1);
+  private generations: StaticArray<u32> = new StaticArray<u32>(1);
+  private mask: i32 = 0;
   private generation: u32 = 1;
 
-  constructor(private size: i32) {
-    this.keys = new StaticArray<u64>(size);
-    this.values = new StaticArray<f64>(size);
-    this.generations = new StaticArray<u32>(size);
-  }
+  constructor(private size: i32) {}
 
   clear(): void {
     if (++this.generation != 0) return;
@@ -30,12 +28,13 @@ export class Memo {
 
   /** Infinity when the key is absent. */
   get(key: u64): f64 {
-    const slot = (<i32>key) & (this.size - 1);
+    const slot = (<i32>key) & this.mask;
     return this.generations[slot] == this.generation && this.keys[slot] == key ? this.values[slot] : Infinity;
   }
 
   set(key: u64, value: f64): void {
-    const slot = (<i32>key) & (this.size - 1);
+    if (this.mask == 0) this.allocate();
+    const slot = (<i32>key) & this.mask;
     this.generations[slot] = this.generation;
     this.keys[slot] = key;
     this.values[slot] = value;
@@ -46,5 +45,12 @@ export class Memo {
     if (this.get(key) <= cost) return true;
     this.set(key, cost);
     return false;
+  }
+
+  private allocate(): void {
+    this.keys = new StaticArray<u64>(this.size);
+    this.values = new StaticArray<f64>(this.size);
+    this.generations = new StaticArray<u32>(this.size);
+    this.mask = this.size - 1;
   }
 }
