@@ -14,7 +14,7 @@ import {
   ZONE_COUNT_OFFSET,
   ZONE_RECORD_BYTES,
 } from "./columns";
-import { Node, Trait } from "./node";
+import { Node } from "./node";
 import { rankByTrial, Scorer, UNALIGNED, weightOf, WIDTH_STEPS } from "./score";
 import { settings } from "./settings";
 import { Shape } from "./shape";
@@ -91,7 +91,7 @@ export class Scan {
     const allowed = this.shape.filter.allowed;
     const penalties = this.shape.filter.penalties.length > 0 ? changetype<usize>(this.shape.filter.penalties) : 0;
     const generalOn = i32x4.splat(this.shape.generalOn);
-    const trialOn = i32x4.splat(this.shape.generalOn | (this.shape.hasClaims ? Trait.OddDevices : 0));
+    const trialOn = i32x4.splat(this.shape.trialOn);
     const inexact = i32x4.splat(-i32(!this.exact));
     const balanced = strategy == Strategy.BalancedAllocation;
     const zero = i32x4.splat(0);

@@ -68,6 +68,11 @@ export class Shape {
     return this.claims.length > 0;
   }
 
+  /** The traits of nodes whose columns do not settle whether they take this shape. */
+  @inline get trialOn(): i32 {
+    return this.generalOn | (this.hasClaims ? Trait.OddDevices : 0);
+  }
+
   /** Whether what it takes on one node may be gone for others. */
   get reachesFar(): bool {
     for (let i = 0; i < this.claims.length; i++) if (this.claims[i].reachesFar) return true;

@@ -11,6 +11,7 @@ import {
   ZONE_COUNT_OFFSET,
   ZONE_RECORD_BYTES,
 } from "./columns";
+import { devices } from "./devices/admission";
 import { MAX_SLOTS } from "./fit";
 import { Shape } from "./shape";
 
@@ -38,7 +39,9 @@ export function countAllSlots(shape: Shape): StaticArray<i32> {
   if (counts.length < blocks.length * LANES) counts = new StaticArray<i32>(blocks.length * LANES);
   const firstTerm = changetype<usize>(terms);
   let endTerm = firstTerm;
-  exactUpTo = shape.share > 0 || shape.hasClaims ? 0 : MAX_SLOTS;
+  // A column counts free devices, and does not see which of them undecided claims need.
+  const hasCountedDevices = !shape.hasClaims || (shape.hasPlainClaims && !devices.anyUndecided);
+  exactUpTo = shape.share == 0 && hasCountedDevices ? MAX_SLOTS : 0;
   for (let demand = 0; demand < shape.demands; demand++) {
     const record = HEADER_BYTES + <usize>shape.resources[demand] * NODE_RECORD_BYTES;
     if (shape.requests[demand] > 0) endTerm = addTerm(endTerm, shape.requests[demand], record, record);
@@ -60,7 +63,7 @@ export function countAllSlots(shape: Shape): StaticArray<i32> {
 
   const zero = i32x4.splat(0);
   const most = f32x4.splat(<f32>exactUpTo);
-  const irregular = i32x4.splat(shape.generalOn);
+  const irregular = i32x4.splat(shape.trialOn);
   for (let index = 0; index < blocks.length; index++) {
     const block = changetype<usize>(blocks[index]);
     let slots = most;

@@ -45,6 +45,13 @@ const inRack = (rack, ports) => [
 ];
 const owned = { ownerReferences: [{ apiVersion: "v1", kind: "Pod", name: "low", controller: true }] };
 
+/** A node with four partitions of one chip, which has cores for only two of them. */
+function partitioned(name, fields) {
+  const cores = (value) => ({ cores: { value } });
+  const partitions = gpus(4, { consumesCounters: [{ counterSet: "chip", counters: cores("1") }] });
+  return [node(name, fields), slice(name, partitions, { sharedCounters: [{ name: "chip", counters: cores("2") }] })];
+}
+
 /** By pod: its devices as `pool/device`, or null if it waits. */
 function devicesIn({ placements, unplaced }) {
   const bare = (id) => id.slice("default/".length);
@@ -62,6 +69,15 @@ const cases = [
     "a device is given once",
     [devicesOn("n", gpus(2)), pods("p", 3, fromTemplate("one"))],
     { "p-0": "n/gpu-0", "p-1": "n/gpu-1", "p-2": null },
+  ],
+  [
+    "a gang counts only the partitions that can be had together",
+    [
+      partitioned("a", { labels: { [RACK]: "a" } }),
+      devicesOn("b", gpus(8), { labels: { [RACK]: "b" } }),
+      gang("g", 3, { ...fromTemplate("one"), required: RACK }),
+    ],
+    { "g-0": "b/gpu-0", "g-1": "b/gpu-1", "g-2": "b/gpu-2" },
   ],
   [
     "an allocation holds its device without a pod",

@@ -39,6 +39,10 @@ class Devices {
     this.wasUndecided = false;
   }
 
+  @inline get anyUndecided(): bool {
+    return this.length > 0;
+  }
+
   forget(): void {
     this.verdicts.clear();
   }
