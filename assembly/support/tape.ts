@@ -1,5 +1,9 @@
 // The whole boundary with the host: numbers read in order from one tape, and numbers written to another.
 
+// Most lists on a tape are empty, and share these.
+const NO_INTS = new StaticArray<i32>(0);
+const NO_AMOUNTS = new StaticArray<f64>(0);
+
 class Input {
   numbers: StaticArray<f64> = new StaticArray<f64>(0);
   position: i32 = 0;
@@ -23,12 +27,14 @@ class Input {
   }
 
   ints(count: i32): StaticArray<i32> {
+    if (count == 0) return NO_INTS;
     const values = new StaticArray<i32>(count);
     for (let i = 0; i < count; i++) values[i] = this.int();
     return values;
   }
 
   amounts(count: i32): StaticArray<f64> {
+    if (count == 0) return NO_AMOUNTS;
     const values = new StaticArray<f64>(count);
     for (let i = 0; i < count; i++) values[i] = this.amount();
     return values;

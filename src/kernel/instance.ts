@@ -27,6 +27,8 @@ export interface Task {
 const [GARBAGE_BYTES_PER_READ, GARBAGE_BYTES_PER_ANSWER] = [128, 16];
 /** Without this limit, work that allocates far more than estimated would make the memory, and so its allowance, grow for ever. */
 const MAX_GARBAGE_BYTES = 2 ** 26;
+/** A collection visits the whole cluster, which is not worth it for less. */
+const MIN_GARBAGE_BYTES = 2 ** 23;
 
 let compiled: WebAssembly.Module | undefined;
 
@@ -70,6 +72,7 @@ export class Kernel {
 
   /** The kernel never collects while it solves. Between calls it does, well before garbage could make it grow. */
   private collectIfDue(): void {
+    if (this.garbageBytes < MIN_GARBAGE_BYTES) return;
     if (this.garbageBytes < Math.min(MAX_GARBAGE_BYTES, this.exports.memory.buffer.byteLength / 4)) return;
     this.exports.__collect();
     this.garbageBytes = 0;
