@@ -61,3 +61,26 @@ test("a gang that can never fit holds nothing", async () => {
   for (const members of range(2, (more) => 5 + 4 * more))
     assert.deepEqual(await simulate({ members, minutes: 30 }), { isHolding: false });
 });
+
+for (const [name, isWatched, exists, isKept] of [
+  ["a watched gang that still waits keeps its hold", true, true, true],
+  ["a hold that a late call made for deleted pods soon ends", true, false, false],
+  ["a client that pushes objects keeps its hold without pushing the waiting pods", false, false, true],
+]) {
+  test(name, async () => {
+    const live = await serviceOn(racks({ x: { a: [8, 8] } }));
+    const small = pod("small");
+    await live.start(small, (await live.reserve(small, { reserve: false })).placements[0].node);
+    const { view } = live.service.live;
+    view.knowsOwners = isWatched;
+    const [group, ...large] = gang("large", 2, { wants: { gpu: 8 }, required: RACK }).map((object) => ({
+      ...object,
+      metadata: { ...object.metadata, uid: object.metadata.name, creationTimestamp: live.now() },
+    }));
+    await live.push([group, exists ? large : []]);
+    live.wait(PATIENCE * MINUTE_MS);
+    assert.match((await live.reserve(large)).unplaced[0].message, /It holds/);
+    live.wait(MINUTE_MS);
+    assert.equal(view.holds.isEmpty, !isKept);
+  });
+}

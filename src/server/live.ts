@@ -2,7 +2,7 @@
 import type { Logger } from "pino";
 import { type ZoneReport, zoneReportKind } from "../formats/core/node-resource-topology.js";
 import { nodeKind } from "../formats/core/node.js";
-import { podKind, type PodObject } from "../formats/core/pod.js";
+import { type Member, podKind, type PodObject } from "../formats/core/pod.js";
 import { GANG_KINDS } from "../formats/kinds.js";
 import { toMember } from "../formats/members.js";
 import { resourceQuotaKind } from "../formats/sharing/resource-quota.js";
@@ -12,14 +12,18 @@ import { withoutClusterSuffix } from "../formats/workloads/ray.js";
 import { type Settings, settingsIn } from "../model/settings.js";
 import { AlignedResources } from "../state/aligned-resources.js";
 import type { ObjectChange } from "../state/change.js";
+import { type HeldSeat, isRenewedByCalls } from "../state/holds.js";
 import { Ledger } from "../state/ledger/ledger.js";
 import { awaitedOf, type UnlistedDevice } from "../state/unlisted-devices.js";
 import { ClusterView } from "../state/view.js";
-import { Waiting } from "../state/waiting.js";
+import { isWaiting, Waiting } from "../state/waiting.js";
 import type { StarvationSettings } from "./contention.js";
 import { Moves } from "./moves.js";
 import { News } from "./news.js";
 import { Seats } from "./seats.js";
+
+/** How much later than a client the watch may see a pod. */
+const WATCH_LAG_MS = 30_000;
 
 export interface LiveSettings extends Settings {
   readonly settleMs: number;
@@ -69,6 +73,22 @@ export class Live {
       refused: (pod, node) => log.warn({ pod, node }, "a kubelet refused a pod; holding the node back for that shape"),
       holds: () => this.holdsChanged(),
     });
+  }
+
+  /** A call can arrive after its pod was seen to go, and then no later change ends the hold that it makes. */
+  endOrphanedHolds(): void {
+    const { view } = this;
+    // A client that pushes objects need not push the pods that it asks about.
+    if (!view.knowsOwners || view.holds.isEmpty) return;
+    const isOrphaned = ({ pod }: HeldSeat): boolean => {
+      const object = view.objects.all(podKind).get(pod.id);
+      return (pod as Member).isStored && !pod.isLate && !(object && isWaiting(object));
+    };
+    const holds = view.holds.all.filter(
+      (hold) =>
+        isRenewedByCalls(hold) && this.now() - hold.sinceMs > WATCH_LAG_MS && [...hold.seats.values()].some(isOrphaned),
+    );
+    if (holds.length > 0) view.apply({ type: "end-holds", holds });
   }
 
   private objectChanged(change: ObjectChange, before: unknown): void {

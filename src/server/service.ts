@@ -77,7 +77,10 @@ export class Service {
 
   tick(): void {
     this.reservations.tick();
-    if (this.feed.synced) this.live.seats.settle();
+    if (this.feed.synced) {
+      this.live.seats.settle();
+      this.live.endOrphanedHolds();
+    }
     this.answers.tick();
     this.undecided.tick();
     this.live.moves.tick();

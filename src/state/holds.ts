@@ -133,10 +133,8 @@ export class Holds {
     for (const hold of holds) this.add({ ...hold, seats: new Map(hold.seats) });
   }
 
-  /** A nomination lasts as long as its pod shows it, and a hold for moves as long as its plan. */
   tick(nowMs: number): void {
-    const mortal = this.all.filter(({ isNomination, purpose }) => !isNomination && purpose !== "moves");
-    this.end(mortal.filter(({ sinceMs }) => nowMs - sinceMs > LIFETIME_MS));
+    this.end(this.all.filter((hold) => isRenewedByCalls(hold) && nowMs - hold.sinceMs > LIFETIME_MS));
   }
 
   /** What the holders wait for. A scheduler has to ask before it gives any of that to another pod. */
@@ -146,6 +144,11 @@ export class Holds {
     const shapes = new Set(own.flatMap(({ seats }) => [...seats.values()].map(({ pod }) => pod.shape)));
     return [...new Set([...shapes].flatMap(contestedBy))].sort();
   }
+}
+
+/** A nomination lasts as long as its pod shows it, and a hold for moves as long as its plan. */
+export function isRenewedByCalls({ isNomination, purpose }: Hold): boolean {
+  return !isNomination && purpose !== "moves";
 }
 
 export function contestedBy({ requests }: Shape): string[] {
