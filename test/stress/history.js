@@ -10,7 +10,9 @@ import { Network } from "./processes.js";
 import { Timeline } from "./timeline.js";
 
 const ZONE_GPUS = 3;
-const [STORM_MS, CALM_MS, QUIET_MS] = [40_000, 120_000, 70_000];
+const [STORM_MS, SETTLE_MS, QUIET_MS] = [40_000, 120_000, 70_000];
+/** A pod made again under its name repeats a fingerprint, so a preemption and its victim's restart may follow the settling. */
+const CALM_MS = SETTLE_MS + 40_000;
 export const NODES = range(6, (index) => `r${index % 2}-${index}`);
 const TOP_PRIORITY = 2;
 const gpusOf = ({ spec }) => spec.containers[0].resources.limits[GPU];
@@ -107,7 +109,7 @@ function setOf(time, name, priority) {
 export async function runHistory(seed) {
   const time = new Timeline(seed);
   const [api, errors] = [new Api(time), []];
-  const network = new Network(time, api);
+  const network = new Network(time, api, SETTLE_MS);
   const fail = (error) => errors.push(error);
   runNodes(time, api, fail);
   api.create(
