@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { ApiError } from "../dist/kube/client.js";
+import { timestamp } from "../dist/kube/objects.js";
 import { pinOf } from "../dist/operator/placement/pods.js";
 import { define } from "../dist/workloads/definition.js";
 import { Api } from "./stress/api.js";
@@ -32,8 +33,10 @@ async function running(t, set, { isRefused = () => false, others = [] } = {}) {
     if (made.kind === "Pod" && isRefused(made, api)) throw new ApiError(403, "refused");
     return create(made);
   };
-  const status = { phase: "Running", conditions: [{ type: "Ready", status: "True" }] };
   time.every(200, () => {
+    const lastTransitionTime = timestamp(time.now());
+    const conditions = ["PodScheduled", "Ready"].map((type) => ({ type, status: "True", lastTransitionTime }));
+    const status = { phase: "Running", conditions };
     for (const free of api.list("Pod").filter(({ spec }) => !spec.nodeName && !spec.schedulingGates?.length))
       api.patch(free, { spec: { nodeName: pinOf(free) }, status });
   });
@@ -54,6 +57,12 @@ async function running(t, set, { isRefused = () => false, others = [] } = {}) {
     api,
     after,
     edit,
+    whileDown: (change) =>
+      after(() => {
+        network.stopOperator();
+        change();
+        network.startOperator((error) => errors.push(error));
+      }),
     update: (image) => edit(({ podSpec }) => (podSpec.containers[0].image = image)),
     /** A pod that waits is in brackets. */
     images: () =>
@@ -80,6 +89,22 @@ test("a gang that has its minimum starts though further pods are refused", async
   const live = await running(t, setOf({ cliques: [clique("w", 4, { minAvailable: 2 })] }), { isRefused });
   assert.deepEqual(live.images(), ["v1", "v1", "v1"]);
 });
+
+for (const cliques of [[clique("w", 2)], [clique("a", 1), clique("b", 1)]]) {
+  test(`a gang of ${cliques.length} cliques that loses a pod before it was seen whole is restarted once`, async (t) => {
+    const { api, whileDown, after, images } = await running(t, setOf({ terminationDelay: "30s", cliques }));
+    await whileDown(() => {
+      for (const own of api.list("PodClique")) api.patch(own, { status: { conditions: [] } });
+      api.patch(api.list("Node")[0], { spec: { unschedulable: true } });
+      api.delete(api.list("Pod")[0]);
+    });
+    assert.deepEqual(images(), ["(v1)", "(v1)"]);
+    const uids = () => api.list("Pod").map(({ metadata }) => metadata.uid);
+    const before = uids();
+    await after(() => {});
+    assert.deepEqual(uids(), before);
+  });
+}
 
 test("a replica that does not fit does not hold up the update of the others", async (t) => {
   const live = await running(t, setOf({ cliques: [clique("w", 1, { wants: { gpu: 8 } })] }, 2));

@@ -2,7 +2,7 @@
 import { syncStatus, type Write } from "../controller/actions.js";
 import { POD_CLIQUE_LABEL } from "../formats/gangs/grove.js";
 import { SCALING_GROUP_LABEL } from "../formats/workloads/clique-layout.js";
-import { type Condition, timestamp, withCondition } from "../kube/objects.js";
+import { type Condition, conditionOf, timestamp, withCondition } from "../kube/objects.js";
 import type { ApiPod } from "../kube/pods.js";
 import { CLIQUE, SCALING_GROUP, type UpdateProgress } from "./api.js";
 import { hasMinimum, isCliqueUpdated, isHealthy, isReady, isScheduled, isUpdated, replicasWith } from "./health.js";
@@ -13,17 +13,32 @@ export const BREACHED = "MinAvailableBreached";
 export const HAS_BEEN_SCHEDULED = "HasBeenScheduled";
 
 export function syncStatuses(replica: Replica, nowMs: number): Write[] {
+  const boundMs = latestBindings(replica);
   return [
-    ...replica.cliques.flatMap((clique) => cliqueStatus(replica, clique, nowMs)),
+    ...replica.cliques.flatMap((clique) => cliqueStatus(replica, clique, boundMs.get(clique.gang), nowMs)),
     ...replica.groups.flatMap((group) => groupStatus(replica, group, nowMs)),
   ];
 }
 
-function cliqueStatus(replica: Replica, clique: LiveClique, nowMs: number): Write[] {
+/** By gang: when a pod of it was last bound. */
+function latestBindings({ cliques }: Replica): Map<string, number> {
+  const latest = new Map<string, number>();
+  for (const { gang, pods } of cliques) {
+    for (const pod of pods.filter(isScheduled)) {
+      const boundMs = Date.parse(conditionOf(pod, "PodScheduled")?.lastTransitionTime ?? "");
+      if (boundMs > (latest.get(gang) ?? -Infinity)) latest.set(gang, boundMs);
+    }
+  }
+  return latest;
+}
+
+function cliqueStatus(replica: Replica, clique: LiveClique, gangBoundMs: number | undefined, nowMs: number): Write[] {
   const { object, pods, name, template } = clique;
   if (!object) return [];
   const count = (counts: (pod: ApiPod) => boolean): number => pods.filter(counts).length;
   const isPlaced = hasMinimum(clique, isScheduled);
+  // A gang is placed whole, so this also holds for a clique that lost a pod before it was seen at its minimum.
+  const wasPlaced = isPlaced || (gangBoundMs ?? -Infinity) >= Date.parse(object.metadata.creationTimestamp ?? "");
   const message = `It needs ${clique.clique.minAvailable} of its pods.`;
   const breach = !isPlaced
     ? "ScheduledReplicasBelowMinAvailable"
@@ -38,7 +53,7 @@ function cliqueStatus(replica: Replica, clique: LiveClique, nowMs: number): Writ
       message,
     },
     breachCondition(replica, breach, "SufficientReadyPods", message),
-    ...(isPlaced
+    ...(wasPlaced
       ? [{ type: HAS_BEEN_SCHEDULED, status: "True", reason: "SufficientScheduledPods", message } as const]
       : []),
   ];

@@ -1,7 +1,7 @@
 // One seeded history: a minute of faults, then calm, and then everything must be in order.
 import assert from "node:assert/strict";
 import { fingerprintOf, hashOfPod } from "../../dist/state/ledger/fingerprint.js";
-import { idOf, timestamp } from "../../dist/kube/objects.js";
+import { conditionOf, idOf, timestamp } from "../../dist/kube/objects.js";
 import { pinOf } from "../../dist/operator/placement/pods.js";
 import { container, GPU, node, object, quota, RACK, range, zoneReport } from "../support/objects.js";
 import { placing } from "../support/service.js";
@@ -16,6 +16,7 @@ const CALM_MS = SETTLE_MS + 40_000;
 export const NODES = range(6, (index) => `r${index % 2}-${index}`);
 const TOP_PRIORITY = 2;
 const gpusOf = ({ spec }) => spec.containers[0].resources.limits[GPU];
+const scheduledAt = (ms) => ({ type: "PodScheduled", status: "True", lastTransitionTime: timestamp(ms) });
 
 /** A scheduler that checks no room and binds the pinned pods that `mayBind`, and kubelets that take the lowest zone that fits. */
 export function runNodes(time, api, fail, { mark = "fingerprint", mayBind = () => true } = {}) {
@@ -55,13 +56,12 @@ export function runNodes(time, api, fail, { mark = "fingerprint", mayBind = () =
     if (!pod.spec.nodeName)
       return api.find("Node", name).spec?.unschedulable || !mayBind(pod, name)
         ? time.after(1000, () => step(id))
-        : api.patch(pod, { spec: { nodeName: name } });
+        : api.patch(pod, { spec: { nodeName: name }, status: { conditions: [scheduledAt(time.now())] } });
     const zone = freeOn(name).findIndex((free) => free >= gpusOf(pod));
     if (zone < 0) fail(new Error(`${name} refuses ${id}`));
     zones.set(pod.metadata.uid, zone);
-    api.patch(pod, {
-      status: { phase: "Running", startTime: timestamp(time.now()), conditions: [{ type: "Ready", status: "True" }] },
-    });
+    const conditions = [conditionOf(pod, "PodScheduled") ?? [], { type: "Ready", status: "True" }].flat();
+    api.patch(pod, { status: { phase: "Running", startTime: timestamp(time.now()), conditions } });
     report(name);
   };
   const last = new Map();
