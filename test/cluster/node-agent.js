@@ -76,20 +76,21 @@ export class NodeAgent {
       const isRefused = verdict?.admitted === false;
       if (isRefused) this.refused.push(`${name}: ${verdict.message}`);
       else this.running.set(uid, { ...pod, zones: verdict?.hints });
-      const conditions = [
-        ...(pod.status.conditions ?? []).filter(({ type }) => type !== "Ready"),
-        { type: "Ready", status: "True" },
-      ];
-      const status = isRefused
-        ? { phase: "Failed", reason: verdict.reason }
-        : { phase: "Running", startTime: new Date().toISOString(), conditions };
-      // Without a resource version, so that only the pod's replacement or deletion can get in the way.
-      const started = {
-        ...pod,
-        metadata: { ...pod.metadata, resourceVersion: "" },
-        status: { ...pod.status, ...status },
-      };
-      await this.plane.request("PUT", `${this.plane.urlOf(pod)}/status`, started).catch(unlessGone);
+      await this.writeStatus(pod, (status) =>
+        isRefused ? { ...status, phase: "Failed", reason: verdict.reason } : started(status),
+      );
+    }
+  }
+
+  /** Others write the pod too, so after a conflict this starts again from the stored one, unless that is a new pod. */
+  async writeStatus(pod, change) {
+    const url = this.plane.urlOf(pod);
+    try {
+      await this.plane.request("PUT", `${url}/status`, { ...pod, status: change(pod.status) });
+    } catch (error) {
+      await unlessGone(error);
+      const stored = await this.plane.request("GET", url).catch(unlessGone);
+      if (stored?.metadata.uid === pod.metadata.uid && !isOver(stored.status)) await this.writeStatus(stored, change);
     }
   }
 
@@ -108,3 +109,10 @@ export class NodeAgent {
 }
 
 const isOver = ({ phase }) => phase === "Failed" || phase === "Succeeded";
+
+const started = ({ conditions = [], ...status }) => ({
+  ...status,
+  phase: "Running",
+  startTime: new Date().toISOString(),
+  conditions: [...conditions.filter(({ type }) => type !== "Ready"), { type: "Ready", status: "True" }],
+});

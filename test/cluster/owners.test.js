@@ -20,8 +20,6 @@ async function waitsThenStarts(rig, workload, made = 4) {
   await rig.eventually(async () =>
     assert.deepEqual(Object.values(await rig.nodesOf()).map(rackOf), ["x-a", "x-a", "x-a", "x-a"]),
   );
-  // The node agent fails on a pod that is deleted while it starts.
-  await rig.runs(await rig.pods());
   await rig.plane.delete(stored);
   await rig.runs();
 }

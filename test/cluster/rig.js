@@ -221,9 +221,13 @@ export class Rig {
   }
 
   async stop() {
-    await this.agent?.stop();
-    await this.service?.stop();
-    await this.plane.stop();
+    // A failed agent throws here, and a server left running would keep the test file from ending.
+    try {
+      await this.agent?.stop();
+    } finally {
+      await this.service?.stop();
+      await this.plane.stop();
+    }
   }
 }
 
