@@ -189,11 +189,16 @@ export class ControlPlane {
     return stored;
   }
 
+  /** Replaces top-level fields of the stored object, and tries again if a controller wrote it meanwhile. */
   async update(object, change, subresource = "") {
-    return this.request("PUT", this.urlOf(object) + subresource, {
-      ...(await this.request("GET", this.urlOf(object))),
-      ...change,
-    });
+    const stored = await this.request("GET", this.urlOf(object));
+    return this.request("PUT", this.urlOf(object) + subresource, { ...stored, ...change }).catch((error) =>
+      error.status === 409 ? this.update(object, change, subresource) : Promise.reject(error),
+    );
+  }
+
+  setFinalizers(object, finalizers) {
+    return this.request("PATCH", this.urlOf(object), { metadata: { finalizers } });
   }
 
   delete(object) {

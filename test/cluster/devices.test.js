@@ -29,7 +29,7 @@ function stories(rig, { own, crash, restart }) {
     t.after(async () => {
       for (const one of await rig.pods()) await plane.delete(one).catch(() => {});
       for (const one of [...all.filter(({ kind }) => kind !== "Node"), ...(await claims())]) {
-        await plane.request("PATCH", plane.urlOf(one), { metadata: { finalizers: null } }).catch(() => {});
+        await plane.setFinalizers(one, []).catch(() => {});
         await plane.delete(one).catch(() => {});
       }
     });

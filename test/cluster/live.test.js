@@ -37,7 +37,9 @@ async function equalsFreshList(replica) {
   const fresh = await startService("--kubeconfig", plane.kubeconfig(plane.port), ...FAST);
   try {
     const probe = pod("probe", { wants: { cpu: 1, gpu: 1 } });
-    assert.deepEqual(await replica.rank(probe), await eventually(() => fresh.rank(probe)));
+    // After an outage each kind finds its watch expired at its own time, so a replica may fall out of step once more.
+    const rank = (one) => eventually(() => one.rank(probe));
+    assert.deepEqual(await rank(replica), await rank(fresh));
   } finally {
     await fresh.stop();
   }

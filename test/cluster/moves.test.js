@@ -41,7 +41,6 @@ const runsOn = (name, ...nodes) =>
     assert.deepEqual(running.map(({ spec }) => spec.nodeName).sort(), nodes);
     return running;
   }, 90_000);
-const setFinalizers = (one, finalizers) => plane.request("PATCH", plane.urlOf(one), { metadata: { finalizers } });
 const notesOn = async (name) =>
   (await rig.events("Moved")).flatMap(({ involvedObject, message }) =>
     involvedObject.name.startsWith(name) ? message : [],
@@ -53,12 +52,12 @@ test("a chain of moves outlasts a budget that refuses midway, and a kill -9 of t
   await rig.create(nodesWith({ a1: 3 }), server("second", 2));
   const [second] = await runsOn("second", "a1");
   // The first move lasts until this is taken off, so the budget comes after the plan.
-  await setFinalizers(second, ["example.com/hold"]);
+  await plane.setFinalizers(second, ["example.com/hold"]);
   await rig.create(nodesWith({ b0: 2 }), gang("big", 1, 4));
   await rig.eventually(async () => assert.ok((await release.get(second)).metadata.deletionTimestamp), 90_000);
   const [budget] = await rig.create(disruptionBudget({ app: "first" }, { minAvailable: 1 }));
   await rig.eventually(async () => assert.ok((await release.get(budget)).status.observedGeneration));
-  await setFinalizers(second, null);
+  await plane.setFinalizers(second, null);
 
   const refusals = 'topofit_operator_writes_total{kind="Pod",verb="evict",result="stale"}';
   await rig.eventually(async () => assert.ok((await release.metric("operator", refusals)) > 0), 90_000);

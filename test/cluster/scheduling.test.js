@@ -68,7 +68,7 @@ test("the situations of the coscheduling plugin", async (t) => {
   await t.test("a finished pod does not count towards the minimum", async () => {
     const [group, done, ...rest] = gang("a", 6, { wants: { cpu: 1 } });
     await rig.create(node("n", { has: { cpu: 6 } }), group, done);
-    await rig.eventually(() => plane.update(done, { status: { phase: "Succeeded" } }, "/status"));
+    await plane.update(done, { status: { phase: "Succeeded" } }, "/status");
     await rig.create(rest);
     await rig.waits(rest, /needs 6 pods and has 5/);
   });

@@ -90,15 +90,13 @@ async function twoFullRacks() {
   };
 }
 
-const lingering = (pod) => ({ metadata: { ...pod.metadata, finalizers: ["example.com/linger"] } });
-
 test("a gang evicts on NUMA nodes, and the room is kept for it across a restart", async () => {
   const { middle, wants, urgent } = await twoFullRacks();
   const slow = (await rig.pods()).find(({ metadata }) => metadata.name === "low-0");
-  await rig.plane.update(slow, lingering(slow));
+  await rig.plane.setFinalizers(slow, ["example.com/linger"]);
   await rig.create(urgent);
   await rig.waits(urgent, /waits for evicted pods to leave 1 node: a/);
-  const { metadata, status } = await rig.eventually(async () => {
+  const { status } = await rig.eventually(async () => {
     const [victim, other] = (await rig.pods()).filter(({ metadata }) => metadata.name.startsWith("low"));
     assert.ok(victim.metadata.deletionTimestamp && !other);
     return victim;
@@ -115,7 +113,7 @@ test("a gang evicts on NUMA nodes, and the room is kept for it across a restart"
   await rig.startService();
   await rig.startScheduler();
   await rig.waits([thief], /./);
-  await rig.plane.update(slow, { metadata: { ...metadata, resourceVersion: undefined, finalizers: [] } });
+  await rig.plane.setFinalizers(slow, []);
   assert.equal((await rig.runs(urgent, middle))["urgent-0"], "a");
 });
 
