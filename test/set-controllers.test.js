@@ -24,8 +24,8 @@ const setOf = (template, replicas = 1) =>
   object("grove.io/v1alpha1", "PodCliqueSet", "s", { namespace: "default", spec: { replicas, template } });
 const inOrder = (...cliques) => setOf({ cliqueStartupType: "CliqueStartupTypeInOrder", cliques });
 
-/** On one node of eight GPUs. The API server refuses the pods that `isRefused` picks. */
-async function running(t, set, { isRefused = () => false, others = [] } = {}) {
+/** On one node of eight GPUs. The API server refuses the pods that `isRefused` picks, and those of `isSlow` are unready. */
+async function running(t, set, { isRefused = () => false, isSlow = () => false, others = [] } = {}) {
   const time = calmTimeline();
   const [api, errors] = [new Api(time), []];
   const create = api.create.bind(api);
@@ -35,10 +35,15 @@ async function running(t, set, { isRefused = () => false, others = [] } = {}) {
   };
   time.every(200, () => {
     const lastTransitionTime = timestamp(time.now());
-    const conditions = ["PodScheduled", "Ready"].map((type) => ({ type, status: "True", lastTransitionTime }));
-    const status = { phase: "Running", conditions };
+    const holds = (type) => ({ type, status: "True", lastTransitionTime });
     for (const free of api.list("Pod").filter(({ spec }) => !spec.nodeName && !spec.schedulingGates?.length))
-      api.patch(free, { spec: { nodeName: pinOf(free) }, status });
+      api.patch(free, {
+        spec: { nodeName: pinOf(free) },
+        status: { phase: "Running", conditions: [holds("PodScheduled")] },
+      });
+    for (const bound of api.list("Pod").filter(({ spec }) => spec.nodeName))
+      if (bound.status.conditions.length === 1 && !isSlow(bound, api))
+        api.patch(bound, { status: { conditions: [...bound.status.conditions, holds("Ready")] } });
   });
   for (const made of [node("n", { has: { gpu: 8 } }), ...others]) api.create(made);
   const network = new Network(time, api);
@@ -105,6 +110,34 @@ for (const cliques of [[clique("w", 2)], [clique("a", 1), clique("b", 1)]]) {
     assert.deepEqual(uids(), before);
   });
 }
+
+const twoOfMinimumOne = {
+  clique: { cliques: [clique("w", 2, { minAvailable: 1 })] },
+  "scaling group": {
+    cliques: [clique("w", 1)],
+    podCliqueScalingGroups: [{ name: "g", cliqueNames: ["w"], replicas: 2, minAvailable: 1 }],
+  },
+};
+for (const [kind, template] of Object.entries(twoOfMinimumOne)) {
+  test(`the next replica's update waits until the last replacement in a ${kind} is ready`, async (t) => {
+    let mayBeReady = 1;
+    const isSlow = ({ spec }) => spec.containers[0].image === "v2" && mayBeReady-- <= 0;
+    const live = await running(t, setOf(template, 2), { isSlow });
+    await live.update("v2");
+    assert.deepEqual(live.images(), ["v1", "v1", "v2", "v2"]);
+    await live.after(() => (mayBeReady = Infinity));
+    assert.deepEqual(live.images(), ["v2", "v2", "v2", "v2"]);
+    assert.ok(live.api.list("PodCliqueSet")[0].status.updateProgress.updateEndedAt);
+  });
+}
+
+test("a spare pod that is unready in an unchanged clique does not hold up an update", async (t) => {
+  const cliques = [clique("a", 1, { wants: { cpu: 1 } }), clique("b", 2, { wants: { gpu: 4 }, minAvailable: 1 })];
+  const isSlow = ({ spec }) => spec.hostname.endsWith("b-1");
+  const live = await running(t, setOf({ cliques }, 2), { isSlow, others: [node("m", { has: { gpu: 8 } })] });
+  await live.update("v2");
+  assert.deepEqual(live.images(), ["v1", "v1", "v1", "v1", "v2", "v2"]);
+});
 
 test("a replica that does not fit does not hold up the update of the others", async (t) => {
   const live = await running(t, setOf({ cliques: [clique("w", 1, { wants: { gpu: 8 } })] }, 2));

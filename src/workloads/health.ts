@@ -24,6 +24,14 @@ export function hasMinimum({ pods, clique }: LiveClique, counts: (pod: ApiPod) =
   return pods.filter(counts).length >= clique.minAvailable;
 }
 
+export function isCliqueReady({ pods, replicas }: LiveClique): boolean {
+  return pods.length === replicas && pods.every(isReady);
+}
+
+export function isGroupReady(group: LiveGroup): boolean {
+  return replicasWith(group, isReady) === group.replicas.length;
+}
+
 /** A pod that is still starting counts, unless it has crashed. */
 export function isHealthy(pod: ApiPod): boolean {
   const { containerStatuses = [], initContainerStatuses = [] } = pod.status ?? {};

@@ -114,6 +114,13 @@ function isAvailable({ standalone, groups }: Replica): boolean {
   );
 }
 
+function hasOpenUpdate({ standalone, groups }: Replica): boolean {
+  return [...standalone, ...groups].some(({ object }) => {
+    const progress = object?.status?.updateProgress;
+    return progress && !progress.updateEndedAt;
+  });
+}
+
 function progressOf(
   { status }: SetObject,
   definition: Definition,
@@ -131,7 +138,7 @@ function progressOf(
 
   const [turn] = definition.spec.updateStrategy.type === "OnDelete" ? [] : (before?.currentlyUpdating ?? []);
   const current = turn && replicas[turn.replicaIndex];
-  const isBusy = current && !(current.cliques.every(isDone) && isAvailable(current));
+  const isBusy = current && !(current.cliques.every(isDone) && isAvailable(current) && !hasOpenUpdate(current));
   const isIdle = ({ cliques }: Replica): boolean => cliques.every(({ object }) => !object?.status?.scheduledReplicas);
   const isBreached = ({ cliques }: Replica): boolean =>
     cliques.some(({ object }) => conditionOf(object, BREACHED)?.status === "True");

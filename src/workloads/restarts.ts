@@ -4,7 +4,7 @@ import { conditionOf, referenceTo } from "../kube/objects.js";
 import { POD } from "../kube/pods.js";
 import { compareText } from "../model/collections.js";
 import { CLIQUE, type CliqueObject, type GroupObject, SET } from "./api.js";
-import { hasMinimum, isCliqueUpdated, isReady, isUpdated, replicasWith } from "./health.js";
+import { hasMinimum, isCliqueReady, isCliqueUpdated, isGroupReady, isReady, isUpdated } from "./health.js";
 import { type LiveClique, type LiveGroup, mayUpdate, type Replica } from "./replica.js";
 import { BREACHED, HAS_BEEN_SCHEDULED } from "./statuses.js";
 
@@ -61,7 +61,7 @@ export function rollForward(replica: Replica): Write[] {
 function rollClique(clique: LiveClique): Write[] {
   const outdated = clique.pods.filter((pod) => !isUpdated(pod, clique));
   const unready = outdated.filter((pod) => !isReady(pod));
-  const mayDisrupt = clique.pods.length === clique.replicas && clique.pods.every(isReady);
+  const mayDisrupt = isCliqueReady(clique);
   const oldest = outdated
     .sort((a, b) => compareText(a.metadata.creationTimestamp ?? "", b.metadata.creationTimestamp ?? ""))
     .slice(0, 1);
@@ -75,7 +75,7 @@ function rollGroup(group: LiveGroup): Write[] {
     .map(({ cliques }) => cliques)
     .filter((cliques) => cliques.some((clique) => clique.object && !isCliqueUpdated(clique)));
   const unavailable = outdated.filter((cliques) => !isAvailable(cliques));
-  const mayDisrupt = replicasWith(group, isReady) === group.replicas.length;
+  const mayDisrupt = isGroupReady(group);
   return (unavailable.length > 0 ? unavailable : mayDisrupt ? outdated.slice(0, 1) : []).flatMap(removeCliques);
 }
 

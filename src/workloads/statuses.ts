@@ -5,7 +5,17 @@ import { SCALING_GROUP_LABEL } from "../formats/workloads/clique-layout.js";
 import { type Condition, conditionOf, timestamp, withCondition } from "../kube/objects.js";
 import type { ApiPod } from "../kube/pods.js";
 import { CLIQUE, SCALING_GROUP, type UpdateProgress } from "./api.js";
-import { hasMinimum, isCliqueUpdated, isHealthy, isReady, isScheduled, isUpdated, replicasWith } from "./health.js";
+import {
+  hasMinimum,
+  isCliqueReady,
+  isCliqueUpdated,
+  isGroupReady,
+  isHealthy,
+  isReady,
+  isScheduled,
+  isUpdated,
+  replicasWith,
+} from "./health.js";
 import { isCurrentlyUpdating, type LiveClique, type LiveGroup, type Replica } from "./replica.js";
 
 export const BREACHED = "MinAvailableBreached";
@@ -73,7 +83,7 @@ function cliqueStatus(replica: Replica, clique: LiveClique, gangBoundMs: number 
     updateProgress: progressOf(
       replica,
       object.status?.updateProgress,
-      isCliqueUpdated(clique),
+      { isUpdated: isCliqueUpdated(clique), isReady: isCliqueReady(clique) },
       { podTemplateHash: template.hash },
       nowMs,
     ),
@@ -100,7 +110,13 @@ function groupStatus(replica: Replica, group: LiveGroup, nowMs: number): Write[]
     updatedReplicas: replicas.filter((own) => own.cliques.every(isCliqueUpdated)).length,
     selector: `${SCALING_GROUP_LABEL}=${name}`,
     ...(isDone && { currentPodCliqueSetGenerationHash: replica.definition.hash }),
-    updateProgress: progressOf(replica, object.status?.updateProgress, isDone, counts, nowMs),
+    updateProgress: progressOf(
+      replica,
+      object.status?.updateProgress,
+      { isUpdated: isDone, isReady: isGroupReady(group) },
+      counts,
+      nowMs,
+    ),
     conditions: withCondition(
       object.status?.conditions,
       breachCondition(replica, breach, `S${reason}`, `It needs ${shape.minAvailable} of its replicas.`),
@@ -114,18 +130,19 @@ function breachCondition(replica: Replica, breach: string | undefined, fine: str
   return { type: BREACHED, status: breach ? "True" : "False", reason: breach ?? fine, message };
 }
 
+/** An update ends when its last replacement is ready, and the next replica waits for that. */
 function progressOf(
   replica: Replica,
   before: UpdateProgress | undefined,
-  isDone: boolean,
+  { isUpdated, isReady }: { readonly isUpdated: boolean; readonly isReady: boolean },
   fields: object,
   nowMs: number,
 ): UpdateProgress | undefined {
   const isOpen = before && !before.updateEndedAt;
-  if (!isOpen && (isDone || !isCurrentlyUpdating(replica))) return before;
+  if (!isOpen && (isUpdated || !isCurrentlyUpdating(replica))) return before;
   const times = {
     updateStartedAt: isOpen ? before.updateStartedAt : timestamp(nowMs),
-    updateEndedAt: isDone ? timestamp(nowMs) : undefined,
+    updateEndedAt: isUpdated && isReady ? timestamp(nowMs) : undefined,
   };
   return Object.assign({ podCliqueSetGenerationHash: replica.definition.hash }, fields, times);
 }
