@@ -56,6 +56,8 @@ export class Rig {
     this.agent = new NodeAgent(this.plane, (...objects) => this.create(objects));
     this.addresses = (await freePorts(2)).map((port) => `127.0.0.1:${port}`);
     await this.startService();
+    // A new leader turns pods away during its grace period, which would reorder the first test's pods.
+    await eventually(() => this.service.reserve(pod("fits-nowhere")));
     await this.startScheduler();
     await this.isConnected();
   }
