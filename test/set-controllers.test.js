@@ -42,7 +42,7 @@ async function running(t, set, { isRefused = () => false, isSlow = () => false, 
         status: { phase: "Running", conditions: [holds("PodScheduled")] },
       });
     for (const bound of api.list("Pod").filter(({ spec }) => spec.nodeName))
-      if (bound.status.conditions.length === 1 && !isSlow(bound, api))
+      if (bound.status.conditions.length === 1 && !isSlow(bound))
         api.patch(bound, { status: { conditions: [...bound.status.conditions, holds("Ready")] } });
   });
   for (const made of [node("n", { has: { gpu: 8 } }), ...others]) api.create(made);

@@ -10,7 +10,7 @@ import { isUpdated } from "./health.js";
 import { syncServiceAccount } from "./ordering.js";
 import type { ReconcileContext } from "./reconcile-replica.js";
 import type { LiveClique, Replica } from "./replica.js";
-import { BREACHED } from "./statuses.js";
+import { BREACHED, isUnderWay } from "./statuses.js";
 import { topologyMappingOf } from "./topology.js";
 
 /** `replicasOf` need not give the pods, since the set's status follows from the cliques' statuses. */
@@ -115,10 +115,7 @@ function isAvailable({ standalone, groups }: Replica): boolean {
 }
 
 function hasOpenUpdate({ standalone, groups }: Replica): boolean {
-  return [...standalone, ...groups].some(({ object }) => {
-    const progress = object?.status?.updateProgress;
-    return progress && !progress.updateEndedAt;
-  });
+  return [...standalone, ...groups].some(({ object }) => isUnderWay(object?.status?.updateProgress));
 }
 
 function progressOf(
@@ -133,7 +130,7 @@ function progressOf(
       ? []
       : replicas.filter(({ cliques }) => cliques.some(isOutdated));
   const isNew = (status?.currentGenerationHash ?? definition.hash) !== definition.hash;
-  const isOpen = before !== undefined && !before.updateEndedAt;
+  const isOpen = before && isUnderWay(before);
   if (!isNew && !isOpen && outdated.length === 0) return before;
 
   const [turn] = definition.spec.updateStrategy.type === "OnDelete" ? [] : (before?.currentlyUpdating ?? []);

@@ -83,7 +83,7 @@ function cliqueStatus(replica: Replica, clique: LiveClique, gangBoundMs: number 
     updateProgress: progressOf(
       replica,
       object.status?.updateProgress,
-      { isUpdated: isCliqueUpdated(clique), isReady: isCliqueReady(clique) },
+      { updated: isCliqueUpdated(clique), ready: isCliqueReady(clique) },
       { podTemplateHash: template.hash },
       nowMs,
     ),
@@ -113,7 +113,7 @@ function groupStatus(replica: Replica, group: LiveGroup, nowMs: number): Write[]
     updateProgress: progressOf(
       replica,
       object.status?.updateProgress,
-      { isUpdated: isDone, isReady: isGroupReady(group) },
+      { updated: isDone, ready: isGroupReady(group) },
       counts,
       nowMs,
     ),
@@ -130,19 +130,23 @@ function breachCondition(replica: Replica, breach: string | undefined, fine: str
   return { type: BREACHED, status: breach ? "True" : "False", reason: breach ?? fine, message };
 }
 
+export function isUnderWay(update: UpdateProgress | undefined): boolean {
+  return !!update && !update.updateEndedAt;
+}
+
 /** An update ends when its last replacement is ready, and the next replica waits for that. */
 function progressOf(
   replica: Replica,
   before: UpdateProgress | undefined,
-  { isUpdated, isReady }: { readonly isUpdated: boolean; readonly isReady: boolean },
+  { updated, ready }: { readonly updated: boolean; readonly ready: boolean },
   fields: object,
   nowMs: number,
 ): UpdateProgress | undefined {
-  const isOpen = before && !before.updateEndedAt;
-  if (!isOpen && (isUpdated || !isCurrentlyUpdating(replica))) return before;
+  const isOpen = before && isUnderWay(before);
+  if (!isOpen && (updated || !isCurrentlyUpdating(replica))) return before;
   const times = {
     updateStartedAt: isOpen ? before.updateStartedAt : timestamp(nowMs),
-    updateEndedAt: isUpdated && isReady ? timestamp(nowMs) : undefined,
+    updateEndedAt: updated && ready ? timestamp(nowMs) : undefined,
   };
   return Object.assign({ podCliqueSetGenerationHash: replica.definition.hash }, fields, times);
 }
