@@ -209,6 +209,7 @@ describe("a configured kind is refused", () => {
     [{ roles: [] }, /at least one role/],
     [{ roles: [{ ...driver, template: ".spec | .x" }] }, /roles\[0\].template: expected a path/],
     [{ roles: [driver, { name: "other", template: "spec.x" }] }, /roles\[1\].roleLabels/],
+    [{ suspend: "spec.jobs[0].suspend" }, /suspend: expected a path that goes through no list/],
     [{ plurl: "x" }, /plurl/],
   ];
   for (const [change, message] of ROWS)

@@ -6,6 +6,7 @@ import { promisify } from "node:util";
 import * as dra from "../support/devices.js";
 import { job, object, podGang, RACK, racks } from "../support/objects.js";
 import { BIN } from "../support/service.js";
+import { ownedBy, SPARK, sparkApplication, sparkPod } from "../support/workloads.js";
 import { ChartRig } from "./chart-rig.js";
 
 const REQUEST = object("autoscaling.x-k8s.io/v1", "ProvisioningRequest", "any");
@@ -14,10 +15,14 @@ const REQUEUED = "topofit.io/requeued";
 const HOLD = "example.com/hold";
 
 const rig = new ChartRig({
-  values: { operator: { provisionNodes: true } },
+  values: {
+    operator: { provisionNodes: true },
+    service: { config: { kinds: [{ ...SPARK, suspend: "spec.suspend" }] } },
+  },
   async prepare(plane) {
     await plane.define(podGang("any", { roles: [] })[0]);
     await plane.define(REQUEST, { status: {} });
+    await plane.define(sparkApplication(1));
     await plane.create(object("scheduling.k8s.io/v1", "PriorityClass", "urgent", { value: 1000 }));
   },
 });
@@ -100,6 +105,32 @@ test("a Job that is no gang loses only the pod that was chosen", async () => {
   const [kept] = await running("batch", 1);
   assert.ok(story.before.some(({ metadata }) => metadata.uid === kept.metadata.uid));
   await runsAgain(story, 1);
+});
+
+test("a kind in the chart's values is suspended by its own switch, until its pods are gone", async () => {
+  const [app] = (await rig.create(racks({ x: { a: [1, 1] } }), sparkApplication(1))).slice(-1);
+  const start = async (role, owner) => {
+    const { metadata, spec } = app.spec[role].template;
+    const fields = { ...spec, annotations: metadata.annotations, metadata: ownedBy(owner) };
+    const [own] = await rig.create(sparkPod(role, role, fields));
+    await running(role, 1);
+    return own;
+  };
+  const isSuspended = (expected) =>
+    rig.eventually(async () => {
+      const { metadata, spec } = await release.get(app);
+      assert.deepEqual([spec.suspend, REQUEUED in metadata.annotations], [expected, expected]);
+    });
+  // As in Spark, the driver owns the executor.
+  const driver = await start("driver", app);
+  await start("executor", driver);
+
+  await rig.create(fragile("urgent", 2, { priorityClassName: "urgent" }));
+  await isSuspended(true);
+  await plane.delete(driver);
+  await running("urgent", 2);
+  await isSuspended(false);
+  await plane.delete(app);
 });
 
 test("the plugin leaves its victims to the operator", async (t) => {

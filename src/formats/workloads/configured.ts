@@ -53,7 +53,7 @@ export function readKindRows(list: Field): KindRow[] {
       group,
       kind,
       plural: item.get("plural").name(),
-      suspend: optionalPath(item.get("suspend")),
+      suspend: patchablePath(item.get("suspend")),
       nameLabel: item.get("nameLabel").optionalName(),
       minimum: typeof minimum.value === "string" ? [pathIn(minimum)] : minimum.items().map(pathIn),
       finished: finished.present
@@ -100,4 +100,10 @@ function pathIn(field: Field): string {
 
 function optionalPath(field: Field): string | undefined {
   return field.present ? pathIn(field) : undefined;
+}
+
+/** A merge patch can only replace a list whole. */
+function patchablePath(field: Field): string | undefined {
+  const path = optionalPath(field);
+  return path?.includes("[") ? field.expected("a path that goes through no list, such as spec.suspend") : path;
 }
