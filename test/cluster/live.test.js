@@ -50,6 +50,7 @@ const gpuNode = (name) => node(name, { has: { gpu: 8 } });
 const fits = async (pod) => (await service.dryRun(pod)).unplaced.length === 0;
 const start = (pod) =>
   plane.update(pod, { status: { phase: "Running", startTime: new Date().toISOString() } }, "/status");
+const logs = (replica, isLine) => eventually(() => assert.ok(replica.log.some(isLine)));
 const lists = () => service.metric('topofit_watch_events_total{kind="Pod",event="list"}');
 
 test("kinds that are installed late are one log line each, and are picked up", async () => {
@@ -70,10 +71,11 @@ test("kinds that are installed late are one log line each, and are picked up", a
 });
 
 test("a stalled watch is noticed and resumed", async () => {
-  proxy.silence();
-  await plane.create(gpuNode("stalled"));
+  await proxy.silence(async () => {
+    await plane.create(gpuNode("stalled"));
+    await logs(service, ({ kind, cause }) => kind === "Node" && /no end of the answer|aborted/.test(cause));
+  });
   await eventually(async () => assert.ok(await fits(pod("p", on("stalled", 8)))));
-  assert.ok(service.log.some(({ cause }) => /no end of the answer|aborted/.test(cause)));
 });
 
 test("it outlasts a restart of the API server", async () => {
@@ -135,7 +137,7 @@ test("a role from before a kind was watched costs a warning, not readiness", asy
   const older = await startService("--kubeconfig", plane.kubeconfig(plane.port, "tenant"), ...FAST);
   t.after(() => older.stop());
   await eventually(async () => assert.equal((await older.get("/readyz")).status, 200));
-  assert.ok(older.log.some(({ kind, msg }) => kind === "Deployment.apps" && /not allowed/.test(msg)));
+  await logs(older, ({ kind, msg }) => kind === "Deployment.apps" && /not allowed/.test(msg));
   const ownerReferences = [{ apiVersion: "apps/v1", kind: "StatefulSet", name: "unseen", controller: true }];
   const owned = pod("unseen-0", { ...GATE, wants: { cpu: 1 }, metadata: { ownerReferences } });
   assert.match((await service.dryRun(owned)).unplaced[0].message, /StatefulSet default\/unseen does not exist/);
@@ -149,7 +151,7 @@ test("a replica that is forbidden, and then throttled, is unready and then catch
   await plane.throttleTenant();
   const tenant = await startService("--kubeconfig", plane.kubeconfig(plane.port, "tenant"), ...FAST);
   t.after(() => tenant.stop());
-  await eventually(() => assert.ok(tenant.log.some(({ cause }) => /forbidden/.test(cause))));
+  await logs(tenant, ({ cause }) => /forbidden/.test(cause));
   assert.equal((await tenant.get("/readyz")).status, 503);
   await plane.authorizeTenant();
   await equalsFreshList(tenant);

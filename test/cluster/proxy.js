@@ -5,12 +5,13 @@ import { connect, createServer } from "node:net";
 export class Proxy {
   delayMs = 0;
   refusing = false;
+  isSilent = false;
   links = new Set();
 
   async start(targetPort) {
     this.server = createServer((client) => {
       if (this.refusing) return client.destroy();
-      const link = { sockets: [client, connect(targetPort, "127.0.0.1")], silent: false };
+      const link = { sockets: [client, connect(targetPort, "127.0.0.1")], silent: this.isSilent };
       this.links.add(link);
       for (const [from, to] of [link.sockets, link.sockets.toReversed()]) {
         // One chain for each direction keeps the order when the delay changes.
@@ -28,9 +29,11 @@ export class Proxy {
     return this;
   }
 
-  /** The open connections stay open, and never carry another byte. */
-  silence() {
+  /** Open connections, and those made until `meanwhile` ends, stay open and never carry another byte. */
+  async silence(meanwhile) {
     for (const link of this.links) link.silent = true;
+    this.isSilent = true;
+    await meanwhile().finally(() => (this.isSilent = false));
   }
 
   cut() {

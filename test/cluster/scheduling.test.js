@@ -365,10 +365,8 @@ test("without the webhook, a Job is a gang by its template's annotation, and one
   await rig.eventually(async () =>
     assert.deepEqual(Object.values(await rig.nodesOf()).map(rackOf), ["x-b", "x-b", "x-b"]),
   );
-  assert.deepEqual(
-    rig.service.log.flatMap(({ job }) => job ?? []),
-    ["default/lost"],
-  );
+  const warnedOf = () => rig.service.log.flatMap(({ job }) => job ?? []);
+  await rig.eventually(async () => assert.deepEqual(warnedOf(), ["default/lost"]));
   for (const made of jobs) await plane.delete(made);
   await rig.runs();
 });
