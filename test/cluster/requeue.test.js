@@ -6,7 +6,7 @@ import { promisify } from "node:util";
 import * as dra from "../support/devices.js";
 import { job, object, podGang, RACK, racks } from "../support/objects.js";
 import { BIN } from "../support/service.js";
-import { ownedBy, SPARK, sparkApplication, sparkPod } from "../support/workloads.js";
+import { fieldsOf, ownedBy, SPARK, sparkApplication, sparkPod } from "../support/workloads.js";
 import { ChartRig } from "./chart-rig.js";
 
 const REQUEST = object("autoscaling.x-k8s.io/v1", "ProvisioningRequest", "any");
@@ -110,8 +110,7 @@ test("a Job that is no gang loses only the pod that was chosen", async () => {
 test("a kind in the chart's values is suspended by its own switch, until its pods are gone", async () => {
   const [app] = (await rig.create(racks({ x: { a: [1, 1] } }), sparkApplication(1))).slice(-1);
   const start = async (role, owner) => {
-    const { metadata, spec } = app.spec[role].template;
-    const fields = { ...spec, annotations: metadata.annotations, metadata: ownedBy(owner) };
+    const fields = { ...fieldsOf(app.spec[role].template), metadata: ownedBy(owner) };
     const [own] = await rig.create(sparkPod(role, role, fields));
     await running(role, 1);
     return own;

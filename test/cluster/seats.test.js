@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { job, object, pod, podGang, RACK, racks, REQUIRED } from "../support/objects.js";
 import {
+  fieldsOf,
   kubeflowPods,
   LAUNCHER_LABELS,
   mpiJob,
@@ -16,7 +17,6 @@ import { Rig } from "./rig.js";
 
 const cluster = racks({ x: { a: [1, 1], b: [1, 1, 1] } });
 const rackOf = (nodes) => [...new Set(Object.values(nodes).map((name) => name[2]))].join();
-const fieldsOf = ({ metadata, spec }) => ({ ...spec, annotations: metadata.annotations });
 const KEPT = /Seats are kept for pods to come of default\/w/;
 const labels = { "grove.io/podgang": "g" };
 const clique = (fields) => podGang("g", { required: RACK, roles: [{ name: "w", count: 2, labels, ...fields }] });

@@ -9,6 +9,9 @@ export const ownedBy = ({ apiVersion, kind, metadata: { name, uid } }) => ({
   ownerReferences: [{ apiVersion, kind, name, uid, controller: true }],
 });
 
+/** What a pod takes from its template. */
+export const fieldsOf = ({ metadata, spec }) => ({ ...spec, annotations: metadata.annotations });
+
 export const workload = (apiVersion, kind, spec, { name = "w", ...fields } = {}) =>
   object(apiVersion, kind, name, { annotations: IN_RACK, spec, ...fields });
 
